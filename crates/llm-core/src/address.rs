@@ -1,0 +1,150 @@
+//! Sends a request to a route: its address, its credentials, its model and its overrides.
+
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, header, uri::PathAndQuery};
+
+use crate::{Api, Body, Failure, Kind, Request, Route};
+
+/// Every header that identifies a caller to some provider.
+pub static CREDENTIAL_HEADERS: [HeaderName; 9] = [
+    header::AUTHORIZATION,
+    header::PROXY_AUTHORIZATION,
+    header::COOKIE,
+    HeaderName::from_static("api-key"),
+    HeaderName::from_static("x-api-key"),
+    HeaderName::from_static("x-goog-api-key"),
+    HeaderName::from_static("x-goog-user-project"),
+    HeaderName::from_static("openai-organization"),
+    HeaderName::from_static("openai-project"),
+];
+
+/// Marks a request that has been addressed to a route, so that layers further in leave it alone.
+#[derive(Clone)]
+struct Addressed(Route);
+
+/// The request as `route` should get it.
+///
+/// A route on another API gets its address and key but the caller's body, which a translation layer further
+/// in then rewrites.
+pub(crate) fn address(request: &Request, route: &Route) -> Result<http::Request<Body>, Failure> {
+    if request.extensions().get().is_some_and(|Addressed(done)| std::sync::Arc::ptr_eq(&done.0, &route.0)) {
+        return Ok(request.to_http());
+    }
+    let settings = &route.0;
+    let wire = request.wire().filter(|wire| settings.api.is_none_or(|api| api == wire.api()));
+    let mut outgoing = match wire {
+        Some(_) => with_members(request, route)?.to_http(),
+        None => request.to_http(),
+    };
+
+    let keeps_credentials = keeps_credentials(request, route);
+    if !keeps_credentials {
+        remove_credentials(outgoing.headers_mut());
+    }
+    if settings.base_url.is_some() {
+        outgoing.headers_mut().remove(header::HOST);
+    }
+    *outgoing.uri_mut() = uri(request, route, keeps_credentials)?;
+    let api = settings.api.or(request.wire().map(|wire| wire.api())).unwrap_or(Api::OpenAi);
+    if let Some(key) = route.key() {
+        let (name, prefix) = settings.key_header.clone().map_or_else(|| api.key_header(), |name| (name, ""));
+        let mut value =
+            HeaderValue::try_from([prefix, key].concat()).map_err(|_| Failure::from(Kind::Auth))?;
+        value.set_sensitive(true);
+        outgoing.headers_mut().insert(name, value);
+    }
+    for (name, value) in &settings.headers {
+        outgoing.headers_mut().insert(name, value.clone());
+    }
+    if let Some(wire) = wire {
+        wire.format().complete_headers(outgoing.headers_mut());
+        outgoing.extensions_mut().insert(Addressed(route.clone()));
+    }
+    Ok(outgoing)
+}
+
+fn with_members(request: &Request, route: &Route) -> Result<Request, Failure> {
+    let model = route.model().filter(|_| request.wire().is_some_and(|wire| wire.format().model_in_body()));
+    if model.is_none() && route.0.overrides.is_empty() {
+        return Ok(request.clone());
+    }
+    let mut json = request.json()?.clone();
+    if let Some(model) = model {
+        json.set("model", model);
+    }
+    for (name, value) in &route.0.overrides {
+        match value {
+            Some(value) => json.set_raw(name, value.clone()),
+            None => json.remove(name),
+        }
+    }
+    Ok(request.with_json(json))
+}
+
+/// The caller's credentials go only where the caller aimed them, and only if the route has none.
+fn keeps_credentials(request: &Request, route: &Route) -> bool {
+    let same_origin =
+        |base: &Uri| (base.scheme(), base.authority()) == (request.uri().scheme(), request.uri().authority());
+    route.key().is_none() && route.0.base_url.as_ref().is_none_or(same_origin)
+}
+
+fn remove_credentials(headers: &mut HeaderMap) {
+    for name in &CREDENTIAL_HEADERS {
+        headers.remove(name);
+    }
+}
+
+fn uri(request: &Request, route: &Route, keeps_credentials: bool) -> Result<Uri, Failure> {
+    let (original, base) = (request.uri(), route.0.base_url.as_ref());
+    let path = match (request.wire(), base) {
+        (Some(wire), _) => wire.format().path_on_route(request, base.map(Uri::path), route.model()),
+        (None, Some(base)) => join(base.path(), original.path()),
+        (None, None) => original.path().to_owned(),
+    };
+    fn pairs(uri: Option<&Uri>) -> impl Iterator<Item = (&str, &str)> {
+        let pairs = uri.and_then(Uri::query).into_iter().flat_map(|query| query.split('&'));
+        pairs.map(|pair| (pair.split_once('=').map_or(pair, |(name, _)| name), pair))
+    }
+    let callers = pairs(Some(original)).filter(|(name, _)| {
+        (keeps_credentials || *name != "key") && pairs(base).all(|(own, _)| own != *name)
+    });
+    let mut target = path;
+    for (position, (_, pair)) in pairs(base).chain(callers).enumerate() {
+        target.extend([if position == 0 { "?" } else { "&" }, pair]);
+    }
+    relocate(base.unwrap_or(original), &target)
+}
+
+/// `path` under `base`, without repeating a version such as `/v1` that both name.
+fn join(base: &str, path: &str) -> String {
+    let base = base.trim_end_matches('/');
+    let version = base.rfind('/').map_or("", |slash| &base[slash..]);
+    [base, path.strip_prefix(version).filter(|rest| rest.starts_with('/')).unwrap_or(path)].concat()
+}
+
+/// `uri` with another path and query.
+pub(crate) fn relocate(uri: &Uri, path_and_query: &str) -> Result<Uri, Failure> {
+    let invalid = || Failure::new(Kind::InvalidRequest, "the model and the route do not make a valid URL");
+    let mut parts = uri.clone().into_parts();
+    parts.path_and_query = Some(PathAndQuery::try_from(path_and_query).map_err(|_| invalid())?);
+    Uri::from_parts(parts).map_err(|_| invalid())
+}
+
+/// A digest of what the route leaves to the request: the host and model, and the caller's credentials.
+pub(crate) fn partition(request: &Request, route: Option<&Route>) -> Option<[u8; 16]> {
+    let mut hasher = None;
+    let mut add = |part: &[u8]| {
+        hasher.get_or_insert_with(blake3::Hasher::new).update(&part.len().to_le_bytes()).update(part);
+    };
+    if route.is_none() {
+        request.uri().authority().inspect(|host| add(host.as_str().as_bytes()));
+        request.model().inspect(|model| add(model.as_bytes()));
+    }
+    if route.is_none_or(|route| keeps_credentials(request, route)) {
+        // A cookie is left out: it changes from call to call, and no provider counts limits by it.
+        let names = CREDENTIAL_HEADERS.iter().filter(|name| **name != header::COOKIE);
+        names.flat_map(|name| request.headers().get_all(name)).for_each(|value| add(value.as_bytes()));
+        let pairs = request.uri().query().into_iter().flat_map(|query| query.split('&'));
+        pairs.filter(|pair| pair.starts_with("key=")).for_each(|pair| add(pair.as_bytes()));
+    }
+    hasher?.finalize().as_bytes().first_chunk().copied()
+}

@@ -1,0 +1,42 @@
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use crate::{Answer, Failure, json::Object};
+
+/// Buffered bytes, with what has been read from them so that no layer reads it again.
+pub(crate) struct Whole {
+    bytes: Bytes,
+    object: OnceLock<Result<Object, Failure>>,
+    answer: OnceLock<Arc<Answer>>,
+}
+
+impl Whole {
+    pub(crate) fn new(bytes: Bytes) -> Arc<Self> {
+        Arc::new(Self { bytes, object: OnceLock::new(), answer: OnceLock::new() })
+    }
+
+    pub(crate) fn of_object(object: Object) -> Arc<Self> {
+        Arc::new(Self { bytes: object.to_bytes(), object: Ok(object).into(), answer: OnceLock::new() })
+    }
+
+    pub(crate) fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub(crate) fn object(&self) -> Result<&Object, Failure> {
+        self.object.get_or_init(|| Object::parse(&self.bytes)).as_ref().map_err(Failure::clone)
+    }
+
+    pub(crate) fn may_contain(&self, needle: &str) -> bool {
+        self.object.get().is_some() || memchr::memmem::find(&self.bytes, needle.as_bytes()).is_some()
+    }
+
+    pub(crate) fn answer(&self) -> Option<&Arc<Answer>> {
+        self.answer.get()
+    }
+
+    pub(crate) fn set_answer(&self, answer: Arc<Answer>) {
+        self.answer.get_or_init(|| answer);
+    }
+}

@@ -1,0 +1,33 @@
+use std::fmt;
+
+/// A setting that cannot work. It names the key and the cause, never a secret.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{key}: {cause}")]
+pub struct ConfigError {
+    key: String,
+    cause: String,
+}
+
+impl ConfigError {
+    /// An error about the setting `key`.
+    pub fn new(key: impl Into<String>, cause: impl fmt::Display) -> Self {
+        Self { key: key.into(), cause: cause.to_string() }
+    }
+
+    /// Places the setting in the table `parent`.
+    pub fn under(self, parent: impl fmt::Display) -> Self {
+        Self { key: format!("{parent}.{}", self.key), ..self }
+    }
+
+    /// The dotted path of the setting.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+}
+
+// `?` in `main` prints `Debug`, and a person reads it.
+impl fmt::Debug for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

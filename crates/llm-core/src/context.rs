@@ -1,0 +1,188 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::{
+    Attempt, Deadline, Failure, Kind, Note, Report, Route, Scope, Served, Verdict, later,
+    report::{Author, Leg, Record},
+};
+
+/// Where a route stands among the routes left for a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Position {
+    /// The only route there is. A layer used alone is here.
+    #[default]
+    Only,
+    /// Usable routes remain behind it.
+    Ahead,
+    /// The last usable route of several.
+    Last,
+}
+
+/// What layers tell each other about one request. A backend finds it among the request's extensions.
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    pub(crate) deadline: Option<Deadline>,
+    pub(crate) scope: Option<Scope>,
+    pub(crate) route: Option<Route>,
+    pub(crate) position: Position,
+    pub(crate) leg: Leg,
+    pub(crate) retries: u32,
+    /// Absent where nobody could read it: a single layer on the user's own types.
+    pub(crate) report: Option<Report>,
+}
+
+impl Context {
+    /// A context of its own, with a new report, for a call made on this request's behalf in the background.
+    pub fn detached(&self) -> Self {
+        Self { scope: self.scope.clone(), report: Some(Report::new()), ..Self::default() }
+    }
+
+    /// When the answer is due.
+    pub fn deadline(&self) -> Option<Deadline> {
+        self.deadline
+    }
+
+    /// The time to the deadline; [`Duration::MAX`] without one.
+    pub fn remaining(&self) -> Duration {
+        self.deadline.map_or(Duration::MAX, Deadline::remaining)
+    }
+
+    /// Sets the deadline to `limit` after the request's entry, unless it is sooner already.
+    pub fn limit_to(&mut self, limit: Duration) -> Deadline {
+        let entry = self.report.as_ref().map_or_else(Instant::now, Report::started);
+        *self.deadline.insert(Deadline::of_policy(later(entry, limit)).or_sooner(self.deadline))
+    }
+
+    /// Whose request this is.
+    pub fn scope(&self) -> Option<&Scope> {
+        self.scope.as_ref()
+    }
+
+    /// Replaces the scope.
+    pub fn set_scope(&mut self, scope: Scope) {
+        self.scope = Some(scope);
+    }
+
+    /// The route being tried.
+    pub fn route(&self) -> Option<&Route> {
+        self.route.as_ref()
+    }
+
+    /// Where that route stands.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// Whether a usable route remains behind this one.
+    pub fn others_remain(&self) -> bool {
+        self.position == Position::Ahead
+    }
+
+    /// Points this copy of the context at `route`. A chain inside a chain keeps the outer one's spare routes.
+    pub fn enter(&mut self, route: Route, position: Position) {
+        self.route = Some(route);
+        if position != Position::Only && !self.others_remain() {
+            self.position = position;
+        }
+        let next_leg = |record: &mut Record| {
+            record.legs = record.legs.wrapping_add(1);
+            self.leg.branch(record.legs)
+        };
+        self.leg = self.record(next_leg).unwrap_or_default();
+    }
+
+    /// How many times this route has been tried already.
+    pub fn retries(&self) -> u32 {
+        self.retries
+    }
+
+    /// Counts one more try of this route.
+    pub fn count_retry(&mut self) {
+        self.retries = self.retries.saturating_add(1);
+    }
+
+    /// The request's report.
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_ref()
+    }
+
+    pub(crate) fn record<T>(&self, edit: impl FnOnce(&mut Record) -> T) -> Option<T> {
+        self.report.as_ref().map(|report| edit(&mut report.record()))
+    }
+
+    /// Reports that this context's route wrote the answer, unless a layer inside has said otherwise.
+    pub fn served_by_route(&self, served: Served) {
+        self.record(|record| {
+            if matches!(record.author, Author::Unknown) {
+                (record.served, record.author) = (Some(served), Author::Leg(self.leg));
+            }
+        });
+    }
+
+    /// Reports an answer that no attempt of this request wrote: a stored or a degraded one.
+    pub fn served_without_call(&self, served: Served, route: Option<String>, model: Option<String>) {
+        self.record(|record| {
+            (record.served, record.author) = (Some(served), Author::Stored { route, model })
+        });
+    }
+
+    /// Adds a note to the report.
+    pub fn note(&self, note: Note) {
+        self.record(|record| {
+            if !record.notes.contains(&note) {
+                record.notes.push(note);
+            }
+        });
+    }
+
+    /// Says that retrying has been seen to, so that a failure tells the caller's SDK not to retry on top.
+    pub fn give_up(&self) {
+        self.record(|record| record.gave_up = true);
+    }
+
+    /// Changes the verdict on this route's latest attempt.
+    pub fn amend(&self, kind: Kind) {
+        self.edit_latest(|attempt| attempt.verdict = Verdict::Failed(kind));
+    }
+
+    pub(crate) fn edit_latest(&self, edit: impl FnOnce(&mut Attempt)) {
+        self.record(|record| {
+            record.attempts.iter_mut().rfind(|attempt| attempt.leg.is_within(self.leg)).map(edit)
+        });
+    }
+
+    /// Says that the calls under this context are about to be dropped for being too slow.
+    pub fn mark_too_slow(&self) {
+        self.record(|record| record.too_slow.push(self.leg));
+    }
+
+    /// Why a call under this context is being dropped: `Timeout` if it was too slow, else `Cancelled`.
+    pub fn drop_reason(&self) -> Kind {
+        let slow = self.record(|record| record.too_slow.iter().any(|&leg| self.leg.is_within(leg)));
+        if slow == Some(true) { Kind::Timeout } else { Kind::Cancelled }
+    }
+
+    /// Puts a local outcome on the trail, and hands it back.
+    pub fn refuse(&self, failure: impl Into<Failure>) -> Failure {
+        let failure = failure.into();
+        self.record(|record| {
+            record.attempts.push(self.attempt(Verdict::Failed(failure.kind()), Instant::now()))
+        });
+        failure
+    }
+
+    pub(crate) fn attempt(&self, verdict: Verdict, started: Instant) -> Attempt {
+        Attempt {
+            route: self.route.clone(),
+            verdict,
+            called: false,
+            started,
+            first_content: Duration::ZERO,
+            latency: Duration::ZERO,
+            usage: None,
+            model: None,
+            leg: self.leg,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Reads a backend's response far enough to know whether it is an answer.
+
+use std::{future::poll_fn, sync::Arc};
+
+use http::Response;
+
+use crate::{
+    Body, Failed, Failure, Http, Kind, Outcome, Request, Wire,
+    body::{self, EVENT_STREAM, Events, ReadError},
+    classify,
+};
+
+/// An error page says what it has to say well within this.
+const MAX_ERROR_BYTES: usize = 1 << 20;
+
+pub(super) async fn inspect(request: &Request, response: Response<Body>) -> Outcome<Http> {
+    if let Some(failure) = response.extensions().get::<Failure>() {
+        return Err(Failed::with_reply(failure.clone(), Ok(response)));
+    }
+    let status = response.status();
+    match request.wire() {
+        Some(wire) if status.is_success() => {
+            let content_type = body::content_type(response.headers());
+            let is_stream = content_type.eq_ignore_ascii_case(EVENT_STREAM);
+            if is_stream || (!content_type.ends_with("json") && request.streams()) {
+                stream(request, wire, response).await
+            } else {
+                whole(request, wire, response).await
+            }
+        }
+        None if status.as_u16() < 400 => Ok(response),
+        _ => Err(error(request, response).await),
+    }
+}
+
+async fn error(request: &Request, response: Response<Body>) -> Failed<Http> {
+    let (parts, body) = response.into_parts();
+    let whole = body.into_whole(MAX_ERROR_BYTES).await.ok();
+    let bytes = whole.as_ref().map_or(&[][..], |whole| whole.bytes());
+    let failure = classify::error_response(parts.status, &parts.headers, bytes, request.extensions().get());
+    // A client would follow a redirect, and take its key along.
+    match whole.filter(|_| parts.status.as_u16() >= 400) {
+        Some(whole) => Failed::with_reply(failure, Ok(Response::from_parts(parts, Body::of_whole(whole)))),
+        None => failure.into(),
+    }
+}
+
+async fn whole(request: &Request, wire: Wire, response: Response<Body>) -> Outcome<Http> {
+    let (parts, body) = response.into_parts();
+    let whole = body.into_whole(request.limits().answer_bytes).await.map_err(ReadError::in_answer)?;
+    let answer = match whole.answer() {
+        Some(answer) => answer.clone(),
+        None => Arc::new(wire.read_with(whole.bytes(), request.extensions().get())?),
+    };
+    whole.set_answer(answer.clone());
+    let flaw = match answer.choices.is_empty() {
+        true => Some(Failure::from(Kind::Empty).with_is_answer(true)),
+        false => answer.flaw(|| request.follows_tool_result()),
+    };
+    let mut response = Response::from_parts(parts, Body::of_whole(whole));
+    // A client that asked for a stream would find no events in a whole answer.
+    if request.streams() {
+        request.replace_answer(&mut response, answer)?;
+    }
+    judge(response, flaw)
+}
+
+async fn stream(request: &Request, wire: Wire, mut response: Response<Body>) -> Outcome<Http> {
+    let is_read = response.body().answer().is_some();
+    if is_read && !response.body().is_stream() {
+        return Ok(response);
+    }
+    response.headers_mut().remove(http::header::CONTENT_LENGTH);
+    let body = response.body_mut();
+    body.decode(|source| Events::new(source, wire, request));
+    let mut result = match body.events_mut() {
+        Some(events) => poll_fn(|cx| events.poll_first_content(cx)).await,
+        None => Ok(()),
+    };
+    if !request.streams() {
+        result = body.buffer_stream().await;
+        if let Some(answer) = body.shared_answer().filter(|answer| answer.is_finished()).cloned() {
+            request.replace_answer(&mut response, answer)?;
+        }
+    }
+    judge(response, result.err())
+}
+
+fn judge(response: Response<Body>, failure: Option<Failure>) -> Outcome<Http> {
+    match failure {
+        None => Ok(response),
+        Some(failure) if failure.is_answer() => Err(Failed::with_reply(failure, Ok(response))),
+        Some(failure) => Err(failure.into()),
+    }
+}

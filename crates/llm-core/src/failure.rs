@@ -1,0 +1,167 @@
+use std::{borrow::Cow, fmt, time::Duration};
+
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+
+use crate::{Answer, Body, Kind, Wire};
+
+/// A classified failure. Every failed response carries one as an extension.
+///
+/// `Display` and `Debug` are safe to log: they leave out [`message`](Self::message) and
+/// [`partial_text`](Self::partial_text), which can echo a prompt or an answer.
+#[derive(Clone)]
+pub struct Failure(Box<Facts>);
+
+#[derive(Clone)]
+struct Facts {
+    kind: Kind,
+    cause: Cow<'static, str>,
+    detail: Option<String>,
+    partial_text: Option<String>,
+    status: Option<StatusCode>,
+    wait: Option<Duration>,
+    should_retry: Option<bool>,
+    is_answer: bool,
+    blocks_provider: bool,
+}
+
+impl Failure {
+    /// A failure with a cause in our own words, which must hold no prompt, answer or key.
+    pub fn new(kind: Kind, cause: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Facts {
+            kind,
+            cause: cause.into(),
+            detail: None,
+            partial_text: None,
+            status: None,
+            wait: None,
+            should_retry: None,
+            is_answer: false,
+            blocks_provider: false,
+        }))
+    }
+
+    /// Adds a message for the caller's eyes only, such as the provider's own.
+    pub fn with_message(mut self, message: impl Into<String>) -> Self {
+        self.0.detail = Some(message.into());
+        self
+    }
+
+    /// Replaces the status that the kind implies.
+    pub fn with_status(mut self, status: StatusCode) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+
+    /// States how long to wait before the next call.
+    pub fn with_wait(mut self, wait: impl Into<Option<Duration>>) -> Self {
+        self.0.wait = wait.into();
+        self
+    }
+
+    /// States whether the same route is worth another call, whatever the kind.
+    pub fn with_should_retry(mut self, should_retry: impl Into<Option<bool>>) -> Self {
+        self.0.should_retry = should_retry.into();
+        self
+    }
+
+    /// States whether the reply is still an answer. See [`is_answer`](Self::is_answer).
+    pub fn with_is_answer(mut self, is_answer: bool) -> Self {
+        self.0.is_answer = is_answer;
+        self
+    }
+
+    /// States whether the provider turns this account away. See [`blocks_provider`](Self::blocks_provider).
+    pub fn with_blocks_provider(mut self, blocks: bool) -> Self {
+        self.0.blocks_provider = blocks;
+        self
+    }
+
+    pub(crate) fn with_partial_text(mut self, so_far: &Answer) -> Self {
+        self.0.partial_text = Some(so_far.text().into_owned()).filter(|text| !text.is_empty());
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> Kind {
+        self.0.kind
+    }
+
+    /// The fullest explanation. It can quote the prompt or the answer, so keep it out of logs.
+    pub fn message(&self) -> &str {
+        self.0.detail.as_deref().unwrap_or(&self.0.cause)
+    }
+
+    /// The text that a stream had delivered when it failed.
+    pub fn partial_text(&self) -> Option<&str> {
+        self.0.partial_text.as_deref()
+    }
+
+    /// The status to report.
+    pub fn status(&self) -> StatusCode {
+        self.0.status.unwrap_or_else(|| self.kind().status())
+    }
+
+    /// The stated wait.
+    pub fn wait(&self) -> Option<Duration> {
+        self.0.wait
+    }
+
+    /// The provider's own word on retrying, which overrides the kind.
+    pub fn should_retry(&self) -> Option<bool> {
+        self.0.should_retry
+    }
+
+    /// Whether the reply is a poor answer (a refusal, an empty turn, unparsable tool arguments) that the
+    /// caller gets as it came if no route does better.
+    pub fn is_answer(&self) -> bool {
+        self.0.is_answer
+    }
+
+    /// Whether the account or region is turned away (a 403, an account on hold), so that only another
+    /// provider can help.
+    pub fn blocks_provider(&self) -> bool {
+        self.0.blocks_provider
+    }
+
+    /// An error response in the format of `wire`, or OpenAI's where the wire is unknown.
+    pub fn into_response(self, wire: Option<Wire>) -> http::Response<Body> {
+        let body = wire.unwrap_or(Wire::OpenAiChat).write_error(&self);
+        let mut response = Body::from(body).into_json_response();
+        *response.status_mut() = self.status();
+        self.state_wait(response.headers_mut());
+        response.extensions_mut().insert(self);
+        response
+    }
+
+    pub(crate) fn state_wait(&self, headers: &mut HeaderMap) {
+        if let Some(wait) = self.wait() {
+            let seconds = wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0));
+            headers.entry(header::RETRY_AFTER).or_insert(HeaderValue::from(seconds));
+        }
+    }
+}
+
+impl From<Kind> for Failure {
+    fn from(kind: Kind) -> Self {
+        Self::new(kind, kind.meaning())
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.0.kind, self.0.cause)
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Facts { kind, cause, wait, .. } = &*self.0;
+        f.debug_struct("Failure")
+            .field("kind", kind)
+            .field("cause", cause)
+            .field("wait", wait)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,302 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
+
+use crate::{Failure, Kind, Route, Usage};
+
+/// How an answer was produced: the header `x-llm-served`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Served {
+    /// By the first step of the chain.
+    Primary,
+    /// By a later step.
+    Fallback,
+    /// From the cache, or from an identical call in flight.
+    Cache,
+    /// From the answer to a question that means the same.
+    Semantic,
+    /// From an expired cache entry, since no route answered.
+    Stale,
+    /// By the degrade layer, since no route answered.
+    Degraded,
+}
+
+impl Served {
+    /// The name used in headers and metrics.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Primary => "primary",
+            Self::Fallback => "fallback",
+            Self::Cache => "cache",
+            Self::Semantic => "semantic",
+            Self::Stale => "stale",
+            Self::Degraded => "degraded",
+        }
+    }
+}
+
+/// Something that the stack did to a request on its way: the header `x-llm-notes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Note {
+    /// The request was made smaller to fit the model.
+    Shrunk,
+    /// The model was shown its validation error and asked again.
+    Reasked,
+    /// Two calls ran at once.
+    Hedged,
+}
+
+impl Note {
+    /// The name used in headers and logs.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Shrunk => "shrunk",
+            Self::Reasked => "reasked",
+            Self::Hedged => "hedged",
+        }
+    }
+}
+
+/// How one attempt went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It answered.
+    Ok,
+    /// It answered, up to the output cap.
+    Truncated,
+    /// It failed.
+    Failed(Kind),
+}
+
+impl Verdict {
+    /// The name used in `x-llm-trail`.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Truncated => "truncated",
+            Self::Failed(kind) => kind.as_str(),
+        }
+    }
+}
+
+/// One try on one route.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The route, if a chain chose one.
+    pub route: Option<Route>,
+    /// How it went.
+    pub verdict: Verdict,
+    /// Whether the backend was called; a local outcome such as `circuit_open` makes no call.
+    pub called: bool,
+    /// When it began.
+    pub started: Instant,
+    /// The time to the whole answer or the failure, or to a stream's first content.
+    pub first_content: Duration,
+    /// The time to its end; for a stream that is still open, the same as `first_content`.
+    pub latency: Duration,
+    /// What the provider said it used.
+    pub usage: Option<Usage>,
+    /// The model as the provider named it, which server-side fallback can change.
+    pub model: Option<String>,
+    pub(crate) leg: Leg,
+}
+
+impl Attempt {
+    /// The route's name, or `backend` where no chain chose one.
+    pub fn route_name(&self) -> &str {
+        self.route.as_ref().map_or("backend", Route::name)
+    }
+
+    /// What the reported usage costs at the route's price, in USD.
+    pub fn cost(&self) -> Option<f64> {
+        Some(self.route.as_ref()?.price()?.cost(self.usage.as_ref()?))
+    }
+}
+
+/// What happened to a request. Every response carries one as an extension.
+///
+/// It is a live handle: a stream's usage and failure appear once the stream has ended.
+#[derive(Clone)]
+pub struct Report(Arc<Shared>);
+
+struct Shared {
+    started: Instant,
+    record: Mutex<Record>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Record {
+    pub(crate) attempts: Vec<Attempt>,
+    pub(crate) served: Option<Served>,
+    pub(crate) author: Author,
+    pub(crate) notes: Vec<Note>,
+    pub(crate) failure: Option<Failure>,
+    pub(crate) gave_up: bool,
+    pub(crate) legs: u32,
+    /// The legs being dropped for slowness.
+    pub(crate) too_slow: Vec<Leg>,
+}
+
+/// One route's run for one request; runs may overlap. It has a bit of its own and those of the chains around
+/// it, so the default, with none, is the whole request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Leg(u64);
+
+impl Leg {
+    pub(crate) fn branch(self, number: u32) -> Self {
+        Self(self.0 | 1 << (number % u64::BITS))
+    }
+
+    pub(crate) fn is_within(self, outer: Self) -> bool {
+        self.0 & outer.0 == outer.0
+    }
+}
+
+/// Who wrote the answer.
+#[derive(Debug, Default)]
+pub(crate) enum Author {
+    #[default]
+    Unknown,
+    Leg(Leg),
+    Stored {
+        route: Option<String>,
+        model: Option<String>,
+    },
+}
+
+impl Record {
+    fn answering_attempt(&self) -> Option<&Attempt> {
+        let leg = match self.author {
+            Author::Leg(leg) => leg,
+            Author::Unknown => Leg::default(),
+            Author::Stored { .. } => return None,
+        };
+        self.attempts.iter().rfind(|attempt| attempt.leg.is_within(leg)).filter(|_| self.served.is_some())
+    }
+
+    fn trail(&self) -> String {
+        let mut attempts: Vec<_> = self.attempts.iter().collect();
+        attempts.sort_by_key(|attempt| (attempt.started, attempt.leg));
+        let mut trail = String::with_capacity(64 * attempts.len());
+        for attempt in attempts {
+            let separator = if trail.is_empty() { "" } else { ", " };
+            trail.extend([separator, attempt.route_name(), "=", attempt.verdict.as_str()]);
+        }
+        trail
+    }
+}
+
+impl Report {
+    pub(crate) fn new() -> Self {
+        Self(Arc::new(Shared { started: Instant::now(), record: Mutex::default() }))
+    }
+
+    pub(crate) fn record(&self) -> MutexGuard<'_, Record> {
+        self.0.record.lock()
+    }
+
+    /// When the request entered the first layer.
+    pub fn started(&self) -> Instant {
+        self.0.started
+    }
+
+    /// How the answer was produced; `None` if there is none.
+    pub fn served(&self) -> Option<Served> {
+        self.record().served
+    }
+
+    /// The name of the route that wrote the answer.
+    pub fn route(&self) -> Option<String> {
+        let record = self.record();
+        match &record.author {
+            Author::Stored { route, .. } => route.clone(),
+            _ => Some(record.answering_attempt()?.route.as_ref()?.name().to_owned()),
+        }
+    }
+
+    /// The model that wrote the answer, as the provider named it.
+    pub fn model(&self) -> Option<String> {
+        let record = self.record();
+        match &record.author {
+            Author::Stored { model, .. } => model.clone(),
+            _ => record.answering_attempt()?.model.clone(),
+        }
+    }
+
+    /// Every attempt, in the order in which they ended.
+    pub fn attempts(&self) -> Vec<Attempt> {
+        self.with_attempts(<[_]>::to_vec)
+    }
+
+    /// Reads the attempts without copying them. `read` must not use this report.
+    pub fn with_attempts<T>(&self, read: impl FnOnce(&[Attempt]) -> T) -> T {
+        read(&self.record().attempts)
+    }
+
+    /// The attempts in the order in which they began, as in `x-llm-trail`.
+    pub fn trail(&self) -> String {
+        self.record().trail()
+    }
+
+    /// What the stack did to the request on its way.
+    pub fn notes(&self) -> Vec<Note> {
+        self.record().notes.clone()
+    }
+
+    /// Why the request failed or its stream broke.
+    pub fn failure(&self) -> Option<Failure> {
+        self.record().failure.clone()
+    }
+
+    /// The usage that providers reported, over all attempts.
+    pub fn usage(&self) -> Usage {
+        self.with_attempts(|attempts| attempts.iter().filter_map(|attempt| attempt.usage).sum())
+    }
+
+    /// What that usage costs in USD, over the routes that have a price.
+    pub fn cost(&self) -> f64 {
+        self.with_attempts(|attempts| {
+            attempts.iter().filter_map(Attempt::cost).fold(0.0, |sum, usd| sum + usd)
+        })
+    }
+
+    pub(crate) fn write_headers(&self, headers: &mut HeaderMap) {
+        const SERVED: HeaderName = HeaderName::from_static("x-llm-served");
+        const ROUTE: HeaderName = HeaderName::from_static("x-llm-route");
+        const TRAIL: HeaderName = HeaderName::from_static("x-llm-trail");
+        const NOTES: HeaderName = HeaderName::from_static("x-llm-notes");
+        const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+
+        let record = self.record();
+        let text = |text: String| (!text.is_empty()).then(|| HeaderValue::try_from(text).ok()).flatten();
+        let route = match &record.author {
+            Author::Stored { route, .. } => route.clone().and_then(text),
+            _ => record.answering_attempt().and_then(|it| Some(it.route.as_ref()?.0.name_header.clone())),
+        };
+        let notes = record.notes.iter().map(|note| note.as_str()).collect::<Vec<_>>().join(", ");
+        let served = record.served.map(|served| HeaderValue::from_static(served.as_str()));
+        for (name, value) in
+            [(SERVED, served), (ROUTE, route), (TRAIL, text(record.trail())), (NOTES, text(notes))]
+        {
+            match value {
+                Some(value) => headers.insert(name, value),
+                None => headers.remove(name),
+            };
+        }
+        if record.gave_up && record.served.is_none() {
+            headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+        }
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (served, trail) = (self.served(), self.trail());
+        f.debug_struct("Report").field("served", &served).field("trail", &trail).finish_non_exhaustive()
+    }
+}

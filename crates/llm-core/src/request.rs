@@ -1,0 +1,217 @@
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use http::{Extensions, HeaderMap, Method, Uri, header, request::Parts};
+use parking_lot::Mutex;
+
+use crate::{Body, Failure, Kind, Shape, Wire, body::Whole, json::Object};
+
+/// Size limits. Insert one as a request extension to change them for a single layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// A larger request gets a 413.
+    pub request_bytes: usize,
+    /// A larger answer, whole or streamed, is a failure.
+    pub answer_bytes: usize,
+}
+
+impl Limits {
+    /// 128 MiB each way, which is the most that Anthropic accepts.
+    pub const DEFAULT: Self = Self { request_bytes: 128 << 20, answer_bytes: 128 << 20 };
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+/// An HTTP request as layers hold it: buffered, so that a copy costs two reference counts.
+#[derive(Clone)]
+pub struct Request {
+    head: Arc<Head>,
+    content: Content,
+}
+
+#[derive(Clone)]
+struct Head {
+    parts: Parts,
+    wire: Option<Wire>,
+    limits: Limits,
+}
+
+#[derive(Clone)]
+enum Content {
+    Whole(Arc<Whole>),
+    /// Streams through to the first backend that takes it.
+    Upload(Arc<Mutex<Option<Body>>>),
+}
+
+impl Request {
+    /// Buffers a request, unless it is an upload to an unknown path.
+    pub async fn read(mut parts: Parts, body: Body, limits: Limits) -> Result<Self, Failure> {
+        const SMALL: u64 = 1 << 20;
+        let limits = parts.extensions.get().copied().unwrap_or(limits);
+        let wire = Wire::of(&parts);
+        if wire.is_some() {
+            parts.headers.remove(header::ACCEPT_ENCODING);
+        }
+        let buffers = wire.is_some() || {
+            let content_type = crate::body::content_type(&parts.headers);
+            let small = http_body::Body::size_hint(&body).upper().is_some_and(|size| size <= SMALL);
+            content_type.ends_with("json") || (small && !content_type.starts_with("multipart/"))
+        };
+        let content = if buffers {
+            Content::Whole(body.into_whole(limits.request_bytes).await.map_err(|error| error.in_request())?)
+        } else {
+            Content::Upload(Arc::new(Mutex::new(Some(body))))
+        };
+        Ok(Self { head: Arc::new(Head { parts, wire, limits }), content })
+    }
+
+    /// The wire format, told from the path or from a [`Wire`] extension.
+    pub fn wire(&self) -> Option<Wire> {
+        self.head.wire
+    }
+
+    /// The method.
+    pub fn method(&self) -> &Method {
+        &self.head.parts.method
+    }
+
+    /// The URI.
+    pub fn uri(&self) -> &Uri {
+        &self.head.parts.uri
+    }
+
+    /// The headers.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.head.parts.headers
+    }
+
+    /// The extensions.
+    pub fn extensions(&self) -> &Extensions {
+        &self.head.parts.extensions
+    }
+
+    /// The method, URI, headers and extensions of this copy alone, to change.
+    pub fn parts_mut(&mut self) -> &mut Parts {
+        &mut Arc::make_mut(&mut self.head).parts
+    }
+
+    /// The body; `None` for an upload.
+    pub fn bytes(&self) -> Option<&Bytes> {
+        self.whole().map(Whole::bytes)
+    }
+
+    /// The body's top-level members, read at most once for all copies.
+    pub fn json(&self) -> Result<&Object, Failure> {
+        self.whole().ok_or_else(|| Failure::new(Kind::InvalidRequest, "the request is not JSON"))?.object()
+    }
+
+    /// This request with another body.
+    pub fn with_body(&self, body: impl Into<Bytes>) -> Self {
+        Self { head: self.head.clone(), content: Content::Whole(Whole::new(body.into())) }
+    }
+
+    /// This request with an edited body.
+    pub fn with_json(&self, object: Object) -> Self {
+        Self { head: self.head.clone(), content: Content::Whole(Whole::of_object(object)) }
+    }
+
+    /// This request in another wire format: `body` for `model`, at that wire's path.
+    pub fn on_wire(&self, wire: Wire, model: &str, body: impl Into<Bytes>) -> Result<Self, Failure> {
+        let uri = crate::address::relocate(self.uri(), &wire.path(model, self.streams()))?;
+        let mut request = self.with_body(body);
+        let head = Arc::make_mut(&mut request.head);
+        (head.wire, head.parts.uri) = (Some(wire), uri);
+        head.parts.extensions.insert(wire);
+        Ok(request)
+    }
+
+    /// The model that the caller named.
+    pub fn model(&self) -> Option<String> {
+        self.wire()?.format().model(self)
+    }
+
+    /// Whether the caller asked for a stream.
+    pub fn streams(&self) -> bool {
+        self.wire().is_some_and(|wire| wire.format().streams(self))
+    }
+
+    /// The caller's cap on output tokens, over all the choices asked for.
+    pub fn max_output_tokens(&self) -> Option<u64> {
+        self.wire()?.format().max_output_tokens(self.json().ok()?)
+    }
+
+    /// What the request itself demands of its answer.
+    pub fn shape(&self) -> Shape {
+        self.ask(|wire, json| wire.format().shape(json))
+    }
+
+    /// Whether it refers to something stored at the provider, such as a conversation or a file.
+    pub fn uses_stored_state(&self) -> bool {
+        self.ask(|wire, json| wire.format().uses_stored_state(json))
+    }
+
+    /// Whether the answer draws on live data, such as hosted search or code execution.
+    pub fn uses_live_data(&self) -> bool {
+        self.ask(|wire, json| wire.format().uses_live_data(json))
+    }
+
+    /// Whether the last turn is a tool result, after which an empty answer is fine.
+    pub fn follows_tool_result(&self) -> bool {
+        self.ask(|wire, json| wire.format().follows_tool_result(json))
+    }
+
+    /// A copy that makes a stream report its usage; `None` if it will anyway.
+    pub fn asking_for_usage(&self) -> Option<Self> {
+        let edited = self.wire()?.format().ask_for_usage(self)?;
+        Some(self.with_json(edited))
+    }
+
+    pub(crate) fn prompt_prefix(&self) -> Option<Bytes> {
+        self.ask(|wire, json| wire.format().prompt_prefix(json))
+    }
+
+    fn ask<T: Default>(&self, question: impl FnOnce(Wire, &Object) -> T) -> T {
+        self.wire().and_then(|wire| Some(question(wire, self.json().ok()?))).unwrap_or_default()
+    }
+
+    /// Whether the body may hold `needle`, for questions that are not worth a first scan of the JSON.
+    pub(crate) fn may_contain(&self, needle: &str) -> bool {
+        self.whole().is_some_and(|whole| whole.may_contain(needle))
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.head.limits
+    }
+
+    pub(crate) fn is_replayable(&self) -> bool {
+        self.whole().is_some()
+    }
+
+    fn whole(&self) -> Option<&Whole> {
+        match &self.content {
+            Content::Whole(whole) => Some(whole),
+            Content::Upload(_) => None,
+        }
+    }
+
+    /// A copy as an `http` request. An upload goes with the first copy.
+    pub fn to_http(&self) -> http::Request<Body> {
+        let mut parts = self.head.parts.clone();
+        let body = match &self.content {
+            Content::Whole(whole) => Body::of_whole(whole.clone()),
+            Content::Upload(upload) => upload.lock().take().unwrap_or_default(),
+        };
+        body.correct_length(&mut parts.headers);
+        http::Request::from_parts(parts, body)
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("wire", &self.wire()).finish_non_exhaustive()
+    }
+}
