@@ -1,0 +1,67 @@
+use std::{fmt, sync::Arc};
+
+use llm_core::{Call, Http, Kind, Next, Note, Outcome, Protocol, Step};
+
+const MAX_ROUNDS: usize = 4;
+
+type Hook<R> = dyn Fn(&R) -> Option<R> + Send + Sync;
+
+/// Runs a request that was too long for the model again, smaller, up to four times.
+///
+/// The answer is then to less than the caller sent, so the report and `x-llm-notes` say `shrunk`.
+pub struct ShrinkLayer<P: Protocol = Http> {
+    hook: Arc<Hook<P::Request>>,
+}
+
+llm_core::layer!(ShrinkLayer<P> => Shrink);
+
+impl ShrinkLayer {
+    /// Shrinks with `hook`, which returns `None` when it can do no more.
+    pub fn new(
+        hook: impl Fn(&llm_core::Request) -> Option<llm_core::Request> + Send + Sync + 'static,
+    ) -> Self {
+        Self { hook: Arc::new(hook) }
+    }
+}
+
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
+    ShrinkLayer<llm_core::Custom<Req, Res, Err>>
+{
+    /// [`new`](ShrinkLayer::new), for your own types.
+    pub fn custom(hook: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static) -> Self {
+        Self { hook: Arc::new(hook) }
+    }
+}
+
+impl<P: Protocol> Clone for ShrinkLayer<P> {
+    fn clone(&self) -> Self {
+        Self { hook: self.hook.clone() }
+    }
+}
+
+impl<P: Protocol> fmt::Debug for ShrinkLayer<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ShrinkLayer")
+    }
+}
+
+impl<P: Protocol<Request: Clone>> Step<P> for ShrinkLayer<P> {
+    async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
+        let mut rounds = 0;
+        loop {
+            let outcome = next.run(call.clone()).await;
+            let too_long = outcome.as_ref().is_err_and(|failed| failed.kind() == Kind::ContextTooLong);
+            match (too_long && rounds < MAX_ROUNDS).then(|| (self.hook)(&call.request)).flatten() {
+                Some(smaller) => call.request = smaller,
+                None => {
+                    let is_answer = outcome.as_ref().err().is_none_or(|failed| failed.failure.is_answer());
+                    if rounds > 0 && is_answer {
+                        call.cx.note(Note::Shrunk);
+                    }
+                    return outcome;
+                }
+            }
+            rounds += 1;
+        }
+    }
+}
