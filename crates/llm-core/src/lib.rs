@@ -31,6 +31,8 @@ mod edge;
 mod failure;
 pub mod json;
 mod kind;
+#[cfg(feature = "observe")]
+mod observe;
 mod protocol;
 mod report;
 mod request;
@@ -43,6 +45,8 @@ mod wire;
 
 pub use tower_layer::Layer;
 
+#[cfg(feature = "observe")]
+pub use crate::observe::{Finished, Observe, ObserveLayer};
 pub use crate::{
     address::CREDENTIAL_HEADERS,
     allowance::Allowance,
