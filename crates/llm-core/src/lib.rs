@@ -39,6 +39,7 @@ mod request;
 mod route;
 mod scope;
 mod shape;
+pub mod signed;
 mod step;
 mod usage;
 mod wire;
@@ -53,7 +54,7 @@ pub use crate::{
     answer::{Answer, Choice, Finish, Part, Signature, ToolCall},
     body::Body,
     call::{Backend, Call, Failed, Outcome, Reply},
-    classify::Signals,
+    classify::{Headroom, Remaining, Signals},
     config_error::ConfigError,
     context::{Context, Position},
     contract::Contract,

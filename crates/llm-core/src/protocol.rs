@@ -33,6 +33,12 @@ pub trait Protocol: Sized + Send + Sync + 'static {
         false
     }
 
+    /// Whether only the same model may answer in the first route's place. One model's embeddings mean
+    /// nothing beside another's.
+    fn stays_on_model(_request: &Self::Request) -> bool {
+        false
+    }
+
     /// Tells apart the models and credentials that fail separately behind `route`, or behind no route.
     /// `None` where the route says it all.
     fn partition(_request: &Self::Request, _route: Option<&Route>) -> Option<[u8; 16]> {
@@ -121,6 +127,10 @@ impl Protocol for Http {
 
     fn stays_on_route(request: &Request) -> bool {
         request.uses_stored_state()
+    }
+
+    fn stays_on_model(request: &Request) -> bool {
+        request.wire() == Some(crate::Wire::OpenAiEmbeddings)
     }
 
     fn partition(request: &Request, route: Option<&Route>) -> Option<[u8; 16]> {

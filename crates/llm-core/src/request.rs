@@ -161,7 +161,7 @@ impl Request {
 
     /// Whether the last turn is a tool result, after which an empty answer is fine.
     pub fn follows_tool_result(&self) -> bool {
-        self.ask(|wire, json| wire.format().follows_tool_result(json))
+        self.ask(|wire, json| wire.follows_tool_result(json))
     }
 
     /// A copy that makes a stream report its usage; `None` if it will anyway.

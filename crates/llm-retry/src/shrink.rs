@@ -22,6 +22,12 @@ impl ShrinkLayer {
     ) -> Self {
         Self { hook: Arc::new(hook) }
     }
+
+    /// Drops about the older half of the conversation each time. System prompts, the last user turn and the
+    /// pairing of tool calls with their results are kept.
+    pub fn drop_oldest_turns() -> Self {
+        Self::new(llm_core::Request::without_oldest_turns)
+    }
 }
 
 impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>

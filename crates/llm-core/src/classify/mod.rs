@@ -1,10 +1,13 @@
 //! The one classifier: from a provider's error to a [`Failure`].
 
+mod headroom;
+
 use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
+pub use self::headroom::{Headroom, Remaining};
 use crate::{Failure, Kind};
 
 /// A user's own error signals. Insert them as a request extension.
@@ -32,6 +35,7 @@ pub(crate) fn error_response(
     };
     let header = |name| headers.get(name)?.to_str().ok();
     let wait = header("retry-after").and_then(|wait| Duration::try_from_secs_f64(wait.parse().ok()?).ok());
+    let wait = wait.or_else(|| headroom::until_refilled(headers));
     let failure = Failure::from(kind)
         .with_wait(wait)
         .with_should_retry(header("x-should-retry").and_then(|word| word.parse().ok()))

@@ -147,12 +147,6 @@ impl Format for Chat {
         request.raw("web_search_options").is_some()
     }
 
-    fn follows_tool_result(&self, request: &Object) -> bool {
-        request
-            .get::<Vec<Value>>("messages")
-            .is_some_and(|all| all.last().is_some_and(|it| it["role"] == "tool"))
-    }
-
     fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
         let messages = request.raw("messages")?;
         Some(messages.slice(..messages.len().min(1024)))

@@ -1,6 +1,8 @@
 //! All that is known about each wire format: one module a format, behind [`Format`].
 
 mod chat;
+mod conversation;
+mod turn;
 
 use std::sync::Arc;
 
@@ -264,8 +266,6 @@ pub(crate) trait Format: Sync {
     fn uses_stored_state(&self, request: &Object) -> bool;
 
     fn uses_live_data(&self, request: &Object) -> bool;
-
-    fn follows_tool_result(&self, request: &Object) -> bool;
 
     fn prompt_prefix(&self, request: &Object) -> Option<Bytes>;
 

@@ -1,0 +1,111 @@
+//! The headers in which providers say what is left of a rate limit.
+
+use std::time::{Duration, SystemTime};
+
+use http::{HeaderMap, HeaderName, header};
+
+/// What a response's headers say is left of the provider's rate limits.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let mut headers = http::HeaderMap::new();
+/// headers.insert("x-ratelimit-remaining-requests", 0.into());
+/// headers.insert("x-ratelimit-reset-requests", "1m30s".parse()?);
+/// let requests = llm_core::Headroom::of(&headers).requests.unwrap();
+/// assert_eq!((requests.remaining, requests.reset), (0, Some(Duration::from_secs(90))));
+/// # Ok::<(), http::header::InvalidHeaderValue>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Headroom {
+    /// The limit on requests. Its period is not stated: Groq's is a day.
+    pub requests: Option<Remaining>,
+    /// The limit on tokens with the least left, leaving out one that counts output alone.
+    pub tokens: Option<Remaining>,
+}
+
+/// What is left of one limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remaining {
+    /// How many are left.
+    pub remaining: u64,
+    /// How long until the limit is full again.
+    pub reset: Option<Duration>,
+}
+
+/// The header with what is left, and the one with the reset.
+type Bucket = [HeaderName; 2];
+
+const fn bucket(remaining: &'static str, reset: &'static str) -> Bucket {
+    [HeaderName::from_static(remaining), HeaderName::from_static(reset)]
+}
+
+static REQUESTS: [Bucket; 3] = [
+    bucket("x-ratelimit-remaining-requests", "x-ratelimit-reset-requests"),
+    bucket("anthropic-ratelimit-requests-remaining", "anthropic-ratelimit-requests-reset"),
+    bucket("x-ratelimit-remaining", "x-ratelimit-reset"),
+];
+
+static TOKENS: [Bucket; 4] = [
+    bucket("x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens"),
+    bucket("x-ratelimit-remaining-project-tokens", "x-ratelimit-reset-project-tokens"),
+    bucket("anthropic-ratelimit-tokens-remaining", "anthropic-ratelimit-tokens-reset"),
+    bucket("anthropic-ratelimit-input-tokens-remaining", "anthropic-ratelimit-input-tokens-reset"),
+];
+
+static OUTPUT_TOKENS: Bucket =
+    bucket("anthropic-ratelimit-output-tokens-remaining", "anthropic-ratelimit-output-tokens-reset");
+
+impl Headroom {
+    /// Reads OpenAI's, Anthropic's and the plain `x-ratelimit-*` headers.
+    pub fn of(headers: &HeaderMap) -> Self {
+        let tightest = |buckets: &[Bucket]| {
+            buckets.iter().filter_map(|bucket| read(headers, bucket)).min_by_key(|left| left.remaining)
+        };
+        Self { requests: tightest(&REQUESTS), tokens: tightest(&TOKENS) }
+    }
+}
+
+/// How long until every limit that has run out is full again.
+pub(super) fn until_refilled(headers: &HeaderMap) -> Option<Duration> {
+    let buckets = REQUESTS.iter().chain(&TOKENS).chain([&OUTPUT_TOKENS]);
+    let spent = buckets.filter_map(|bucket| read(headers, bucket)).filter(|left| left.remaining == 0);
+    spent.filter_map(|left| left.reset).max()
+}
+
+fn read(headers: &HeaderMap, [remaining, reset]: &Bucket) -> Option<Remaining> {
+    let remaining = text(headers, remaining)?.parse().ok()?;
+    Some(Remaining { remaining, reset: text(headers, reset).and_then(|reset| time_until(reset, headers)) })
+}
+
+pub(super) fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+/// Reads seconds, a duration such as `6m0s`, or a moment: epoch seconds or milliseconds, RFC 3339 or an
+/// HTTP date. A moment is measured from the response's `date`, since the two clocks may differ.
+pub(super) fn time_until(text: &str, headers: &HeaderMap) -> Option<Duration> {
+    // As a span these would be over 30 years, and as a moment they are in 2001.
+    const EPOCH_SECONDS: f64 = 1e9;
+    const EPOCH_MILLIS: f64 = 1e12;
+    let after_epoch =
+        |seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?);
+    let moment = match text.parse::<f64>() {
+        Ok(millis @ EPOCH_MILLIS..) => SystemTime::UNIX_EPOCH
+            .checked_add(Duration::from_millis(Some(millis).filter(|millis| millis.is_finite())? as u64))?,
+        Ok(seconds @ EPOCH_SECONDS..) => after_epoch(seconds)?,
+        Ok(seconds) => return Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => match humantime::parse_rfc3339_weak(text).ok().or_else(|| text_date(text)) {
+            Some(moment) => moment,
+            None => return humantime::parse_duration(text).ok(),
+        },
+    };
+    let now = self::text(headers, header::DATE).and_then(text_date).unwrap_or_else(SystemTime::now);
+    moment.duration_since(now).ok()
+}
+
+fn text_date(text: &str) -> Option<SystemTime> {
+    httpdate::parse_http_date(text).ok()
+}
