@@ -1,0 +1,149 @@
+//! The HTTP backend.
+
+mod connect;
+mod fault;
+mod headers;
+mod pool;
+mod proxy;
+mod tls;
+
+use std::{
+    convert::Infallible,
+    fmt,
+    sync::Arc,
+    task::{self, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{Request, Response, Version, request::Parts};
+use http_body_util::BodyExt;
+use llm_core::{Body, ConfigError, Context, Failure, Kind, ResponseFuture, Wire};
+use tower_service::Service;
+
+use self::{connect::Connector, headers::remove_hop_by_hop, pool::Pool, proxy::Proxies};
+
+/// Sends requests to the host in their URI, which a [`Route`](llm_core::Route) with a base URL fills in.
+///
+/// It keeps connections, speaks HTTP/2 where TLS offers it, trusts the system's roots, obeys `HTTP_PROXY`,
+/// `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`, and follows no redirect. A provider that cannot be reached is a
+/// response that carries a [`Failure`]. Clones share their connections.
+///
+/// ```no_run
+/// use llm_core::ResponseExt;
+/// use tower::ServiceExt;
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let request = http::Request::get("http://127.0.0.1:8000/v1/models").body(String::new())?;
+/// let response = llm_provider::HttpBackend::new().oneshot(request).await?.error_for_failure()?;
+/// println!("{:?}", response.into_body().bytes().await?);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct HttpBackend(Arc<Pool>);
+
+impl HttpBackend {
+    /// A backend with the environment's proxies and a connect timeout of 5 s.
+    pub fn new() -> Self {
+        Self::with(Connector {
+            proxies: Proxies::from_variables(|name| std::env::var(name).ok()),
+            tls: Arc::default(),
+            timeout: Duration::from_secs(5),
+        })
+    }
+
+    fn with(connector: Connector) -> Self {
+        Self(Arc::new(Pool::new(connector)))
+    }
+
+    /// Limits the time to look up the host, connect, pass a proxy and agree on TLS.
+    pub fn connect_timeout(self, timeout: Duration) -> Self {
+        Self::with(Connector { timeout, ..self.0.connector().clone() })
+    }
+
+    /// Also trusts the certificates in `pem`, such as a company's own authority.
+    pub fn trust(self, pem: impl AsRef<[u8]>) -> Result<Self, ConfigError> {
+        let tls = Arc::new(self.0.connector().tls.trusting(pem.as_ref())?);
+        Ok(Self::with(Connector { tls, ..self.0.connector().clone() }))
+    }
+
+    /// Uses this proxy (`http`, `https`, `socks5` or `socks5h`) for all but loopback, whatever the environment
+    /// says. With `None`, uses no proxy.
+    pub fn proxy(self, url: Option<&str>) -> Result<Self, ConfigError> {
+        Ok(Self::with(Connector { proxies: Ok(Proxies::only(url)?), ..self.0.connector().clone() }))
+    }
+
+    /// Reports a proxy variable that cannot be used. Calls that might need it fail rather than go around it.
+    pub fn check(&self) -> Result<(), ConfigError> {
+        self.0.connector().proxies.as_ref().map(drop).map_err(Clone::clone)
+    }
+}
+
+impl Default for HttpBackend {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for HttpBackend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("HttpBackend")
+    }
+}
+
+impl<B> Service<Request<B>> for HttpBackend
+where
+    B: http_body::Body<Data = Bytes, Error: 'static> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = ResponseFuture<Response<Body>, Infallible>;
+
+    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (mut parts, body) = request.map(Body::new).into_parts();
+        let wire = Wire::of(&parts);
+        if let Err(cause) = check_destination(&parts, wire) {
+            let response = Failure::new(Kind::Unsupported, cause).into_response(wire);
+            return ResponseFuture::new(std::future::ready(Ok(response)));
+        }
+        parts.version = Version::default();
+        remove_hop_by_hop(&mut parts.headers);
+        self.0.connector().authorize(&mut parts);
+
+        let (client, seat) = self.0.client_for(&parts.uri);
+        let pending = client.request(Request::from_parts(parts, body));
+        ResponseFuture::new(async move {
+            let (mut parts, body) = match pending.await {
+                Ok(response) => response.into_parts(),
+                Err(error) => return Ok(fault::of_call(&error).into_response(wire)),
+            };
+            parts.version = Version::default();
+            remove_hop_by_hop(&mut parts.headers);
+            let body = body.map_err(move |error| {
+                let _held_by_the_body = &seat;
+                fault::of_body(&error)
+            });
+            Ok(Response::from_parts(parts, Body::new(body)))
+        })
+    }
+}
+
+fn check_destination(parts: &Parts, wire: Option<Wire>) -> Result<(), &'static str> {
+    let api = parts.extensions.get::<Context>().and_then(|cx| cx.route()?.spoken_api());
+    if wire.zip(api).is_some_and(|(wire, api)| wire.api() != api) {
+        return Err(
+            "the route speaks another API than the request: put a `TranslateLayer` around the backend",
+        );
+    }
+    if parts.uri.host().is_none_or(str::is_empty) {
+        return Err("the request's URI has no host: use a full URL, or a route with a `base_url`");
+    }
+    match parts.uri.scheme_str() {
+        Some("http" | "https") => Ok(()),
+        _ => Err("the request's URI must start with http:// or https://"),
+    }
+}
