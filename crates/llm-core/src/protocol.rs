@@ -50,6 +50,11 @@ pub trait Protocol: Sized + Send + Sync + 'static {
         None
     }
 
+    /// Whether the response has ended already, so that an end hook would run at once.
+    fn is_whole(_response: &Self::Response) -> bool {
+        true
+    }
+
     /// Calls `hook` exactly once: now for a whole response, and when it ends or is dropped for a stream.
     fn on_end(_response: &mut Self::Response, hook: impl FnOnce(&End<'_>) + Send + 'static) {
         hook(&End::completed(None));
@@ -139,6 +144,10 @@ impl Protocol for Http {
 
     fn prompt_prefix(request: &Request) -> Option<Bytes> {
         request.prompt_prefix()
+    }
+
+    fn is_whole(response: &Self::Response) -> bool {
+        response.body().as_bytes().is_some()
     }
 
     fn on_end(response: &mut Self::Response, hook: impl FnOnce(&End<'_>) + Send + 'static) {

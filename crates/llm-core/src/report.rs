@@ -109,7 +109,7 @@ pub struct Attempt {
 impl Attempt {
     /// The route's name, or `backend` where no chain chose one.
     pub fn route_name(&self) -> &str {
-        self.route.as_ref().map_or("backend", Route::name)
+        self.route.as_ref().map_or(Route::UNNAMED, Route::name)
     }
 
     /// What the reported usage costs at the route's price, in USD.

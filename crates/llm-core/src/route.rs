@@ -53,6 +53,9 @@ struct Outage {
 }
 
 impl Route {
+    /// What reports and circuits call the backend where no chain chose a route.
+    pub const UNNAMED: &str = "backend";
+
     /// A route named `provider/model`, split at the first slash. Without a slash the request keeps its model.
     pub fn new(name: impl AsRef<str>) -> Self {
         let name = name.as_ref();

@@ -20,6 +20,7 @@ mod mock;
 mod play;
 mod reply;
 mod requests;
+mod seen;
 #[cfg(feature = "server")]
 mod server;
 
@@ -29,4 +30,5 @@ pub use crate::{
     mock::Mock,
     reply::Reply,
     requests::{chat, chat_stream, chat_with, post},
+    seen::{Seen, ask},
 };
