@@ -1,0 +1,140 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use futures_util::future::BoxFuture;
+use llm_core::{
+    Answer, Body, Call, Contract, Custom, Failure, Http, Next, Outcome, Protocol, Request, Served, Step,
+};
+use serde::de::IgnoredAny;
+
+type Source<P> = dyn Fn(<P as Protocol>::Request, Failure) -> BoxFuture<'static, Option<<P as Protocol>::Response>>
+    + Send
+    + Sync;
+
+/// Answers from fixed text or your own function when no route could. The answer is always marked: the report
+/// and `x-llm-served` say `degraded`.
+///
+/// It never hides a failure that the caller caused, and never gives an answer that breaks the request's contract.
+pub struct DegradeLayer<P: Protocol = Http>(Arc<Settings<P>>);
+
+struct Settings<P: Protocol> {
+    source: Arc<Source<P>>,
+    contract: Option<Arc<dyn Contract<P>>>,
+    timeout: Duration,
+    /// Whether the source's answer to a request needs a contract to vouch for it.
+    needs_contract: fn(&P::Request) -> bool,
+}
+
+llm_core::layer!(DegradeLayer<P> => Degrade);
+
+impl DegradeLayer {
+    /// Answers with `text`, in the caller's format.
+    pub fn text(text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self::new(move |_, _| std::future::ready(Some(text.clone())))
+    }
+
+    /// Answers with the text that `answer` finds, such as an FAQ entry. With `None`, the failure stands.
+    pub fn new<F>(answer: impl Fn(Request, Failure) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<String>> + Send + 'static,
+    {
+        let source = move |request: Request, failure| {
+            let text = answer(request.clone(), failure);
+            async move { write(&request, text.await?) }
+        };
+        Self::of_source(source, |request| request.shape().schema.is_some())
+    }
+}
+
+fn write(request: &Request, text: String) -> Option<http::Response<Body>> {
+    let shape = request.shape();
+    if shape.tool_required || (shape.json && serde_json::from_str::<IgnoredAny>(&text).is_err()) {
+        return None;
+    }
+    let mut answer = Answer::of_text(text);
+    (answer.id, answer.model) =
+        (format!("degraded-{:016x}", fastrand::u64(..)), Served::Degraded.as_str().into());
+    request.respond(answer).ok()
+}
+
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> DegradeLayer<Custom<Req, Res, Err>> {
+    /// [`new`](DegradeLayer::new), for your own types. Mark the response yourself, since it carries no report.
+    pub fn custom<F>(answer: impl Fn(Req, Failure) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Res>> + Send + 'static,
+    {
+        Self::of_source(answer, |_| false)
+    }
+}
+
+impl<P: Protocol> DegradeLayer<P> {
+    fn of_source<F>(
+        source: impl Fn(P::Request, Failure) -> F + Send + Sync + 'static,
+        needs_contract: fn(&P::Request) -> bool,
+    ) -> Self
+    where
+        F: Future<Output = Option<P::Response>> + Send + 'static,
+    {
+        let source: Arc<Source<P>> = Arc::new(move |request, failure| Box::pin(source(request, failure)));
+        Self(Arc::new(Settings { source, contract: None, timeout: Duration::from_secs(2), needs_contract }))
+    }
+
+    /// Holds the answer to `contract`, such as a `ValidateLayer`. Without one, a request with a schema gets no
+    /// degraded answer, since nothing could check it.
+    pub fn contract(self, contract: Arc<dyn Contract<P>>) -> Self {
+        Self(Arc::new(Settings { source: self.0.source.clone(), contract: Some(contract), ..*self.0 }))
+    }
+
+    /// How long your function and the contract's check may take; 2 s by default. The deadline has often passed
+    /// by then, so this comes on top of it.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        let Settings { source, contract, needs_contract, .. } = &*self.0;
+        Self(Arc::new(Settings {
+            source: source.clone(),
+            contract: contract.clone(),
+            timeout,
+            needs_contract: *needs_contract,
+        }))
+    }
+}
+
+impl<P: Protocol<Request: Clone>> DegradeLayer<P> {
+    async fn stand_in(&self, request: P::Request, failure: Failure) -> Option<P::Response> {
+        let Settings { source, contract, needs_contract, .. } = &*self.0;
+        if contract.is_none() && needs_contract(&request) {
+            return None;
+        }
+        let response = source(request.clone(), failure).await?;
+        if let Some(contract) = contract {
+            let verdict = contract.check(&request, &response);
+            verdict.await.ok()?;
+        }
+        Some(response)
+    }
+}
+
+impl<P: Protocol> Clone for DegradeLayer<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<P: Protocol> fmt::Debug for DegradeLayer<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DegradeLayer").field("timeout", &self.0.timeout).finish_non_exhaustive()
+    }
+}
+
+impl<P: Protocol<Request: Clone>> Step<P> for DegradeLayer<P> {
+    async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
+        let (request, cx) = (call.request.clone(), call.cx.clone());
+        let failed = match next.run(call).await {
+            Err(failed) if failed.allows_stand_in() => failed,
+            outcome => return outcome,
+        };
+        let stand_in = tokio::time::timeout(self.0.timeout, self.stand_in(request, failed.failure.clone()));
+        let response = Box::pin(stand_in).await.ok().flatten().ok_or(failed)?;
+        cx.served_without_call(Served::Degraded, None, None);
+        Ok(response)
+    }
+}

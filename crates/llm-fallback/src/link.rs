@@ -1,0 +1,92 @@
+use std::{fmt, sync::Arc};
+
+use llm_core::{Backend, Custom, Http, HttpService, Protocol, Route};
+use tower_service::Service;
+
+use crate::latency::Latency;
+
+type Rewrite<R> = dyn Fn(R) -> R + Send + Sync;
+
+/// One step of a chain: a route, or a weighted group of equivalent routes. A [`Route`] or a name converts into one.
+pub struct Link<P: Protocol = Http> {
+    pub(crate) members: Vec<Member<P>>,
+}
+
+pub(crate) struct Member<P: Protocol> {
+    pub(crate) route: Route,
+    pub(crate) weight: u32,
+    pub(crate) rewrite: Option<Arc<Rewrite<P::Request>>>,
+    pub(crate) backend: Option<Backend<P>>,
+    pub(crate) latency: Latency,
+}
+
+impl<P: Protocol> Link<P> {
+    /// A step of one route.
+    pub fn new(route: impl Into<Route>) -> Self {
+        let latency = Latency::default();
+        Self {
+            members: vec![Member { route: route.into(), weight: 1, rewrite: None, backend: None, latency }],
+        }
+    }
+
+    /// Equivalent routes that share the traffic by weight. Requests that begin alike go to the same one, which
+    /// keeps its prompt cache warm. If it fails, the others are tried before the next step; those of weight 0 last.
+    pub fn group<L: Into<Self>>(routes: impl IntoIterator<Item = (L, u32)>) -> Self {
+        let weighted = routes.into_iter().flat_map(|(link, weight)| {
+            link.into().members.into_iter().map(move |member| Member { weight, ..member })
+        });
+        Self { members: weighted.collect() }
+    }
+
+    /// Changes the caller's request for this step alone. On your own types, this is how a route picks its model.
+    pub fn map_request(mut self, rewrite: impl Fn(P::Request) -> P::Request + Send + Sync + 'static) -> Self {
+        let rewrite: Arc<Rewrite<P::Request>> = Arc::new(rewrite);
+        self.members.iter_mut().for_each(|member| member.rewrite = Some(rewrite.clone()));
+        self
+    }
+
+    /// The step's routes.
+    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.members.iter().map(|member| &member.route)
+    }
+
+    fn with_backend(mut self, backend: &Backend<P>) -> Self {
+        self.members.iter_mut().for_each(|member| member.backend = Some(backend.clone()));
+        self
+    }
+}
+
+impl Link {
+    /// A route that calls its own service instead of the one that the layer wraps.
+    pub fn with_service(route: impl Into<Route>, service: impl HttpService) -> Self {
+        Self::new(route).with_backend(&Backend::http(service))
+    }
+}
+
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Link<Custom<Req, Res, Err>> {
+    /// [`with_service`](Link::with_service), for your own types.
+    pub fn with_custom_service<S>(route: impl Into<Route>, service: S) -> Self
+    where
+        S: Service<Req, Response = Res, Error = Err, Future: Send> + Clone + Send + 'static,
+    {
+        Self::new(route).with_backend(&Backend::custom(service))
+    }
+}
+
+impl<P: Protocol> From<Route> for Link<P> {
+    fn from(route: Route) -> Self {
+        Self::new(route)
+    }
+}
+
+impl<P: Protocol> From<&str> for Link<P> {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl<P: Protocol> fmt::Debug for Link<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.routes()).finish()
+    }
+}

@@ -1,0 +1,103 @@
+use std::time::Duration;
+
+use llm_core::{Call, Http, Layered, Next, Outcome, Step};
+use llm_fallback::{FallbackLayer, Hedge};
+use llm_mock::{Mock, Reply, ask, chat};
+use tower::Layer;
+
+use crate::{chain, secs, unused};
+
+/// Sets a policy's deadline of 8 s without enforcing it.
+#[derive(Clone)]
+struct EightSeconds;
+
+impl Step<Http> for EightSeconds {
+    async fn run(&self, mut call: Call<Http>, next: &impl Next<Http>) -> Outcome<Http> {
+        call.cx.limit_to(secs(8));
+        next.run(call).await
+    }
+}
+
+fn under_deadline(layer: FallbackLayer) -> Layered<Mock, (EightSeconds, FallbackLayer)> {
+    Layered::new(unused(), (EightSeconds, layer))
+}
+
+fn says(text: &str, after: u64) -> Reply {
+    Reply::text(text).after(secs(after))
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_next_route_starts_at_half_time_and_the_first_good_answer_wins() {
+    let cases = [
+        (Reply::hang(), says("B", 1), "B", 5, "a/m=timeout, b/m=ok"),
+        (says("A", 5), says("B", 3), "A", 5, "a/m=ok, b/m=cancelled"),
+        (says("A", 7), Reply::status(503), "A", 7, "a/m=ok, b/m=overloaded"),
+        (Reply::status(503).after(secs(5)), says("B", 3), "B", 7, "a/m=overloaded, b/m=ok"),
+    ];
+    for (a, b, text, elapsed, trail) in cases {
+        let (layer, [a, b]) = chain([a, b]);
+        let seen = ask(&under_deadline(layer), chat("Hi")).await;
+        assert_eq!(
+            (seen.outcome(), seen.elapsed, seen.header("x-llm-trail")),
+            (Ok(text), secs(elapsed), trail)
+        );
+        assert_eq!(seen.header("x-llm-route"), format!("{}/m", text.to_lowercase()));
+        assert_eq!(a.in_flight() + b.in_flight(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_route_gets_half_of_what_is_left() {
+    let (layer, [_, b, c]) = chain([Reply::hang(), Reply::hang(), says("C", 1)]);
+    let seen = ask(&under_deadline(layer), chat("Hi")).await;
+    assert_eq!((seen.elapsed, c.arrivals()[0] - b.arrivals()[0]), (secs(7), secs(2)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_callers_own_short_deadline_is_not_the_routes_fault() {
+    let mut request = chat("Hi");
+    request.headers_mut().insert("x-llm-deadline-ms", 1000.into());
+    let seen = ask(&under_deadline(chain([says("A", 2), says("B", 0)]).0), request).await;
+    assert_eq!(seen.header("x-llm-trail"), "a/m=cancelled, b/m=ok");
+}
+
+#[tokio::test(start_paused = true)]
+async fn past_the_budget_the_slow_call_is_cancelled_instead() {
+    let service = under_deadline(chain([says("A", 5), says("B", 3)]).0.hedge_budget(0.0));
+    let calls: Vec<_> = (0..50).map(|_| tokio::spawn(ask(&service, chat("Hi")))).collect();
+    let mut trails = Vec::new();
+    for call in calls {
+        trails.push(call.await.unwrap().header("x-llm-trail").to_owned());
+    }
+    let count = |trail| trails.iter().filter(|seen| *seen == trail).count();
+    assert_eq!((count("a/m=ok, b/m=cancelled"), count("a/m=timeout, b/m=ok")), (21, 29));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hedge_goes_to_the_next_route_or_else_the_same_one() {
+    let hedge = Hedge::After(secs(1));
+    let seen = ask(&chain([says("A", 9), says("B", 1)]).0.hedge(hedge).layer(unused()), chat("Hi")).await;
+    assert_eq!((seen.elapsed, seen.header("x-llm-trail")), (secs(2), "a/m=cancelled, b/m=ok"));
+    assert_eq!(seen.header("x-llm-notes"), "hedged");
+
+    let (layer, [a]) = chain([Reply::hang()]);
+    a.play([Reply::hang(), says("A", 1)]);
+    let seen = ask(&layer.hedge(hedge).layer(unused()), chat("Hi")).await;
+    assert_eq!(
+        (seen.header("x-llm-trail"), seen.header("x-llm-served")),
+        ("a/m=cancelled, a/m=ok", "primary")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn hedging_at_p95_learns_the_routes_pace() {
+    let (layer, [a, b]) = chain([Reply::hang(), says("B", 0)]);
+    let service = layer.hedge(Hedge::P95).layer(unused());
+    for millis in (1..=96).rev() {
+        a.play([Reply::text("A").after(Duration::from_millis(10 * millis))]);
+        ask(&service, chat("Hi")).await;
+    }
+    assert_eq!(b.calls(), 0);
+    a.play([Reply::hang()]);
+    assert_eq!(ask(&service, chat("Hi")).await.elapsed, Duration::from_millis(910));
+}
