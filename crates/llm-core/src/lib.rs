@@ -36,6 +36,7 @@ mod observe;
 mod protocol;
 mod report;
 mod request;
+pub mod reuse;
 mod route;
 mod scope;
 mod shape;

@@ -131,12 +131,13 @@ impl Request {
 
     /// The model that the caller named.
     pub fn model(&self) -> Option<String> {
-        self.wire()?.format().model(self)
+        self.known_outline().map_or_else(|| self.wire()?.format().model(self), |known| known.model.clone())
     }
 
     /// Whether the caller asked for a stream.
     pub fn streams(&self) -> bool {
-        self.wire().is_some_and(|wire| wire.format().streams(self))
+        let read = || self.wire().is_some_and(|wire| wire.format().streams(self));
+        self.known_outline().map_or_else(read, |known| known.streams)
     }
 
     /// The caller's cap on output tokens, over all the choices asked for.
@@ -191,7 +192,7 @@ impl Request {
         self.whole().is_some()
     }
 
-    fn whole(&self) -> Option<&Whole> {
+    pub(crate) fn whole(&self) -> Option<&Whole> {
         match &self.content {
             Content::Whole(whole) => Some(whole),
             Content::Upload(_) => None,

@@ -2,22 +2,28 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use crate::{Answer, Failure, json::Object};
+use crate::{Answer, Failure, json::Object, reuse::Known};
 
 /// Buffered bytes, with what has been read from them so that no layer reads it again.
 pub(crate) struct Whole {
     bytes: Bytes,
     object: OnceLock<Result<Object, Failure>>,
     answer: OnceLock<Arc<Answer>>,
+    pub(crate) known: Known,
 }
 
 impl Whole {
     pub(crate) fn new(bytes: Bytes) -> Arc<Self> {
-        Arc::new(Self { bytes, object: OnceLock::new(), answer: OnceLock::new() })
+        Arc::new(Self { bytes, object: OnceLock::new(), answer: OnceLock::new(), known: Known::default() })
     }
 
     pub(crate) fn of_object(object: Object) -> Arc<Self> {
-        Arc::new(Self { bytes: object.to_bytes(), object: Ok(object).into(), answer: OnceLock::new() })
+        Arc::new(Self {
+            bytes: object.to_bytes(),
+            object: Ok(object).into(),
+            answer: OnceLock::new(),
+            known: Known::default(),
+        })
     }
 
     pub(crate) fn bytes(&self) -> &Bytes {

@@ -5,7 +5,7 @@ use std::{future::poll_fn, sync::Arc};
 use http::Response;
 
 use crate::{
-    Body, Failed, Failure, Http, Kind, Outcome, Request, Wire,
+    Body, Failed, Failure, Http, Outcome, Request, Wire,
     body::{self, EVENT_STREAM, Events, ReadError},
     classify,
 };
@@ -53,10 +53,7 @@ async fn whole(request: &Request, wire: Wire, response: Response<Body>) -> Outco
         None => Arc::new(wire.read_with(whole.bytes(), request.extensions().get())?),
     };
     whole.set_answer(answer.clone());
-    let flaw = match answer.choices.is_empty() {
-        true => Some(Failure::from(Kind::Empty).with_is_answer(true)),
-        false => answer.flaw(|| request.follows_tool_result()),
-    };
+    let flaw = request.flaw_in(&answer);
     let mut response = Response::from_parts(parts, Body::of_whole(whole));
     // A client that asked for a stream would find no events in a whole answer.
     if request.streams() {

@@ -1,0 +1,81 @@
+//! One spelling for JSON that means the same.
+
+use std::io::{self, Write};
+
+/// Writes valid JSON without spaces between its tokens and with each character spelled one way.
+///
+/// The order of members is kept, since it steers a model's output. Numbers stay as written: a float would merge
+/// large ones.
+pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
+    // What needs no change is written in long runs, from `start`.
+    let (mut start, mut at) = (0, 0);
+    while let Some(byte) = json.get(at) {
+        at += 1;
+        if byte.is_ascii_whitespace() {
+            out.write_all(&json[start..at - 1])?;
+            start = at;
+        } else if *byte == b'"' {
+            while let Some(skip) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+                at += skip;
+                if json[at] == b'"' {
+                    at += 1;
+                    break;
+                }
+                let Some((character, length)) = needless_escape(&json[at..]) else {
+                    at += 2;
+                    continue;
+                };
+                out.write_all(&json[start..at])?;
+                write_character(character, out)?;
+                at += length;
+                start = at;
+            }
+        }
+    }
+    out.write_all(&json[start..])
+}
+
+/// The character that `text` opens with and the length of its escape, if it may have a shorter spelling.
+fn needless_escape(text: &[u8]) -> Option<(char, usize)> {
+    let unit = |at: usize| {
+        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        digits.iter().try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16))
+    };
+    if text.starts_with(b"\\/") {
+        return Some(('/', 2));
+    }
+    let units = std::iter::once(unit(0)?).chain(std::iter::once(6).filter_map(unit));
+    let character = char::decode_utf16(units).next()?.ok()?;
+    Some((character, 6 * character.len_utf16()))
+}
+
+fn write_character(character: char, out: &mut impl Write) -> io::Result<()> {
+    if character < ' ' || matches!(character, '"' | '\\') {
+        let quoted = crate::json::to_bytes(&character);
+        return out.write_all(&quoted[1..quoted.len() - 1]);
+    }
+    out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    fn canonical(json: &str) -> String {
+        let mut out = Vec::new();
+        super::write(json.as_bytes(), &mut out).unwrap();
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn spacing_and_escapes_have_one_spelling() {
+        assert_eq!(canonical("[ {\"b\" : 1,\r\n\t\"a\": \" x \"} ]"), r#"[{"b":1,"a":" x "}]"#);
+        assert_eq!(canonical(r#""\ud658\uBD88 \ud83d\ude00 \/""#), "\"환불 😀 /\"");
+        assert_eq!(canonical(r#""\u000a\n\u0022\u005c\u001F""#), r#""\n\n\"\\\u001f""#);
+    }
+
+    #[test]
+    fn what_only_looks_alike_stays_apart() {
+        for json in [r#""\\u0041""#, r#"["\\"," a"]"#, r#""\" a""#, r#""\ud83d x""#, "18446744073709551617"] {
+            assert_eq!(canonical(json), json);
+        }
+    }
+}
