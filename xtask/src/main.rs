@@ -1,0 +1,27 @@
+//! The project's own commands. Those that need an optimised build are crates in the folders beside this one.
+
+mod cargo;
+
+use std::{error::Error, process::ExitCode};
+
+use clap::Parser;
+
+use crate::cargo::Arguments;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "The project's own commands")]
+enum Command {
+    /// Runs policies through simulated outages, on a paused clock
+    #[command(disable_help_flag = true)]
+    Simulate(Arguments),
+}
+
+fn main() -> ExitCode {
+    let result: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
+        Command::Simulate(arguments) => arguments.pass_to(&["--package", "simulate", "--profile", "fast"]),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::FAILURE
+    })
+}
