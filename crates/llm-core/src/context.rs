@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{any::Any, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -30,6 +30,7 @@ pub struct Context {
     pub(crate) retries: u32,
     /// Absent where nobody could read it: a single layer on the user's own types.
     pub(crate) report: Option<Report>,
+    pub(crate) ledger: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Context {
@@ -62,6 +63,16 @@ impl Context {
     /// Replaces the scope.
     pub fn set_scope(&mut self, scope: Scope) {
         self.scope = Some(scope);
+    }
+
+    /// What the layer that admitted the request left for its attempts to be charged to.
+    pub fn ledger<T: Any>(&self) -> Option<&T> {
+        self.ledger.as_deref()?.downcast_ref()
+    }
+
+    /// Has the attempts under this copy of the context charged to `ledger`.
+    pub fn set_ledger(&mut self, ledger: Arc<dyn Any + Send + Sync>) {
+        self.ledger = Some(ledger);
     }
 
     /// The route being tried.

@@ -28,6 +28,7 @@ mod context;
 mod contract;
 mod deadline;
 mod edge;
+mod estimate;
 mod failure;
 pub mod json;
 mod kind;
@@ -64,6 +65,7 @@ pub use crate::{
         Classified, Classify, ClassifyErrors, ClassifyErrorsLayer, HttpService, Layered, RefuseWith,
         ResponseExt, ResponseFuture, Typed,
     },
+    estimate::Estimate,
     failure::Failure,
     kind::{Kind, Kinds},
     protocol::{Custom, End, Ending, Http, InnerError, Protocol},

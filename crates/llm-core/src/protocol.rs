@@ -2,7 +2,7 @@ use std::{fmt, marker::PhantomData, time::Duration};
 
 use bytes::Bytes;
 
-use crate::{Answer, Body, Failure, Request, Route};
+use crate::{Answer, Body, Estimate, Failure, Request, Route};
 
 /// The request, response and error types that a layer works on, and the little that it must know of them.
 ///
@@ -54,6 +54,19 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     fn is_whole(_response: &Self::Response) -> bool {
         true
     }
+
+    /// The tokens that the request may use.
+    fn estimate(_request: &Self::Request) -> Estimate {
+        Estimate::default()
+    }
+
+    /// Makes a stream report its usage. Returns whether that is more than the caller asked for.
+    fn ask_for_usage(_request: &mut Self::Request) -> bool {
+        false
+    }
+
+    /// Keeps from the caller the usage that [`ask_for_usage`](Self::ask_for_usage) added.
+    fn hide_usage(_response: &mut Self::Response) {}
 
     /// Calls `hook` exactly once: now for a whole response, and when it ends or is dropped for a stream.
     fn on_end(_response: &mut Self::Response, hook: impl FnOnce(&End<'_>) + Send + 'static) {
@@ -148,6 +161,18 @@ impl Protocol for Http {
 
     fn is_whole(response: &Self::Response) -> bool {
         response.body().as_bytes().is_some()
+    }
+
+    fn estimate(request: &Request) -> Estimate {
+        request.estimate()
+    }
+
+    fn ask_for_usage(request: &mut Request) -> bool {
+        request.asking_for_usage().map(|asking| *request = asking).is_some()
+    }
+
+    fn hide_usage(response: &mut Self::Response) {
+        response.body_mut().hide_usage();
     }
 
     fn on_end(response: &mut Self::Response, hook: impl FnOnce(&End<'_>) + Send + 'static) {

@@ -1,0 +1,136 @@
+use std::time::Duration;
+
+use llm_core::{ConfigError, Context};
+use serde::Deserialize;
+
+use crate::store::Rate;
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// How much a route or a tenant may do. The default is no limit at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limit {
+    rpm: Option<u64>,
+    pub(crate) tpm: Option<u64>,
+    pub(crate) max_in_flight: Option<u32>,
+    pub(crate) adaptive: bool,
+    #[serde(with = "humantime_serde")]
+    burst: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    max_wait: Option<Duration>,
+    max_queue: Option<u32>,
+}
+
+/// Whose limit it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Holder {
+    /// The provider enforces it too, with a clock of its own and perhaps second by second.
+    Route,
+    Tenant,
+}
+
+impl Holder {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Route => "route",
+            Self::Tenant => "tenant",
+        }
+    }
+
+    fn rate(self, per_minute: u64, burst: Duration) -> Rate {
+        let margin = if self == Self::Route { 0.98 } else { 1.0 };
+        let per_minute = per_minute as f64;
+        Rate {
+            per_second: per_minute * margin / 60.0,
+            burst: (per_minute * burst.div_duration_f64(MINUTE)).max(1.0),
+        }
+    }
+}
+
+impl Limit {
+    /// No limit.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Requests a minute.
+    pub fn rpm(self, requests: impl Into<Option<u64>>) -> Self {
+        Self { rpm: requests.into(), ..self }
+    }
+
+    /// Tokens a minute, input and output together. A request that may use more than that is refused at once.
+    pub fn tpm(self, tokens: impl Into<Option<u64>>) -> Self {
+        Self { tpm: tokens.into(), ..self }
+    }
+
+    /// Calls at once. A stream counts until it ends or is dropped.
+    pub fn max_in_flight(self, calls: impl Into<Option<u32>>) -> Self {
+        Self { max_in_flight: calls.into(), ..self }
+    }
+
+    /// Finds a cap on calls in flight from the provider's refusals, for batch jobs whose limit is unknown.
+    pub fn adaptive(self, adaptive: bool) -> Self {
+        Self { adaptive, ..self }
+    }
+
+    /// How much of `rpm` may go at once, up to a minute's worth. By default a minute's for a tenant, and half a
+    /// second's for a route, since providers check over less than a minute. One request always may.
+    pub fn burst(self, worth: impl Into<Option<Duration>>) -> Self {
+        Self { burst: worth.into(), ..self }
+    }
+
+    /// The longest wait for room, if that is sooner than the deadline. Zero refuses instead of queueing.
+    pub fn max_wait(self, wait: impl Into<Option<Duration>>) -> Self {
+        Self { max_wait: wait.into(), ..self }
+    }
+
+    /// How many requests may wait; 10,000 by default.
+    pub fn max_queue(self, requests: impl Into<Option<u32>>) -> Self {
+        Self { max_queue: requests.into(), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), ConfigError> {
+        let counts =
+            [("rpm", self.rpm), ("tpm", self.tpm), ("max_in_flight", self.max_in_flight.map(u64::from))];
+        if let Some((key, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
+            return Err(ConfigError::new(key, "must be at least 1; leave it out for no limit"));
+        }
+        match self.burst > Some(MINUTE) {
+            true => Err(ConfigError::new("burst", "must be at most a minute")),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn has_numbers(&self) -> bool {
+        self.rpm.is_some() || self.tpm.is_some() || self.max_in_flight.is_some()
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.has_numbers() || self.adaptive
+    }
+
+    pub(crate) fn requests(&self, holder: Holder) -> Option<Rate> {
+        let usual = if holder == Holder::Route { Duration::from_millis(500) } else { MINUTE };
+        Some(holder.rate(self.rpm?, self.burst.unwrap_or(usual)))
+    }
+
+    pub(crate) fn tokens(&self, holder: Holder) -> Option<Rate> {
+        Some(holder.rate(self.tpm?, MINUTE))
+    }
+
+    pub(crate) fn queue(&self) -> u32 {
+        self.max_queue.unwrap_or(10_000)
+    }
+
+    /// How long a request may wait in all, where a call takes about `latency`.
+    pub(crate) fn patience(&self, cx: &Context, latency: Duration) -> Duration {
+        let remaining = cx.remaining();
+        let patience = match cx.others_remain() {
+            true => (remaining / 10).min(Duration::from_secs(2)),
+            // A call that starts as the deadline passes is paid for, lost, and blamed on the route.
+            false => remaining - latency.saturating_mul(2).clamp(remaining / 50, remaining / 2),
+        };
+        patience.min(self.max_wait.unwrap_or(Duration::MAX))
+    }
+}

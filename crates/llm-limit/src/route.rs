@@ -1,0 +1,125 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use llm_core::{
+    Call, ConfigError, Custom, Estimate, Failure, Http, Next, Outcome, Protocol, Route, Step, Usage,
+};
+use tokio::time::Instant;
+
+use crate::{
+    Counters, Limit,
+    gate::Entry,
+    limit::Holder,
+    meter::{Meter, Reader},
+    store::Key,
+    tab::Tab,
+};
+
+/// Keeps each route within its [`Limit`], and charges each attempt to the budgets that admitted the request.
+///
+/// Put it inside retry and the breaker. Requests wait first come, first served: where another route remains for
+/// at most 2 s and a tenth of the time left, else for as long as an answer can still come in time. One that
+/// finds no room is `throttled`. Without a chain of routes, all calls count as one route's.
+///
+/// Even with no limit, it slows down when the provider's headers say that little quota remains.
+pub struct LimitLayer<P: Protocol = Http>(Arc<Settings<P>>);
+
+struct Settings<P: Protocol> {
+    limit: Limit,
+    counters: Counters,
+    reader: Arc<Reader<P>>,
+}
+
+llm_core::layer!(LimitLayer<P> => Limited);
+
+impl LimitLayer {
+    /// No limit yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> LimitLayer<Custom<Req, Res, Err>> {
+    /// [`new`](LimitLayer::new), for your own types. A response with no `usage` is charged its `estimate`.
+    pub fn custom(
+        estimate: impl Fn(&Req) -> Estimate + Send + Sync + 'static,
+        usage: impl Fn(&Res) -> Option<Usage> + Send + Sync + 'static,
+    ) -> Self {
+        let reader = Reader { estimate: Box::new(estimate), usage: Box::new(usage) };
+        Self::default().change(|settings| settings.reader = Arc::new(reader))
+    }
+}
+
+impl<P: Protocol> LimitLayer<P> {
+    /// The limit of each route that passes through.
+    pub fn limit(self, limit: Limit) -> Result<Self, ConfigError> {
+        limit.check()?;
+        Ok(self.change(|settings| settings.limit = limit))
+    }
+
+    /// Counts in `counters`, together with every other layer that does, instead of on its own.
+    pub fn counters(self, counters: &Counters) -> Self {
+        self.change(|settings| settings.counters = counters.clone())
+    }
+
+    fn change(self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
+        let Settings { limit, counters, reader } = &*self.0;
+        let mut settings = Settings { limit: *limit, counters: counters.clone(), reader: reader.clone() };
+        edit(&mut settings);
+        Self(Arc::new(settings))
+    }
+
+    async fn admit(&self, call: &mut Call<P>) -> Result<Box<Meter>, Failure> {
+        let Settings { limit, counters, reader } = &*self.0;
+        let (cx, arrived) = (&call.cx, Instant::now());
+        let outer = cx.ledger::<Tab>();
+        let counts_tokens = outer.is_some() || limit.tpm.is_some();
+        let mut meter = Box::new(Meter::new(counts_tokens.then(|| (reader.estimate)(&call.request))));
+        let estimate = meter.estimate.unwrap_or_default();
+        if outer.is_some() {
+            let (price, patience) = (cx.route().and_then(Route::price), limit.patience(cx, Duration::ZERO));
+            meter.tab =
+                Some(Arc::new(Tab::open(outer, Vec::new(), price.copied(), estimate, patience).await?));
+        }
+        if limit.is_set() {
+            let key = Key::of(&["route", cx.route().map_or("", Route::name)]);
+            let entry = Entry { holder: Holder::Route, key, limit, estimate, arrived };
+            meter.pass = Some(entry.enter(counters, cx).await?);
+        }
+        meter.send(call);
+        Ok(meter)
+    }
+}
+
+impl<P: Protocol> Step<P> for LimitLayer<P> {
+    async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
+        let mut meter = None;
+        if self.0.limit.is_set() || call.cx.ledger::<Tab>().is_some() {
+            // Boxed, so that a stack with no limits does not carry this future's size.
+            let admitted = Box::pin(self.admit(&mut call)).await;
+            meter = Some(admitted.map_err(|failure| call.cx.refuse(failure))?);
+        }
+        let mut outcome = next.run(call).await;
+        if let Some(meter) = meter {
+            meter.finish(&mut outcome, &self.0.reader);
+        }
+        outcome
+    }
+}
+
+impl<P: Protocol> Default for LimitLayer<P> {
+    fn default() -> Self {
+        Self(Arc::new(Settings { limit: Limit::new(), counters: Counters::new(), reader: Arc::default() }))
+    }
+}
+
+impl<P: Protocol> Clone for LimitLayer<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<P: Protocol> fmt::Debug for LimitLayer<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("LimitLayer").field(&self.0.limit).finish()
+    }
+}
