@@ -211,6 +211,16 @@ impl Route {
         self.0.api
     }
 
+    /// The host and port of its base URL.
+    pub fn authority(&self) -> Option<&str> {
+        Some(self.0.base_url.as_ref()?.authority()?.as_str())
+    }
+
+    /// The headers that it adds to every call.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.0.headers
+    }
+
     /// What the route charges, if that is known.
     pub fn price(&self) -> Option<&Price> {
         self.0.price.as_ref()

@@ -1,7 +1,38 @@
-//! The provider's end of llm-stack: the HTTP backend.
+//! The provider's end of llm-stack: the HTTP backend, translation between wire formats, and prompt-cache marks.
+//!
+//! ```
+//! use llm_core::{Api, Route};
+//! use llm_fallback::FallbackLayer;
+//! use llm_mock::{Mock, Reply};
+//! use llm_provider::TranslateLayer;
+//! use tower::{ServiceBuilder, ServiceExt};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! // In production this is `HttpBackend::new()`.
+//! let backend = Mock::new([Reply::text("Hello")]);
+//! let service = ServiceBuilder::new()
+//!     .layer(FallbackLayer::new([Route::new("local/claude").api(Api::Anthropic)])?)
+//!     .layer(TranslateLayer::new())
+//!     .service(backend.clone());
+//!
+//! let response = service.oneshot(llm_mock::chat("Hi")).await?;
+//! assert_eq!(backend.requests()[0].uri().path(), "/v1/messages");
+//! assert_eq!(response.into_body().into_answer().await?.text(), "Hello");
+//! # Ok(()) }
+//! ```
+//!
+//! The feature `client`, on by default, is `HttpBackend` and with it hyper and rustls.
 
 #[cfg(feature = "client")]
 mod client;
+mod json;
+mod prompt_cache;
+mod target;
+mod translate;
 
 #[cfg(feature = "client")]
 pub use crate::client::HttpBackend;
+pub use crate::{
+    prompt_cache::{PromptCache, PromptCacheLayer},
+    translate::{Translate, TranslateLayer},
+};
