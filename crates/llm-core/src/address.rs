@@ -56,7 +56,7 @@ pub(crate) fn address(request: &Request, route: &Route) -> Result<http::Request<
         outgoing.headers_mut().insert(name, value.clone());
     }
     if let Some(wire) = wire {
-        wire.format().complete_headers(outgoing.headers_mut());
+        wire.complete_headers(outgoing.headers_mut());
         outgoing.extensions_mut().insert(Addressed(route.clone()));
     }
     Ok(outgoing)
@@ -115,7 +115,7 @@ fn uri(request: &Request, route: &Route, keeps_credentials: bool) -> Result<Uri,
 }
 
 /// `path` under `base`, without repeating a version such as `/v1` that both name.
-fn join(base: &str, path: &str) -> String {
+pub(crate) fn join(base: &str, path: &str) -> String {
     let base = base.trim_end_matches('/');
     let version = base.rfind('/').map_or("", |slash| &base[slash..]);
     [base, path.strip_prefix(version).filter(|rest| rest.starts_with('/')).unwrap_or(path)].concat()

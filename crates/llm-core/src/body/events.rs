@@ -16,7 +16,7 @@ use crate::{
     Answer, End, Ending, Failure, Kind, Request, Signals, Wire,
     answer::Delta,
     classify,
-    wire::{Flow, StreamWriter, untranslatable},
+    wire::{Flow, StreamWriter, unfinished, untranslatable},
 };
 
 /// How much is gathered into one frame when events arrive faster than they are read.
@@ -179,12 +179,13 @@ impl Events {
 
     fn read(&mut self, event: &MessageEvent) -> Result<Flow, Failure> {
         let answer = Arc::make_mut(&mut self.answer);
-        let (mut progress, mut usage, mut about_choice) = (false, false, false);
+        let (mut progress, mut content, mut usage, mut about_choice) = (false, false, false, false);
         let mut sink = |choice: usize, delta: Delta<'_>| {
             usage |= matches!(delta, Delta::Usage(_));
             about_choice |= !matches!(delta, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_) | Delta::Extra);
             let Some(news) = answer.apply(choice, delta)? else { return Ok(()) };
             progress |= !matches!(news, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_));
+            content |= self.request.is_some() && news.is_content();
             match &mut self.translation {
                 Some(_) if choice > 0 || matches!(news, Delta::Other) => return Err(untranslatable()),
                 Some((_, writer)) => writer.write(&news, &mut self.ready),
@@ -192,11 +193,10 @@ impl Events {
             }
             Ok(())
         };
-        let flow = self.wire.format().read_event(&event.event, &event.data, &mut sink);
-        let flow = flow.map_err(|unread| unread.into_failure(Kind::Interrupted, self.signals.as_ref()))?;
+        let flow = self.wire.read_event(&event.event, &event.data, self.signals.as_ref(), &mut sink)?;
         if progress {
             self.source.note_progress();
-            if let Some(request) = self.request.take_if(|_| answer.has_content()) {
+            if let Some(request) = self.request.take_if(|_| content) {
                 // Reasoning can still turn out to be all there is.
                 self.may_be_empty =
                     answer.choices.iter().any(|it| it.is_empty()) && request.follows_tool_result();
@@ -214,7 +214,6 @@ impl Events {
     }
 
     fn end(&mut self, failure: Option<Failure>) {
-        let unfinished = || Failure::new(Kind::Interrupted, "the stream ended without a finish reason");
         let may_be_empty = || self.request.as_ref().map_or(self.may_be_empty, Request::follows_tool_result);
         let failure = failure.or_else(|| match self.answer.is_finished() {
             true => self.answer.flaw(may_be_empty),
@@ -224,6 +223,9 @@ impl Events {
         if stands(&result) {
             self.source.release();
             if let Some((_, writer)) = &mut self.translation {
+                if self.hides_usage {
+                    writer.hide_usage();
+                }
                 writer.finish(&self.answer, &mut self.held);
             }
         } else {

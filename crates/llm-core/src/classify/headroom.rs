@@ -90,12 +90,13 @@ pub(super) fn time_until(text: &str, headers: &HeaderMap) -> Option<Duration> {
     // As a span these would be over 30 years, and as a moment they are in 2001.
     const EPOCH_SECONDS: f64 = 1e9;
     const EPOCH_MILLIS: f64 = 1e12;
-    let after_epoch =
-        |seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?);
+    let after_epoch = |millis: f64| {
+        let millis = Some(millis).filter(|millis| millis.is_finite())?;
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis as u64))
+    };
     let moment = match text.parse::<f64>() {
-        Ok(millis @ EPOCH_MILLIS..) => SystemTime::UNIX_EPOCH
-            .checked_add(Duration::from_millis(Some(millis).filter(|millis| millis.is_finite())? as u64))?,
-        Ok(seconds @ EPOCH_SECONDS..) => after_epoch(seconds)?,
+        Ok(millis @ EPOCH_MILLIS..) => after_epoch(millis)?,
+        Ok(seconds @ EPOCH_SECONDS..) => after_epoch(seconds * 1e3)?,
         Ok(seconds) => return Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => match humantime::parse_rfc3339_weak(text).ok().or_else(|| text_date(text)) {
             Some(moment) => moment,

@@ -1,58 +1,102 @@
 //! The one classifier: from a provider's error to a [`Failure`].
 
+mod evidence;
 mod headroom;
-
-use std::time::Duration;
+mod signals;
+mod table;
+mod wait;
 
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
-pub use self::headroom::{Headroom, Remaining};
-use crate::{Failure, Kind};
-
-/// A user's own error signals. Insert them as a request extension.
-#[derive(Clone, Debug, Default)]
-pub struct Signals;
+use self::evidence::Evidence;
+pub use self::{
+    headroom::{Headroom, Remaining},
+    signals::Signals,
+};
+use crate::{Failure, Kind, Request};
 
 /// Classifies a response that is not a success.
 pub(crate) fn error_response(
+    request: &Request,
     status: StatusCode,
     headers: &HeaderMap,
     body: &[u8],
-    _: Option<&Signals>,
 ) -> Failure {
-    let body: Value = serde_json::from_slice(body).unwrap_or_default();
-    let kind = match (body["error"]["code"].as_str(), status.as_u16()) {
-        (Some("insufficient_quota"), _) => Kind::QuotaExhausted,
-        (Some("context_length_exceeded"), _) => Kind::ContextTooLong,
-        (Some("model_not_found"), _) => Kind::ModelUnavailable,
-        (_, 429) => Kind::RateLimited,
-        (_, 401 | 403) => Kind::Auth,
-        (_, 408 | 504) => Kind::Timeout,
-        (_, 503 | 529) => Kind::Overloaded,
-        (_, 400..500) => Kind::InvalidRequest,
-        _ => Kind::ServerError,
-    };
-    let header = |name| headers.get(name)?.to_str().ok();
-    let wait = header("retry-after").and_then(|wait| Duration::try_from_secs_f64(wait.parse().ok()?).ok());
-    let wait = wait.or_else(|| headroom::until_refilled(headers));
-    let failure = Failure::from(kind)
-        .with_wait(wait)
-        .with_should_retry(header("x-should-retry").and_then(|word| word.parse().ok()))
-        .with_blocks_provider(status == StatusCode::FORBIDDEN);
-    match body["error"]["message"].as_str() {
-        Some(message) => failure.with_message(message),
-        None => failure,
-    }
+    let evidence = Evidence::of(Some(status.as_u16()), headers, &String::from_utf8_lossy(body));
+    let failure = classify(&evidence, headers, request.extensions().get(), request.wire().is_some());
+    // A redirect would only come again.
+    if status.is_redirection() { failure.with_should_retry(false) } else { failure }
 }
 
 /// Classifies an error reported inside a 200: in the body or in an event.
-pub(crate) fn error_in_answer(json: &str, signals: Option<&Signals>) -> Failure {
-    error_response(StatusCode::OK, &HeaderMap::new(), json.as_bytes(), signals)
+pub(crate) fn error_in_answer(json: &str, headers: &HeaderMap, signals: Option<&Signals>) -> Failure {
+    classify(&Evidence::of(None, headers, json), headers, signals, true)
 }
 
 /// Classifies what follows a stream's last event, if that is an error.
 pub(crate) fn stray_error(stray: &[u8], signals: Option<&Signals>) -> Option<Failure> {
-    let text = str::from_utf8(stray).ok()?.trim();
-    text.starts_with('{').then(|| error_in_answer(text, signals))
+    let stray = String::from_utf8_lossy(stray);
+    let is_filler = |line: &&str| !line.starts_with(['{', '[']);
+    let json = &stray[stray.split_inclusive('\n').take_while(is_filler).map(str::len).sum()..];
+    let is_error = evidence::reports_error(&serde_json::from_str::<Value>(json).ok()?);
+    is_error.then(|| error_in_answer(json, &HeaderMap::new(), signals))
+}
+
+/// Adds what a response's headers say about the next call. A stated wait beats the body's, a reset does not.
+pub(crate) fn with_header_hints(failure: Failure, headers: &HeaderMap) -> Failure {
+    let is_limit = matches!(failure.kind(), Kind::RateLimited | Kind::QuotaExhausted);
+    let reset = || wait::until_reset(headers).filter(|_| is_limit);
+    let wait = wait::in_headers(headers).or(failure.wait()).or_else(reset);
+    let should_retry = headroom::text(headers, "x-should-retry").and_then(|word| word.parse().ok());
+    let should_retry = should_retry.or(failure.should_retry());
+    failure.with_wait(wait).with_should_retry(should_retry)
+}
+
+fn classify(
+    evidence: &Evidence,
+    headers: &HeaderMap,
+    signals: Option<&Signals>,
+    is_model_call: bool,
+) -> Failure {
+    let by_provider = || {
+        let by_status = || signals?.by_status(evidence.status?);
+        let kind = table::by_signal(evidence)
+            .or_else(by_status)
+            .unwrap_or_else(|| table::by_status(evidence.status));
+        // On another path, what was not found is a file, a batch or whatever else the caller named.
+        let is_callers = kind == Kind::ModelUnavailable && !is_model_call && evidence.status != Some(400);
+        if is_callers { Kind::InvalidRequest } else { kind }
+    };
+    let kind = signals.and_then(|signals| signals.by_signal(evidence)).or_else(|| own_kind(evidence));
+    let kind = kind.unwrap_or_else(by_provider);
+
+    let blocks_provider = kind == Kind::Auth && table::blocks_provider(evidence);
+    let mut failure = Failure::from(kind)
+        .with_blocks_provider(blocks_provider)
+        .with_should_retry(evidence.retryable)
+        .with_wait(wait::in_body(evidence, kind, headers));
+    if let Some(message) = &evidence.message {
+        failure = failure.with_message(message);
+    }
+    // These say more than the kind's own status, to a caller who gets the error in another format.
+    failure = match (kind, evidence.status.and_then(|status| StatusCode::from_u16(status).ok())) {
+        _ if blocks_provider => failure.with_status(StatusCode::FORBIDDEN),
+        (Kind::InvalidRequest, Some(status)) if matches!(status.as_u16(), 404 | 405 | 413 | 415 | 422) => {
+            failure.with_status(status)
+        }
+        _ => failure,
+    };
+    with_header_hints(failure, headers)
+}
+
+/// The kind that an error of ours names. Providers use three of the names too, and more loosely.
+fn own_kind(evidence: &Evidence) -> Option<Kind> {
+    evidence.named_kind.filter(|kind| match kind {
+        Kind::RateLimited => false,
+        Kind::ServerError | Kind::InvalidRequest => {
+            evidence.status.is_none_or(|status| kind.status() == status)
+        }
+        _ => true,
+    })
 }

@@ -37,7 +37,7 @@ async fn error(request: &Request, response: Response<Body>) -> Failed<Http> {
     let (parts, body) = response.into_parts();
     let whole = body.into_whole(MAX_ERROR_BYTES).await.ok();
     let bytes = whole.as_ref().map_or(&[][..], |whole| whole.bytes());
-    let failure = classify::error_response(parts.status, &parts.headers, bytes, request.extensions().get());
+    let failure = classify::error_response(request, parts.status, &parts.headers, bytes);
     // A client would follow a redirect, and take its key along.
     match whole.filter(|_| parts.status.as_u16() >= 400) {
         Some(whole) => Failed::with_reply(failure, Ok(Response::from_parts(parts, Body::of_whole(whole)))),
@@ -50,7 +50,7 @@ async fn whole(request: &Request, wire: Wire, response: Response<Body>) -> Outco
     let whole = body.into_whole(request.limits().answer_bytes).await.map_err(ReadError::in_answer)?;
     let answer = match whole.answer() {
         Some(answer) => answer.clone(),
-        None => Arc::new(wire.read_with(whole.bytes(), request.extensions().get())?),
+        None => Arc::new(wire.read_with(whole.bytes(), &parts.headers, request.extensions().get())?),
     };
     whole.set_answer(answer.clone());
     let flaw = request.flaw_in(&answer);
@@ -87,6 +87,6 @@ fn judge(response: Response<Body>, failure: Option<Failure>) -> Outcome<Http> {
     match failure {
         None => Ok(response),
         Some(failure) if failure.is_answer() => Err(Failed::with_reply(failure, Ok(response))),
-        Some(failure) => Err(failure.into()),
+        Some(failure) => Err(classify::with_header_hints(failure, response.headers()).into()),
     }
 }

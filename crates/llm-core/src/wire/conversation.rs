@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::turn::{Role, Turn};
+use super::{
+    gemini,
+    turn::{Role, Turn},
+};
 use crate::{
     Answer, Request, Wire,
     address::relocate,
@@ -40,13 +43,14 @@ impl Request {
 
     /// This request without about the older half of its turns; `None` if none can go.
     ///
-    /// System prompts and the last user turn stay, and a tool call stays or goes with its result.
+    /// System prompts and the last user turn stay, and a tool call stays or goes with its result. Reasoning
+    /// that Anthropic signed goes too, since its signature holds only after the same turns.
     pub fn without_oldest_turns(&self) -> Option<Self> {
         let turns = self.turns()?;
         let dropped = oldest(&turns)?;
         let kept =
             turns.iter().enumerate().filter(|(at, turn)| turn.role == Role::System || !dropped.contains(at));
-        self.with_turns(kept.map(|(_, turn)| turn.json.into()))
+        self.with_turns(kept.filter_map(|(_, turn)| turn.without_bound_reasoning()))
     }
 
     /// The text of the last turn, and this request with that text left blank.
@@ -91,10 +95,7 @@ impl Request {
     }
 
     fn at_whole_answer_path(&self) -> Option<Self> {
-        let (model, _) = self.uri().path().rsplit_once(":streamGenerateContent")?;
-        let pairs = self.uri().query().into_iter().flat_map(|query| query.split('&'));
-        let query = pairs.filter(|pair| *pair != "alt=sse").collect::<Vec<_>>().join("&");
-        let target = [model, ":generateContent", if query.is_empty() { "" } else { "?" }, &query].concat();
+        let target = gemini::whole_answer_target(self.uri())?;
         let mut request = self.clone();
         request.parts_mut().uri = relocate(self.uri(), &target).ok()?;
         Some(request)

@@ -1,21 +1,30 @@
 //! All that is known about each wire format: one module a format, behind [`Format`].
 
+mod anthropic;
+mod blocks;
 mod chat;
+mod compose;
 mod conversation;
+mod embeddings;
+mod facts;
+mod format;
+mod gemini;
+mod lenient;
+mod openai;
+mod responses;
 mod turn;
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts};
 use serde::{Deserialize, Serialize};
 
+use self::format::Emit;
+pub(crate) use self::format::{Flow, Format, Sink, StreamWriter, Unread};
 use crate::{
-    Answer, Body, Failure, Kind, Request, Shape, Signals,
+    Answer, Body, Failure, Kind, Request, Signals,
     answer::Delta,
     body::{EVENT_STREAM, JSON},
-    classify,
-    json::Object,
 };
 
 /// A vendor's family of endpoints, which other servers imitate too.
@@ -98,7 +107,19 @@ impl Wire {
     }
 
     pub(crate) fn format(self) -> &'static dyn Format {
-        &chat::Chat
+        match self {
+            Self::OpenAiChat => &chat::Chat,
+            Self::OpenAiResponses => &responses::Responses,
+            Self::OpenAiEmbeddings => &embeddings::Embeddings,
+            Self::AnthropicMessages => &anthropic::Messages,
+            Self::Gemini => &gemini::Gemini,
+        }
+    }
+
+    /// Adds the headers that the API requires and the caller left out.
+    pub(crate) fn complete_headers(self, headers: &mut HeaderMap) {
+        headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(JSON));
+        self.format().complete_headers(headers);
     }
 
     pub(crate) fn write_error(self, failure: &Failure) -> Vec<u8> {
@@ -107,18 +128,45 @@ impl Wire {
 
     /// Reads a whole answer.
     pub fn read(self, body: &[u8]) -> Result<Answer, Failure> {
-        self.read_with(body, None)
+        self.read_with(body, &HeaderMap::new(), None)
     }
 
-    pub(crate) fn read_with(self, body: &[u8], signals: Option<&Signals>) -> Result<Answer, Failure> {
+    pub(crate) fn read_with(
+        self,
+        body: &[u8],
+        headers: &HeaderMap,
+        signals: Option<&Signals>,
+    ) -> Result<Answer, Failure> {
         let mut answer = Answer::default();
         let text = simdutf8::basic::from_utf8(body).map_err(|_| Unread::Malformed);
         text.and_then(|text| {
+            let text = text.strip_prefix('\u{feff}').unwrap_or(text);
             self.format().read_whole(text, &mut |choice, delta| answer.apply(choice, delta).map(drop))
         })
-        .map_err(|unread| unread.into_failure(Kind::ServerError, signals))?;
-        Ok(answer)
+        .map_err(|unread| unread.into_failure(Kind::ServerError, headers, signals))?;
+        if answer.choices.is_empty() || answer.is_finished() { Ok(answer) } else { Err(unfinished()) }
     }
+
+    /// Reads one event of a stream.
+    pub(crate) fn read_event(
+        self,
+        name: &str,
+        data: &str,
+        signals: Option<&Signals>,
+        sink: &mut Sink<'_>,
+    ) -> Result<Flow, Failure> {
+        let flow = match (name, data.trim_ascii()) {
+            ("error", _) => Err(Unread::Error(data)),
+            ("ping" | "keepalive" | "keep-alive", _) | (_, "") => Ok(Flow::More),
+            (_, "[DONE]") => Ok(Flow::Done),
+            _ => self.format().read_event(data, sink),
+        };
+        flow.map_err(|unread| unread.into_failure(Kind::Interrupted, &HeaderMap::new(), signals))
+    }
+}
+
+pub(crate) fn unfinished() -> Failure {
+    Failure::new(Kind::Interrupted, "the stream ended without a finish reason")
 }
 
 impl Request {
@@ -128,7 +176,7 @@ impl Request {
         let (bytes, content_type) = if self.streams() {
             (self.write_events(&answer)?.concat(), EVENT_STREAM)
         } else {
-            (self.format_for(&answer)?.write_whole(&answer).ok_or_else(untranslatable)?, JSON)
+            (self.format_for(&answer)?.write_whole(self, &answer).ok_or_else(untranslatable)?, JSON)
         };
         Ok(Body::of_answer(bytes.into(), answer).into_response(content_type))
     }
@@ -180,110 +228,4 @@ impl Request {
 
 pub(crate) fn untranslatable() -> Failure {
     Failure::new(Kind::Unsupported, "the answer holds content that the caller's format cannot carry")
-}
-
-/// Takes the pieces of an answer, each with the index of its choice.
-pub(crate) type Sink<'a> = dyn FnMut(usize, Delta<'_>) -> Result<(), Failure> + 'a;
-
-/// Whether a stream goes on after an event.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Flow {
-    More,
-    Done,
-}
-
-/// Why a body or an event gave no pieces.
-pub(crate) enum Unread<'a> {
-    /// It is not what the wire sends.
-    Malformed,
-    /// It reports an error, in this JSON text, for the classifier to read.
-    Error(&'a str),
-    Failed(Failure),
-}
-
-impl Unread<'_> {
-    pub(crate) fn into_failure(self, if_malformed: Kind, signals: Option<&Signals>) -> Failure {
-        match self {
-            Self::Malformed => {
-                Failure::new(if_malformed, "the provider sent something that is not an answer")
-            }
-            Self::Error(json) => classify::error_in_answer(json, signals),
-            Self::Failed(failure) => failure,
-        }
-    }
-}
-
-impl From<Failure> for Unread<'_> {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-impl From<serde_json::Error> for Unread<'_> {
-    fn from(_: serde_json::Error) -> Self {
-        Self::Malformed
-    }
-}
-
-/// Writes one choice as an event stream.
-pub(crate) trait StreamWriter: Send + Sync {
-    /// Writes a piece of content. The finish reason and the usage wait for [`finish`](Self::finish).
-    fn write(&mut self, delta: &Delta<'_>, out: &mut Vec<u8>);
-
-    /// Writes the ending of `answer`.
-    fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>);
-}
-
-/// One wire format. The provided methods suit formats that name the model and `stream` in the body.
-pub(crate) trait Format: Sync {
-    fn path(&self, model: &str, streams: bool) -> String;
-
-    /// The path under a route's `base` path, or the request's own where the route has no address.
-    fn path_on_route(&self, request: &Request, base: Option<&str>, model: Option<&str>) -> String;
-
-    /// Adds the headers that the API requires and the caller left out.
-    fn complete_headers(&self, headers: &mut HeaderMap) {
-        headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(JSON));
-    }
-
-    fn model_in_body(&self) -> bool {
-        true
-    }
-
-    fn model(&self, request: &Request) -> Option<String> {
-        request.json().ok()?.get("model")
-    }
-
-    fn streams(&self, request: &Request) -> bool {
-        request.may_contain("\"stream\"")
-            && request.json().is_ok_and(|json| json.raw("stream").is_some_and(|value| value == "true"))
-    }
-
-    fn max_output_tokens(&self, request: &Object) -> Option<u64>;
-
-    fn shape(&self, request: &Object) -> Shape;
-
-    fn uses_stored_state(&self, request: &Object) -> bool;
-
-    fn uses_live_data(&self, request: &Object) -> bool;
-
-    fn prompt_prefix(&self, request: &Object) -> Option<Bytes>;
-
-    fn ask_for_usage(&self, _request: &Request) -> Option<Object> {
-        None
-    }
-
-    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>>;
-
-    fn read_event<'a>(&self, name: &str, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>>;
-
-    /// `None` where the format has no way to say it.
-    fn write_whole(&self, answer: &Answer) -> Option<Vec<u8>>;
-
-    fn stream_writer(&self, request: &Request) -> Option<Box<dyn StreamWriter>>;
-
-    fn write_error(&self, failure: &Failure) -> Vec<u8>;
-
-    /// Ends a stream so that the vendor's SDK raises.
-    fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>);
 }

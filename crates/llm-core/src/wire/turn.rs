@@ -1,11 +1,15 @@
 //! A turn of a conversation, on any wire. The wires' member names do not clash, so one reading serves all.
 
+use std::borrow::Cow;
+
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
 use crate::{
-    Wire,
+    Api, Wire,
     json::{Object, Text},
+    signed,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +41,8 @@ struct Item<'a> {
     text: Option<&'a RawValue>,
     #[serde(alias = "functionResponse")]
     function_response: Option<&'a RawValue>,
+    signature: Option<Text<'a>>,
+    format: Option<Text<'a>>,
 }
 
 impl<'a> Item<'a> {
@@ -49,6 +55,17 @@ impl<'a> Item<'a> {
 
     fn kind(&self) -> &str {
         self.r#type.as_deref().unwrap_or_default()
+    }
+
+    fn is_signed_by_anthropic(&self) -> bool {
+        let signer = match self.kind() {
+            "redacted_thinking" => Some(Api::Anthropic),
+            "thinking" => {
+                self.signature.as_deref().and_then(signed::read_thinking_signature).map(|(signer, _)| signer)
+            }
+            _ => self.format.as_deref().and_then(signed::signer_of_format),
+        };
+        signer == Some(Api::Anthropic)
     }
 
     fn is_tool_result(&self) -> bool {
@@ -80,6 +97,25 @@ impl<'a> Turn<'a> {
             }
         }
         turn
+    }
+
+    /// The turn without the reasoning that Anthropic signed; `None` if that was all it held.
+    pub(super) fn without_bound_reasoning(&self) -> Option<Cow<'a, str>> {
+        let may_be_signed = self.role == Role::Assistant
+            && (self.json.contains("thinking\"") || self.json.contains(signed::ANTHROPIC_FORMAT));
+        let turn = may_be_signed.then(|| Object::parse(&Bytes::copy_from_slice(self.json.as_bytes())).ok());
+        let Some(mut turn) = turn.flatten() else { return Some(self.json.into()) };
+        for member in ["content", "reasoning_details"] {
+            let Some(list) = turn.raw(member).cloned() else { continue };
+            let (signed, kept): (Vec<_>, Vec<_>) =
+                elements(&list).into_iter().partition(|block| Item::of(block).is_signed_by_anthropic());
+            match (&signed[..], &kept[..]) {
+                ([], _) => {}
+                (_, []) if member == "content" => return None,
+                _ => turn.set(member, &kept),
+            }
+        }
+        Some(String::from_utf8_lossy(&turn.to_bytes()).into_owned().into())
     }
 }
 

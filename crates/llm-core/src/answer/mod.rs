@@ -1,13 +1,13 @@
-//! An answer in no particular wire format, and the pieces that it arrives in.
+//! An answer in no particular wire format.
+
+mod delta;
 
 use std::{borrow::Cow, fmt};
 
 use serde::de::IgnoredAny;
 
+pub(crate) use self::delta::Delta;
 use crate::{Api, Failure, Kind, Usage};
-
-const MAX_CHOICES: usize = 256;
-const MAX_PARTS: usize = 8192;
 
 /// What a provider said, read from a whole body or gathered from a stream.
 #[derive(Clone, Default, PartialEq)]
@@ -44,7 +44,7 @@ pub enum Part {
     Refusal(String),
     /// The model's reasoning.
     Reasoning(String),
-    /// A provider's seal on the parts before it.
+    /// A provider's seal on the reasoning before it. Gemini sends it on the part that follows.
     Signature(Signature),
     /// A call to one of the caller's tools.
     ToolCall(ToolCall),
@@ -93,35 +93,6 @@ pub enum Finish {
     Refused,
 }
 
-/// One piece of an answer, as a wire's reader gives it and a wire's writer takes it.
-pub(crate) enum Delta<'a> {
-    Id(&'a str),
-    Model(&'a str),
-    Text(&'a str),
-    Refusal(&'a str),
-    Reasoning(&'a str),
-    Signature(Cow<'a, Signature>),
-    /// Readers give the wire's own `key` for the call, or none where calls arrive whole. Writers get its
-    /// position among the choice's calls.
-    ToolCall {
-        key: Option<usize>,
-        id: &'a str,
-        name: &'a str,
-        freeform: bool,
-    },
-    /// More arguments for the call with this `key`, or without one for the latest call.
-    Arguments {
-        key: Option<usize>,
-        text: &'a str,
-    },
-    Other,
-    /// The provider said more about the content than an `Answer` keeps: log probabilities, citations and such.
-    Extra,
-    Finish(Finish),
-    /// Counts so far. A stream may give them in several parts.
-    Usage(Usage),
-}
-
 impl Answer {
     /// A finished answer that says `text`.
     pub fn of_text(text: impl Into<String>) -> Self {
@@ -161,15 +132,6 @@ impl Answer {
         !self.choices.is_empty() && self.choices.iter().all(|choice| choice.finish.is_some())
     }
 
-    /// Whether text, reasoning or a tool call has arrived.
-    pub(crate) fn has_content(&self) -> bool {
-        self.choices.iter().flat_map(|choice| &choice.parts).any(|part| match part {
-            Part::Text(text) | Part::Reasoning(text) => !text.trim_start().is_empty(),
-            Part::ToolCall(_) | Part::Other => true,
-            Part::Refusal(_) | Part::Signature(_) => false,
-        })
-    }
-
     /// What is poor about a finished answer, if anything. `may_be_empty` is asked only about an empty one.
     pub(crate) fn flaw(&self, may_be_empty: impl Fn() -> bool) -> Option<Failure> {
         let flaw = self.choices.iter().find_map(|choice| match choice.finish {
@@ -183,70 +145,6 @@ impl Answer {
         });
         flaw.map(|flaw| flaw.with_is_answer(true))
     }
-
-    /// Adds a piece. Returns it, as a writer should get it, if it told anything new.
-    pub(crate) fn apply<'a>(
-        &mut self,
-        choice: usize,
-        delta: Delta<'a>,
-    ) -> Result<Option<Delta<'a>>, Failure> {
-        let is_news = match &delta {
-            Delta::Id(id) => replace(&mut self.id, id),
-            Delta::Model(model) => replace(&mut self.model, model),
-            Delta::Extra => !std::mem::replace(&mut self.has_extras, true),
-            Delta::Usage(usage) => {
-                self.usage = Some(self.usage.unwrap_or_default().combine(*usage, u64::max));
-                true
-            }
-            Delta::Text("")
-            | Delta::Refusal("")
-            | Delta::Reasoning("")
-            | Delta::Arguments { text: "", .. } => false,
-            _ => {
-                if choice >= MAX_CHOICES
-                    || self.choices.get(choice).is_some_and(|it| it.parts.len() >= MAX_PARTS)
-                {
-                    return Err(Failure::new(Kind::ServerError, "the answer has too many choices or parts"));
-                }
-                if choice >= self.choices.len() {
-                    self.choices.resize_with(choice + 1, Choice::default);
-                }
-                return Ok(self.choices[choice].apply(delta));
-            }
-        };
-        Ok(is_news.then_some(delta))
-    }
-
-    /// Gives a writer the id, the model and the first choice's content so far.
-    pub(crate) fn replay(&self, mut write: impl FnMut(&Delta<'_>)) {
-        write(&Delta::Id(&self.id));
-        write(&Delta::Model(&self.model));
-        self.usage.inspect(|usage| write(&Delta::Usage(*usage)));
-        for part in self.choices.iter().take(1).flat_map(|choice| &choice.parts) {
-            match part {
-                Part::Text(text) => write(&Delta::Text(text)),
-                Part::Refusal(text) => write(&Delta::Refusal(text)),
-                Part::Reasoning(text) => write(&Delta::Reasoning(text)),
-                Part::Signature(signature) => write(&Delta::Signature(Cow::Borrowed(signature))),
-                Part::Other => write(&Delta::Other),
-                Part::ToolCall(call) => {
-                    let key = Some(call.position);
-                    write(&Delta::ToolCall { key, id: &call.id, name: &call.name, freeform: call.freeform });
-                    if !call.arguments.is_empty() {
-                        write(&Delta::Arguments { key, text: &call.arguments });
-                    }
-                }
-            }
-        }
-    }
-}
-
-fn replace(field: &mut String, value: &str) -> bool {
-    let changes = !value.is_empty() && field != value;
-    if changes {
-        value.clone_into(field);
-    }
-    changes
 }
 
 impl Choice {
@@ -276,7 +174,7 @@ impl Choice {
         self.parts.iter().filter_map(|part| if let Part::ToolCall(call) = part { Some(call) } else { None })
     }
 
-    fn is_refusal(&self) -> bool {
+    pub(crate) fn is_refusal(&self) -> bool {
         self.finish == Some(Finish::Refused) || self.parts.iter().any(|part| matches!(part, Part::Refusal(_)))
     }
 
@@ -284,52 +182,6 @@ impl Choice {
     pub fn is_empty(&self) -> bool {
         self.texts().all(|text| text.trim_start().is_empty())
             && !self.parts.iter().any(|part| matches!(part, Part::ToolCall(_) | Part::Other))
-    }
-
-    fn call_mut(&mut self, key: Option<usize>) -> Option<&mut ToolCall> {
-        self.parts.iter_mut().rev().find_map(|part| match part {
-            Part::ToolCall(call) if key.is_none() || call.key == key => Some(call),
-            _ => None,
-        })
-    }
-
-    fn apply<'a>(&mut self, delta: Delta<'a>) -> Option<Delta<'a>> {
-        match (&delta, self.parts.last_mut()) {
-            (Delta::Text(more), Some(Part::Text(text)))
-            | (Delta::Refusal(more), Some(Part::Refusal(text)))
-            | (Delta::Reasoning(more), Some(Part::Reasoning(text))) => text.push_str(more),
-            (Delta::Other, Some(Part::Other))
-            | (Delta::Id(_) | Delta::Model(_) | Delta::Extra | Delta::Usage(_), _) => {}
-            (Delta::Text(text), _) => self.parts.push(Part::Text((*text).to_owned())),
-            (Delta::Refusal(text), _) => self.parts.push(Part::Refusal((*text).to_owned())),
-            (Delta::Reasoning(text), _) => self.parts.push(Part::Reasoning((*text).to_owned())),
-            (Delta::Signature(signature), _) => {
-                self.parts.push(Part::Signature(signature.clone().into_owned()))
-            }
-            (Delta::Other, _) => self.parts.push(Part::Other),
-            (Delta::Finish(finish), _) => {
-                // Some providers say "stop" after calling tools.
-                let calls_tools = *finish == Finish::Stop && self.tool_calls().next().is_some();
-                self.finish = Some(if calls_tools { Finish::ToolCalls } else { *finish });
-            }
-            (&Delta::ToolCall { key, id, name, freeform }, _) => {
-                // Some providers repeat the id and the name with every piece of the arguments.
-                if key.is_some() && self.call_mut(key).is_some_and(|call| id.is_empty() || call.id == id) {
-                    return None;
-                }
-                let position = self.tool_calls().next_back().map_or(0, |call| call.position + 1);
-                let call =
-                    ToolCall { id: id.into(), name: name.into(), freeform, key, position, ..<_>::default() };
-                self.parts.push(Part::ToolCall(call));
-                return Some(Delta::ToolCall { key: Some(position), id, name, freeform });
-            }
-            (&Delta::Arguments { key, text }, _) => {
-                let call = self.call_mut(key)?;
-                call.arguments.push_str(text);
-                return Some(Delta::Arguments { key: Some(call.position), text });
-            }
-        }
-        Some(delta)
     }
 }
 

@@ -1,0 +1,84 @@
+//! Anthropic messages.
+
+mod read;
+mod write;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::{Flow, Format, Sink, StreamWriter, Unread, compose, facts};
+use crate::{
+    Answer, Failure, Request, Shape,
+    json::{self, Object},
+};
+
+pub(super) struct Messages;
+
+/// The types of the tools that the caller runs, or that only choose among them.
+const CALLERS_TOOLS: [&str; 7] =
+    ["custom", "bash_", "browser_", "computer_", "memory_", "text_editor_", "tool_search_"];
+
+impl Format for Messages {
+    fn path(&self, _model: &str, _streams: bool) -> String {
+        "/v1/messages".into()
+    }
+
+    fn path_on_route(&self, request: &Request, base: Option<&str>, _model: Option<&str>) -> String {
+        base.map_or_else(|| request.uri().path().into(), |base| crate::address::join(base, "/v1/messages"))
+    }
+
+    fn complete_headers(&self, headers: &mut HeaderMap) {
+        const VERSION: HeaderName = HeaderName::from_static("anthropic-version");
+        // The later version turns away every request that sets a temperature.
+        headers.entry(VERSION).or_insert(HeaderValue::from_static("2023-06-01"));
+    }
+
+    fn max_output_tokens(&self, request: &Object) -> Option<u64> {
+        request.get("max_tokens")
+    }
+
+    fn shape(&self, request: &Object) -> Shape {
+        let shape = facts::shape(request, &["output_config", "output_format"]);
+        // A hosted tool can meet the demand without any call for the caller.
+        Shape { tool_required: shape.tool_required && !self.uses_live_data(request), ..shape }
+    }
+
+    fn uses_stored_state(&self, request: &Object) -> bool {
+        facts::has_any(request, &["container", "thread"])
+            || request.raw("resumption").is_some_and(|it| facts::mentions(it, "\"token\""))
+            || facts::points_at_stored(request, "messages", &["\"file_id\""])
+    }
+
+    fn uses_live_data(&self, request: &Object) -> bool {
+        facts::has_any(request, &["mcp_servers"]) || facts::has_hosted_tool(request, &CALLERS_TOOLS)
+    }
+
+    fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
+        facts::prefix(request, &["system", "messages"])
+    }
+
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+        read::whole(body, &mut |delta| sink(0, delta))
+    }
+
+    fn read_event<'a>(&self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>> {
+        read::event(data, &mut |delta| sink(0, delta))
+    }
+
+    fn write_whole(&self, request: &Request, answer: &Answer) -> Option<Vec<u8>> {
+        write::whole(request, answer)
+    }
+
+    fn stream_writer(&self, request: &Request) -> Option<Box<dyn StreamWriter>> {
+        Some(write::stream(request))
+    }
+
+    fn write_error(&self, failure: &Failure) -> Vec<u8> {
+        use compose::object;
+        json::to_bytes(&object! { "type": "error", ..write::error(failure) })
+    }
+
+    fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {
+        compose::event(out, "error", write::error(failure));
+    }
+}

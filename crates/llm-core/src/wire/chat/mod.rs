@@ -1,0 +1,82 @@
+//! OpenAI chat completions.
+
+mod read;
+mod write;
+
+use bytes::Bytes;
+
+use super::{Flow, Format, Sink, StreamWriter, Unread, facts, openai};
+use crate::{
+    Answer, Request, Shape,
+    json::{Object, Text},
+};
+
+pub(super) struct Chat;
+
+impl Format for Chat {
+    fn path(&self, _model: &str, _streams: bool) -> String {
+        "/v1/chat/completions".into()
+    }
+
+    fn path_on_route(&self, request: &Request, base: Option<&str>, _model: Option<&str>) -> String {
+        openai::path_on_route(request, base, "/chat/completions")
+    }
+
+    fn max_output_tokens(&self, request: &Object) -> Option<u64> {
+        let each = request.get::<u64>("max_completion_tokens").or_else(|| request.get("max_tokens"))?;
+        Some(each.saturating_mul(request.get("n").unwrap_or(1).max(1)))
+    }
+
+    fn shape(&self, request: &Object) -> Shape {
+        facts::shape(request, &["response_format"])
+    }
+
+    fn uses_stored_state(&self, request: &Object) -> bool {
+        facts::points_at_stored(request, "messages", &["\"file_id\"", "\"audio\""])
+    }
+
+    fn uses_live_data(&self, request: &Object) -> bool {
+        let searches =
+            |model: Text| [":online", "-search-", "sonar", "compound"].iter().any(|it| model.contains(it));
+        request.raw("web_search_options").is_some()
+            || request.raw("search_parameters").is_some()
+            || facts::has_any(request, &["enable_search", "data_sources"])
+            || request.raw("plugins").is_some_and(|plugins| facts::mentions(plugins, "\"web\""))
+            || request.get("model").is_some_and(searches)
+            || facts::has_hosted_tool(request, &["function", "custom"])
+    }
+
+    fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
+        facts::prefix(request, &["messages"])
+    }
+
+    fn ask_for_usage(&self, request: &Request) -> Option<Object> {
+        let mut edited = (request.streams() && !wants_usage(request)).then(|| request.json().ok())??.clone();
+        let mut options =
+            edited.raw("stream_options").map(Object::parse).transpose().ok()?.unwrap_or_default();
+        options.set("include_usage", &true);
+        edited.set_raw("stream_options", options.to_bytes());
+        Some(edited)
+    }
+
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+        read::completion(body, true, sink)
+    }
+
+    fn read_event<'a>(&self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>> {
+        read::completion(data, false, sink).map(|()| Flow::More)
+    }
+
+    fn write_whole(&self, request: &Request, answer: &Answer) -> Option<Vec<u8>> {
+        Some(write::whole(request, answer))
+    }
+
+    fn stream_writer(&self, request: &Request) -> Option<Box<dyn StreamWriter>> {
+        Some(write::stream(request, wants_usage(request)))
+    }
+}
+
+fn wants_usage(request: &Request) -> bool {
+    let options = request.json().ok().and_then(|json| Object::parse(json.raw("stream_options")?).ok());
+    options.is_some_and(|options| options.get("include_usage") == Some(true))
+}

@@ -1,0 +1,52 @@
+//! OpenAI embeddings.
+
+use serde::Deserialize;
+
+use super::{
+    Format, Sink, Unread,
+    lenient::{self, Raw},
+    openai,
+};
+use crate::{Finish, Request, answer::Delta, json::Object};
+
+pub(super) struct Embeddings;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct List<'a> {
+    #[serde(borrow)]
+    data: Raw<'a>,
+    model: Raw<'a>,
+    usage: Raw<'a>,
+    error: Raw<'a>,
+}
+
+impl Format for Embeddings {
+    fn path(&self, _model: &str, _streams: bool) -> String {
+        "/v1/embeddings".into()
+    }
+
+    fn path_on_route(&self, request: &Request, base: Option<&str>, _model: Option<&str>) -> String {
+        openai::path_on_route(request, base, "/embeddings")
+    }
+
+    fn streams(&self, _request: &Request) -> bool {
+        false
+    }
+
+    fn max_output_tokens(&self, _request: &Object) -> Option<u64> {
+        Some(0)
+    }
+
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+        let list: List = lenient::parse(body)?;
+        let vectors = list.data.json().strip_prefix('[').filter(|_| !list.error.is_said());
+        let vectors = vectors.ok_or(Unread::Error(body))?;
+        sink(0, Delta::Model(&list.model.text()))?;
+        openai::usage(list.usage).into_iter().try_for_each(|usage| sink(0, Delta::Usage(usage)))?;
+        if vectors.trim_start() != "]" {
+            sink(0, Delta::Other)?;
+        }
+        Ok(sink(0, Delta::Finish(Finish::Stop))?)
+    }
+}

@@ -1,0 +1,161 @@
+//! What several wires' requests say in the same way.
+
+use bytes::Bytes;
+use serde::Deserialize;
+
+use super::lenient::{Each, Raw, member};
+use crate::json::Object;
+
+/// A tool as a request declares it: flat, or on the chat wire within `function`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tool<'a> {
+    #[serde(borrow)]
+    r#type: Raw<'a>,
+    name: Raw<'a>,
+    strict: Raw<'a>,
+    parameters: Raw<'a>,
+    input_schema: Raw<'a>,
+    function: Raw<'a>,
+    container: Raw<'a>,
+    vector_store_ids: Raw<'a>,
+}
+
+/// A demand for JSON: flat, within `json_schema` or within `format`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Demand<'a> {
+    #[serde(borrow)]
+    r#type: Raw<'a>,
+    schema: Raw<'a>,
+    json_schema: Raw<'a>,
+    format: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ToolChoice<'a> {
+    #[serde(borrow)]
+    r#type: Raw<'a>,
+    mode: Raw<'a>,
+    allowed_tools: Raw<'a>,
+}
+
+/// What a request demands of its answer, given the members that may hold a demand for JSON.
+pub(super) fn shape(request: &Object, members: &[&str]) -> crate::Shape {
+    let demand = members.iter().find_map(|name| json_demand(request.raw(name)?, request.get(name)?));
+    crate::Shape {
+        json: demand.is_some(),
+        schema: demand.flatten(),
+        strict_tools: strict_tools(request),
+        tool_required: request.get("tool_choice").is_some_and(requires_tool),
+    }
+}
+
+/// `Some` if `value`, which is a part of `within`, demands JSON; with the schema if it gives one.
+fn json_demand(within: &Bytes, value: Raw<'_>) -> Option<Option<Bytes>> {
+    let outer = value.each::<Demand>();
+    let inner = outer.member(|it| it.format.or(it.json_schema)).each::<Demand>();
+    let either = |pick: for<'a> fn(&Demand<'a>) -> Raw<'a>| outer.member(pick).or(inner.member(pick));
+    let is_json = matches!(&*either(|it| it.r#type).text(), "json_object" | "json_schema");
+    is_json.then(|| slice(within, either(|it| it.schema)))
+}
+
+/// The bytes of `value`, which is a part of `within`.
+pub(super) fn slice(within: &Bytes, value: Raw<'_>) -> Option<Bytes> {
+    (!value.json().is_empty()).then(|| within.slice_ref(value.json().as_bytes()))
+}
+
+fn strict_tools(request: &Object) -> Vec<(String, Bytes)> {
+    let Some(all) = request.raw("tools").filter(|tools| mentions(tools, "\"strict\"")) else {
+        return Vec::new();
+    };
+    let strict = |tool: &Tool<'_>| {
+        let schema = slice(all, tool.parameters).or_else(|| slice(all, tool.input_schema));
+        Some((tool.name.text().into_owned(), schema.filter(|_| tool.strict.is_true())?))
+    };
+    let tools = member::<Tool>(request, "tools");
+    tools.iter().filter_map(|tool| strict(tool.function.each().first().unwrap_or(tool))).collect()
+}
+
+fn requires_tool(choice: Raw<'_>) -> bool {
+    let object = choice.each::<ToolChoice>();
+    let allowed = object.member(|it| it.allowed_tools).each::<ToolChoice>();
+    let mode = object.member(|it| it.mode).or(allowed.member(|it| it.mode));
+    let word = mode.or(object.member(|it| it.r#type)).or(choice).text();
+    matches!(&*word, "required" | "any" | "tool" | "function" | "custom")
+}
+
+/// Whether a tool's type starts with none of `callers_own`, so that the provider runs it.
+pub(super) fn has_hosted_tool(request: &Object, callers_own: &[&str]) -> bool {
+    member::<Tool>(request, "tools")
+        .iter()
+        .map(|tool| tool.r#type.text())
+        .any(|kind| !kind.is_empty() && !callers_own.iter().any(|own| kind.starts_with(own)))
+}
+
+/// Whether a hosted tool works on a vector store, a container or files that the provider keeps.
+pub(super) fn has_stored_tool(request: &Object) -> bool {
+    member::<Tool>(request, "tools").iter().any(|tool| {
+        let has_files = mentions(tool.container.json().as_bytes(), "\"file_ids\"");
+        tool.vector_store_ids.is_said() || tool.container.is_text() || has_files
+    })
+}
+
+/// A turn or a block, as far as it can point at something stored.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pointer<'a> {
+    #[serde(borrow)]
+    r#type: Raw<'a>,
+    id: Raw<'a>,
+    encrypted_content: Raw<'a>,
+    file_id: Raw<'a>,
+    #[serde(alias = "fileUri")]
+    file_uri: Raw<'a>,
+    #[serde(alias = "parts")]
+    content: Raw<'a>,
+    #[serde(alias = "fileData", alias = "file_data")]
+    file: Raw<'a>,
+    source: Raw<'a>,
+    output: Raw<'a>,
+    audio: Raw<'a>,
+}
+
+/// Whether the turns in `member` point at a stored file or item. They are read only if they hold a `clue`.
+pub(super) fn points_at_stored(request: &Object, member: &str, clues: &[&str]) -> bool {
+    fn points(value: Raw<'_>, depth: usize) -> bool {
+        let pointers: Each<Pointer> =
+            if depth > 0 && !value.is_text() { value.each() } else { Each::default() };
+        pointers.iter().any(|it| {
+            let by_id = match &*it.r#type.text() {
+                "item_reference" => true,
+                "reasoning" => it.id.is_said() && !it.encrypted_content.is_said(),
+                _ => it.audio.each::<Pointer>().member(|audio| audio.id).is_said(),
+            };
+            let uri = it.file_uri.text();
+            let is_upload = uri.starts_with("files/") || uri.contains("generativelanguage.googleapis.com/");
+            let mut inner = [it.content, it.file, it.source, it.output].into_iter();
+            by_id || is_upload || it.file_id.is_said() || inner.any(|inner| points(inner, depth - 1))
+        })
+    }
+    // A turn, its blocks, a tool result's blocks, a document and its source.
+    const DEPTH: usize = 6;
+    request.raw(member).is_some_and(|turns| clues.iter().any(|clue| mentions(turns, clue)))
+        && request.get(member).is_some_and(|turns| points(turns, DEPTH))
+}
+
+pub(super) fn has_any(request: &Object, members: &[&str]) -> bool {
+    members.iter().any(|name| request.get::<Raw>(name).is_some_and(Raw::is_said))
+}
+
+pub(super) fn mentions(json: &[u8], needle: &str) -> bool {
+    memchr::memmem::find(json, needle.as_bytes()).is_some()
+}
+
+/// The start of the first of `members` that the request has.
+pub(super) fn prefix(request: &Object, members: &[&str]) -> Option<Bytes> {
+    const LENGTH: usize = 1024;
+    let first = members.iter().find_map(|name| request.raw(name))?;
+    Some(first.slice(..first.len().min(LENGTH)))
+}

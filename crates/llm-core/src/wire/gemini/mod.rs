@@ -1,0 +1,140 @@
+//! Gemini's `generateContent`. Its requests may name every member in camel case or in snake case.
+
+mod path;
+mod read;
+mod schema;
+mod write;
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::Deserialize;
+
+pub(super) use self::{path::whole_answer_target, read::finish};
+use super::{
+    Flow, Format, Sink, StreamWriter, Unread, compose, facts,
+    lenient::{Each, Raw, member},
+};
+use crate::{
+    Answer, Failure, Request, Shape,
+    json::{self, Object},
+};
+
+pub(super) struct Gemini;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Generation<'a> {
+    #[serde(borrow, alias = "maxOutputTokens")]
+    max_output_tokens: Raw<'a>,
+    #[serde(alias = "candidateCount")]
+    candidate_count: Raw<'a>,
+    #[serde(alias = "responseMimeType")]
+    response_mime_type: Raw<'a>,
+    #[serde(alias = "responseSchema")]
+    response_schema: Raw<'a>,
+    #[serde(alias = "responseJsonSchema", alias = "_responseJsonSchema")]
+    response_json_schema: Raw<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ToolConfig<'a> {
+    #[serde(borrow, alias = "functionCallingConfig")]
+    function_calling_config: Raw<'a>,
+    mode: Raw<'a>,
+}
+
+const GENERATION: [&str; 2] = ["generationConfig", "generation_config"];
+
+/// The member that goes by either of `names`: its bytes, and what they say.
+fn either<'a, T: Deserialize<'a>>(request: &'a Object, names: [&str; 2]) -> Option<(&'a Bytes, Each<T>)> {
+    names.iter().find_map(|name| Some((request.raw(name)?, member(request, name))))
+}
+
+fn has_tool(request: &Object, is_wanted: impl Fn(&str) -> bool) -> bool {
+    let tools = member::<BTreeMap<String, Raw>>(request, "tools");
+    let kinds = tools.iter().flatten().filter(|(_, settings)| !settings.json().is_empty());
+    kinds.map(|(kind, _)| kind.replace('_', "").to_ascii_lowercase()).any(|kind| is_wanted(&kind))
+}
+
+impl Format for Gemini {
+    fn path(&self, model: &str, streams: bool) -> String {
+        path::usual(model, streams)
+    }
+
+    fn path_on_route(&self, request: &Request, base: Option<&str>, model: Option<&str>) -> String {
+        path::on_route(request.uri().path(), base, model)
+    }
+
+    fn model_in_body(&self) -> bool {
+        false
+    }
+
+    fn model(&self, request: &Request) -> Option<String> {
+        path::model(request.uri().path())
+    }
+
+    fn streams(&self, request: &Request) -> bool {
+        path::asks_for_events(request.uri())
+    }
+
+    fn max_output_tokens(&self, request: &Object) -> Option<u64> {
+        let (_, config) = either::<Generation>(request, GENERATION)?;
+        let config = config.first()?;
+        Some(config.max_output_tokens.number()?.saturating_mul(config.candidate_count.count().max(1)))
+    }
+
+    fn shape(&self, request: &Object) -> Shape {
+        let demand = either::<Generation>(request, GENERATION).and_then(|(bytes, config)| {
+            let config = config.first().filter(|it| it.response_mime_type.text() == "application/json")?;
+            let converted = || schema::to_json_schema(config.response_schema.json());
+            Some(facts::slice(bytes, config.response_json_schema).or_else(converted))
+        });
+        let tool_required =
+            either::<ToolConfig>(request, ["toolConfig", "tool_config"]).is_some_and(|(_, config)| {
+                let calling = config.member(|it| it.function_calling_config).each::<ToolConfig>();
+                calling.member(|it| it.mode).text().eq_ignore_ascii_case("any")
+            });
+        Shape { json: demand.is_some(), schema: demand.flatten(), strict_tools: Vec::new(), tool_required }
+    }
+
+    fn uses_stored_state(&self, request: &Object) -> bool {
+        facts::has_any(request, &["cachedContent", "cached_content"])
+            || facts::points_at_stored(request, "contents", &["\"fileUri\"", "\"file_uri\""])
+            || has_tool(request, |kind| kind == "filesearch")
+    }
+
+    fn uses_live_data(&self, request: &Object) -> bool {
+        has_tool(request, |kind| !matches!(kind, "functiondeclarations" | "computeruse"))
+    }
+
+    fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
+        facts::prefix(request, &["systemInstruction", "system_instruction", "contents"])
+    }
+
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+        read::whole(body, sink)
+    }
+
+    fn read_event<'a>(&self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>> {
+        read::event(data, sink).map(|()| Flow::More)
+    }
+
+    fn write_whole(&self, request: &Request, answer: &Answer) -> Option<Vec<u8>> {
+        let whole = write::whole(request, answer);
+        Some(if path::streams(request.uri().path()) { [b"[", &whole[..], b"]"].concat() } else { whole })
+    }
+
+    fn stream_writer(&self, request: &Request) -> Option<Box<dyn StreamWriter>> {
+        Some(write::stream(request))
+    }
+
+    fn write_error(&self, failure: &Failure) -> Vec<u8> {
+        json::to_bytes(&write::error(failure))
+    }
+
+    fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {
+        compose::data(out, write::error(failure));
+    }
+}

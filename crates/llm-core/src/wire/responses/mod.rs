@@ -1,0 +1,80 @@
+//! OpenAI Responses.
+
+mod read;
+mod write;
+
+use bytes::Bytes;
+
+use super::{
+    Flow, Format, Sink, StreamWriter, Unread,
+    compose::{NULL, event, object},
+    facts, openai,
+};
+use crate::{Answer, Failure, Request, Shape, json::Object};
+
+pub(super) struct Responses;
+
+/// The types of the tools that the caller runs, or that only choose among them.
+const CALLERS_TOOLS: [&str; 7] =
+    ["function", "custom", "namespace", "computer", "local_shell", "apply_patch", "tool_search"];
+
+impl Format for Responses {
+    fn path(&self, _model: &str, _streams: bool) -> String {
+        "/v1/responses".into()
+    }
+
+    fn path_on_route(&self, request: &Request, base: Option<&str>, _model: Option<&str>) -> String {
+        openai::path_on_route(request, base, "/responses")
+    }
+
+    fn max_output_tokens(&self, request: &Object) -> Option<u64> {
+        request.get("max_output_tokens")
+    }
+
+    fn shape(&self, request: &Object) -> Shape {
+        let shape = facts::shape(request, &["text"]);
+        // A hosted tool can meet the demand without any call for the caller.
+        Shape { tool_required: shape.tool_required && !self.uses_live_data(request), ..shape }
+    }
+
+    fn uses_stored_state(&self, request: &Object) -> bool {
+        // A background response is itself stored state, which the caller comes back for.
+        facts::has_any(request, &["previous_response_id", "conversation", "prompt", "background"])
+            || facts::has_stored_tool(request)
+            || facts::points_at_stored(
+                request,
+                "input",
+                &["\"file_id\"", "\"item_reference\"", "\"reasoning\""],
+            )
+    }
+
+    fn uses_live_data(&self, request: &Object) -> bool {
+        facts::has_hosted_tool(request, &CALLERS_TOOLS)
+    }
+
+    fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
+        facts::prefix(request, &["instructions", "input"])
+    }
+
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+        read::whole(body, &mut |delta| sink(0, delta))
+    }
+
+    fn read_event<'a>(&self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>> {
+        read::event(data, &mut |delta| sink(0, delta))
+    }
+
+    fn write_whole(&self, request: &Request, answer: &Answer) -> Option<Vec<u8>> {
+        Some(write::whole(request, answer))
+    }
+
+    fn stream_writer(&self, request: &Request) -> Option<Box<dyn StreamWriter>> {
+        Some(write::stream(request))
+    }
+
+    fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {
+        // The spec's event is flat, but the SDK raises only on a nested `error`.
+        let flat = object! { "code": failure.kind(), "message": failure.message(), "param": NULL, "sequence_number": 0 };
+        event(out, "error", object! { ..flat, ..openai::error(failure) });
+    }
+}
