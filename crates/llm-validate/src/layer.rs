@@ -1,0 +1,225 @@
+use std::{fmt, path::Path, sync::Arc};
+
+use futures_util::FutureExt;
+use llm_core::{
+    Answer, Call, ConfigError, Contract, Custom, Failure, Http, Kind, Next, Note, Outcome, Protocol, Request,
+    Step,
+};
+use serde::Serialize;
+
+use crate::{
+    judge::{Judge, Own, Settings, Terms, Verdict},
+    rules::{Field, Rule, Rules},
+    schema::Schemas,
+    wire::OnWire,
+};
+
+/// Turns an answer that breaks its contract into an `invalid_output` failure.
+///
+/// The contract is the request's own schema, JSON mode or strict tools, and every rule set here. A request
+/// with none of these passes untouched. It is also a [`Contract`], to hand to a cache or a degrade layer.
+pub struct ValidateLayer<P: Protocol = Http>(Arc<Settings<P>>);
+
+llm_core::layer!(ValidateLayer<P> => Validate);
+
+impl ValidateLayer {
+    /// Holds answers to what each request itself demands.
+    pub fn new() -> Self {
+        Self::judged_by(OnWire(Arc::new(Schemas::new())))
+    }
+
+    /// The text must be JSON that fits `schema`, such as a `serde_json::json!` value.
+    pub fn schema(self, schema: &impl Serialize) -> Result<Self, ConfigError> {
+        let text = serde_json::to_vec(schema).map_err(|error| ConfigError::new("schema", error))?;
+        Ok(self.with(Rule::schema(text).map_err(|cause| ConfigError::new("schema", cause))?))
+    }
+
+    /// The text must be JSON that fits the schema in this file, which is read now.
+    pub fn schema_file(self, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let invalid = |cause: &dyn fmt::Display| {
+            ConfigError::new("schema_file", format!("{}: {cause}", path.display()))
+        };
+        let text = std::fs::read_to_string(path).map_err(|error| invalid(&error))?;
+        let rule = Rule::schema(text.trim_start_matches('\u{feff}').into());
+        Ok(self.with(rule.map_err(|cause| invalid(&cause))?))
+    }
+
+    /// The text must be JSON that fits the schema of `T`.
+    #[cfg(feature = "schemars")]
+    pub fn schema_of<T: schemars::JsonSchema>(self) -> Result<Self, ConfigError> {
+        self.schema(&schemars::schema_for!(T))
+    }
+
+    /// The text must be JSON in which these fields are present and not `null`. A field is a top-level name, or
+    /// a JSON pointer such as `/order/id`.
+    pub fn required(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        fields.into_iter().fold(self, |layer, field| layer.with(Rule::Required(Field(field.into()))))
+    }
+
+    /// The text, without the spaces around it, must be one of `labels`.
+    pub fn labels(self, labels: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, ConfigError> {
+        Ok(self.with(Rule::labels(None, labels.into_iter().map(Into::into).collect())?))
+    }
+
+    /// The text must be JSON in which `field`, named as for [`required`](Self::required), is one of `labels`.
+    pub fn field_labels(
+        self,
+        field: impl Into<String>,
+        labels: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self, ConfigError> {
+        Ok(self.with(Rule::labels(Some(Field(field.into())), labels.into_iter().map(Into::into).collect())?))
+    }
+
+    /// The text, without the spaces around it, must have at least this many characters.
+    pub fn min_chars(self, least: usize) -> Self {
+        if least == 0 { self } else { self.with(Rule::MinChars(least)) }
+    }
+
+    /// Has `check`, such as a safety filter, judge each answer that meets the other rules, and each cache hit.
+    ///
+    /// The caller gets its `Err` as the error's message. A check that takes over a minute has not passed.
+    pub fn check<F>(self, check: impl Fn(Request, Arc<Answer>) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        let check =
+            move |request: &Request, answer: &Arc<Answer>| check(request.clone(), answer.clone()).boxed();
+        self.edit(|settings| settings.answer_checks.push(Arc::new(check)))
+    }
+
+    /// Holds back a stream under a contract until it has passed, so that a bad one can still fall back.
+    pub fn buffer(self, buffer: bool) -> Self {
+        self.edit(|settings| settings.buffers = buffer)
+    }
+
+    /// Shows the model what was wrong with its answer and asks once more. A stream needs [`buffer`](Self::buffer).
+    pub fn reask(self, reask: bool) -> Self {
+        self.edit(|settings| settings.reasks = reask)
+    }
+
+    fn with(self, rule: Rule) -> Self {
+        self.edit(|settings| settings.rules.add(rule))
+    }
+}
+
+impl Default for ValidateLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<Req, Res, Err> ValidateLayer<Custom<Req, Res, Err>>
+where
+    Req: Clone + Send + Sync + 'static,
+    Res: Send + 'static,
+    Err: Send + 'static,
+{
+    /// Holds your own responses to `check`, whose `Err` says what is wrong.
+    pub fn custom(check: impl Fn(&Req, &Res) -> Result<(), String> + Send + Sync + 'static) -> Self {
+        Self::judged_by(Own).check(move |request, response| std::future::ready(check(request, response)))
+    }
+
+    /// Adds an async check. It takes what it needs from its arguments before its future starts.
+    pub fn check<F>(self, check: impl Fn(&Req, &Res) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        let check = move |request: &Req, response: &Res| check(request, response).boxed();
+        self.edit(|settings| settings.response_checks.push(Arc::new(check)))
+    }
+}
+
+impl<P: Protocol> ValidateLayer<P> {
+    fn judged_by(judge: impl Judge<P> + 'static) -> Self {
+        Self(Arc::new(Settings {
+            judge: Arc::new(judge),
+            rules: Rules::default(),
+            response_checks: Vec::new(),
+            answer_checks: Vec::new(),
+            buffers: false,
+            reasks: false,
+        }))
+    }
+
+    fn edit(mut self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
+        edit(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+impl<P: Protocol> Clone for ValidateLayer<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<P: Protocol> fmt::Debug for ValidateLayer<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Settings { buffers, reasks, .. } = &*self.0;
+        f.debug_struct("ValidateLayer")
+            .field("buffer", buffers)
+            .field("reask", reasks)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<P: Protocol> Contract<P> for ValidateLayer<P> {
+    fn check(&self, request: &P::Request, response: &P::Response) -> Verdict {
+        self.0.judge.review(&self.0, request, response)
+    }
+
+    fn fingerprint(&self) -> Option<u64> {
+        // A user's check may change its mind, as a blocklist does when it grows.
+        let Settings { rules, response_checks, answer_checks, .. } = &*self.0;
+        (response_checks.is_empty() && answer_checks.is_empty()).then_some(rules.fingerprint)
+    }
+}
+
+impl<P: Protocol<Request: Clone>> Step<P> for ValidateLayer<P> {
+    async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
+        match self.0.judge.terms(&self.0, &call.request) {
+            None => next.run(call).await,
+            // Boxed, so that a request with no contract does not carry this future.
+            Some(terms) => Box::pin(self.run_under(terms.await?, call, next)).await,
+        }
+    }
+}
+
+impl<P: Protocol<Request: Clone>> ValidateLayer<P> {
+    async fn run_under(
+        &self,
+        terms: Arc<dyn Terms<P>>,
+        mut call: Call<P>,
+        next: &impl Next<P>,
+    ) -> Outcome<P> {
+        let mut first_breach: Option<Failure> = None;
+        loop {
+            let (response, breach) = match next.run(call.clone()).await {
+                Ok(mut response) => match terms.clone().enforce(&mut response, &call.cx).await {
+                    Ok(()) => return Ok(response),
+                    Err(breach) => (Some(response), breach),
+                },
+                // Under a contract, a poor answer is no answer.
+                Err(failed) if failed.failure.is_answer() => {
+                    (failed.reply.and_then(|reply| reply.ok()), failed.failure)
+                }
+                // The caller is not to blame for a request that the re-ask made too long or invalid.
+                Err(failed) => {
+                    return Err(first_breach
+                        .filter(|_| !failed.allows_stand_in())
+                        .map_or(failed, Into::into));
+                }
+            };
+            call.cx.amend(breach.kind());
+            let may_reask = self.0.reasks && first_breach.is_none() && breach.kind() == Kind::InvalidOutput;
+            let response = response.filter(|_| may_reask);
+            match response.and_then(|response| self.0.judge.reask(&call.request, &response, &breach)) {
+                Some(again) => call.request = again,
+                None => return Err(breach.into()),
+            }
+            call.cx.note(Note::Reasked);
+            first_breach = Some(breach);
+        }
+    }
+}
