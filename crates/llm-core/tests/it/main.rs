@@ -1,0 +1,12 @@
+//! llm-core from the outside: providers' bytes go in, and a caller's view comes out.
+
+mod addressing;
+mod classifier;
+mod conversation;
+mod corpus;
+mod facts;
+mod lifecycle;
+mod properties;
+mod readers;
+mod rig;
+mod writers;
