@@ -87,6 +87,12 @@ fn keeps_credentials(request: &Request, route: &Route) -> bool {
     route.key().is_none() && route.0.base_url.as_ref().is_none_or(same_origin)
 }
 
+/// Whether a query parameter carries a credential, however its name is escaped.
+fn is_credential(name: &str) -> bool {
+    let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
+    matches!(&*name, "key" | "$key" | "access_token" | "api-key" | "api_key")
+}
+
 fn remove_credentials(headers: &mut HeaderMap) {
     for name in &CREDENTIAL_HEADERS {
         headers.remove(name);
@@ -105,7 +111,7 @@ fn uri(request: &Request, route: &Route, keeps_credentials: bool) -> Result<Uri,
         pairs.map(|pair| (pair.split_once('=').map_or(pair, |(name, _)| name), pair))
     }
     let callers = pairs(Some(original)).filter(|(name, _)| {
-        (keeps_credentials || *name != "key") && pairs(base).all(|(own, _)| own != *name)
+        (keeps_credentials || !is_credential(name)) && pairs(base).all(|(own, _)| own != *name)
     });
     let mut target = path;
     for (position, (_, pair)) in pairs(base).chain(callers).enumerate() {
@@ -144,7 +150,9 @@ pub(crate) fn partition(request: &Request, route: Option<&Route>) -> Option<[u8;
         let names = CREDENTIAL_HEADERS.iter().filter(|name| **name != header::COOKIE);
         names.flat_map(|name| request.headers().get_all(name)).for_each(|value| add(value.as_bytes()));
         let pairs = request.uri().query().into_iter().flat_map(|query| query.split('&'));
-        pairs.filter(|pair| pair.starts_with("key=")).for_each(|pair| add(pair.as_bytes()));
+        pairs
+            .filter(|pair| pair.split_once('=').is_some_and(|(name, _)| is_credential(name)))
+            .for_each(|pair| add(pair.as_bytes()));
     }
     hasher?.finalize().as_bytes().first_chunk().copied()
 }

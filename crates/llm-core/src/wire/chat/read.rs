@@ -1,5 +1,3 @@
-use std::borrow::Cow;
-
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
@@ -187,24 +185,31 @@ impl Message<'_> {
     fn read_reasoning(&self, whole: bool, emit: &mut Emit<'_>) -> Result<(), Failure> {
         let all = self.reasoning_content.or(self.reasoning).text();
         let mut unsaid = &*all;
-        for detail in self.reasoning_details.each::<Entry>().iter() {
+        let details = self.reasoning_details.each::<Entry>();
+        // In a stream, the entry with the signature repeats what earlier chunks have said.
+        let tells = |detail: &Entry| detail.text.is_said() && (whole || !detail.signature.is_said());
+        if !details.iter().any(tells) {
+            reasoning(std::mem::take(&mut unsaid), emit)?;
+        }
+        for detail in details.iter() {
             let (text, seal) = (detail.text.text(), detail.signature.or(detail.data));
             let signer = signed::signer_of_format(&detail.format.text());
             let redacted = signer == Some(Api::Anthropic) && detail.data.is_said();
-            // In a stream, the entry with the signature repeats what earlier chunks have said.
-            if !text.is_empty() && (whole || !seal.is_said()) {
+            if tells(detail) {
                 emit(Delta::Reasoning(&text))?;
                 unsaid = unsaid.strip_prefix(&*text).unwrap_or_default();
-            } else if signer == Some(Api::Gemini) || !whole {
-                emit(Delta::Reasoning(std::mem::take(&mut unsaid)))?;
             }
             match signer {
                 Some(signer) if seal.is_said() => emit(Delta::signature(signer, &seal.text(), redacted))?,
                 _ => emit(Delta::Extra)?,
             }
         }
-        if unsaid.is_empty() { Ok(()) } else { emit(Delta::Reasoning(unsaid)) }
+        reasoning(unsaid, emit)
     }
+}
+
+fn reasoning(text: &str, emit: &mut Emit<'_>) -> Result<(), Failure> {
+    if text.is_empty() { Ok(()) } else { emit(Delta::Reasoning(text)) }
 }
 
 fn content(content: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
@@ -226,10 +231,8 @@ fn content(content: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
 
 fn google_signature(extra_content: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
     let google = extra_content.each::<ExtraContent>().member(|extra| extra.google);
-    match google.each::<ExtraContent>().member(|google| google.thought_signature).text() {
-        Cow::Borrowed("") => Ok(()),
-        signature => emit(Delta::signature(Api::Gemini, &signature, false)),
-    }
+    let signature = google.each::<ExtraContent>().member(|google| google.thought_signature).text();
+    if signature.is_empty() { Ok(()) } else { emit(Delta::signature(Api::Gemini, &signature, false)) }
 }
 
 impl ToolCall<'_> {
