@@ -66,7 +66,7 @@ impl fmt::Debug for Selector {
 /// A cache that acts on invalidations as they happen.
 pub trait Follower: Send + Sync + 'static {
     /// Frees the entries whose stamps are void.
-    fn sweep(&self);
+    fn sweep(&self) {}
 
     /// Takes an invalidation beyond this process. It is called just before any stamp goes void.
     fn spread(self: Arc<Self>, _selector: &Selector) -> Option<BoxFuture<'static, Result<(), Failure>>> {

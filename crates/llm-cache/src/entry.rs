@@ -1,0 +1,119 @@
+use std::{
+    any::Any,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use llm_core::{
+    Answer, Part,
+    reuse::{Fingerprint, Stamp},
+};
+use tokio::time::Instant;
+
+/// The map's slot, the reference counts and the small allocations of one entry.
+const OVERHEAD_BYTES: usize = 768;
+
+/// How a request wants its stream; `None` for a whole answer.
+pub(crate) type Form = Option<Fingerprint>;
+
+/// Where an entry is filed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub(crate) request: Fingerprint,
+    pub(crate) form: Form,
+}
+
+pub(crate) struct Entry {
+    pub(crate) saved: Saved,
+    pub(crate) stamp: Stamp,
+    /// The route that wrote it.
+    pub(crate) route: Option<String>,
+    pub(crate) life: Life,
+    /// The fingerprint of the first contract that it passed.
+    pub(crate) passed: OnceLock<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Life {
+    pub(crate) arrived: Instant,
+    /// More than zero for an entry from a shared store.
+    pub(crate) age_on_arrival: Duration,
+    pub(crate) fresh: Duration,
+    /// How long after that it may stand in for a failure.
+    pub(crate) stale: Duration,
+}
+
+impl Life {
+    pub(crate) fn age(&self) -> Duration {
+        self.age_on_arrival.saturating_add(self.arrived.elapsed())
+    }
+
+    pub(crate) fn span(&self) -> Duration {
+        self.fresh.saturating_add(self.stale)
+    }
+}
+
+pub(crate) enum Saved {
+    Wire(Recording),
+    Own { response: Box<dyn Any + Send + Sync>, weight: usize },
+}
+
+/// An answer on a wire, as its first caller got it.
+pub(crate) struct Recording {
+    pub(crate) bytes: Bytes,
+    pub(crate) form: Form,
+    pub(crate) answer: Arc<Answer>,
+    /// The answer in the first other form that was asked for.
+    pub(crate) rewritten: OnceLock<(Form, Bytes)>,
+}
+
+impl Recording {
+    /// The bytes are copied, since a slice would keep a connection's whole buffer alive.
+    pub(crate) fn new(bytes: &[u8], form: Form, answer: Arc<Answer>) -> Self {
+        Self { bytes: Bytes::copy_from_slice(bytes), form, answer, rewritten: OnceLock::new() }
+    }
+
+    /// The bytes of [`rewritten`](Self::rewritten) that the entry's weight allows for.
+    pub(crate) fn room_to_rewrite(&self) -> usize {
+        if self.answer.is_plain() { 1024 + self.said() * 5 / 4 } else { 0 }
+    }
+
+    fn said(&self) -> usize {
+        let size = |part: &Part| match part {
+            Part::Text(text) | Part::Reasoning(text) | Part::Refusal(text) => text.capacity(),
+            Part::ToolCall(call) => call.id.len() + call.name.len() + call.arguments.capacity(),
+            Part::Signature(signature) => signature.value.len(),
+            _ => 0,
+        };
+        self.answer
+            .choices
+            .iter()
+            .flat_map(|choice| &choice.parts)
+            .map(|it| size_of::<Part>() + size(it))
+            .sum()
+    }
+}
+
+impl Entry {
+    pub(crate) fn recording(&self) -> Option<&Recording> {
+        if let Saved::Wire(recording) = &self.saved { Some(recording) } else { None }
+    }
+
+    /// The one form that it can be served in, if it is a stream that cannot be written anew without loss.
+    pub(crate) fn only_form(&self) -> Form {
+        self.recording().filter(|recording| !recording.answer.is_plain())?.form
+    }
+
+    pub(crate) fn is_dead(&self) -> bool {
+        self.life.age() >= self.life.span() || self.stamp.is_void()
+    }
+
+    pub(crate) fn weight(&self) -> usize {
+        let saved = match &self.saved {
+            Saved::Wire(recording) => recording.bytes.len() + recording.said() + recording.room_to_rewrite(),
+            Saved::Own { weight, .. } => *weight,
+        };
+        saved.saturating_add(OVERHEAD_BYTES + self.stamp.size())
+    }
+}

@@ -1,0 +1,51 @@
+//! A cache for LLM answers that never serves a partial one, an error or another tenant's.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use llm_cache::{CacheLayer, Selector};
+//! use llm_mock::{Mock, Reply};
+//! use tower::{ServiceBuilder, ServiceExt};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let provider = Mock::new([Reply::text("30 days"), Reply::text("60 days")]);
+//! let cache = CacheLayer::new(Duration::from_secs(600));
+//! let service = ServiceBuilder::new().layer(cache.clone()).service(provider);
+//! let ask = || service.clone().oneshot(llm_mock::chat("How long do I have for a refund?"));
+//!
+//! assert_eq!(ask().await?.headers()["x-llm-served"], "primary");
+//! assert_eq!(ask().await?.headers()["x-llm-served"], "cache");
+//!
+//! cache.invalidator().invalidate(Selector::all()).await?;
+//! assert_eq!(ask().await?.into_body().into_answer().await?.text(), "60 days");
+//! # Ok(()) }
+//! ```
+//!
+//! Identical requests in flight share one call. With the feature `encryption`, instances can share answers
+//! through a `SharedStore`.
+
+mod entry;
+mod flight;
+mod layer;
+mod normalise;
+mod own;
+mod settings;
+#[cfg(feature = "encryption")]
+mod shared;
+mod step;
+mod store;
+mod wire;
+
+pub use llm_core::{
+    Body, Failure, Kind, ResponseExt, Scope,
+    reuse::{Invalidator, Namespace, Selector},
+};
+
+#[cfg(feature = "encryption")]
+pub use crate::shared::{Found, Notices, SharedStore, StoreError, StoreKey};
+pub use crate::{
+    layer::{Cache, CacheLayer},
+    normalise::Normalise,
+    store::CacheStore,
+};

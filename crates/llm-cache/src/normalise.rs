@@ -1,0 +1,35 @@
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+/// Which differences in the user's text do not make a different request. The provider still gets the text as
+/// it was sent.
+///
+/// Digits, signs and punctuation are never touched, so `1.5`, `1 5` and `15` stay apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Normalise {
+    /// Composed and decomposed characters are the same (NFC), such as Hangul typed on different systems.
+    pub unicode: bool,
+    /// A run of white space is one space, and at either end none. This is wrong for code and tables.
+    pub spacing: bool,
+    /// Upper and lower case are the same. This is wrong where `mW` and `MW` differ.
+    pub case: bool,
+}
+
+impl Normalise {
+    /// Unicode form, spacing and case.
+    pub const ALL: Self = Self { unicode: true, spacing: true, case: true };
+
+    pub(crate) fn flags(self) -> [u8; 3] {
+        [self.unicode, self.spacing, self.case].map(u8::from)
+    }
+
+    pub(crate) fn apply(self, text: &str) -> String {
+        let mut text = if self.case { text.to_lowercase() } else { text.to_owned() };
+        if self.spacing {
+            text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        }
+        // Not NFKC, which would make `10²` into `102`.
+        if self.unicode { text.nfc().collect() } else { text }
+    }
+}

@@ -1,0 +1,158 @@
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use llm_core::{
+    Failure, Kind, Request,
+    reuse::{Follower, Selector, Stamp},
+};
+use parking_lot::Mutex;
+use tokio::{runtime::Handle, sync::Semaphore, time::timeout};
+
+use super::{Found, Notices, SharedStore, StoreKey, record};
+use crate::{
+    entry::{Entry, Key},
+    store::{Fetched, Tier},
+};
+
+/// Writes wait in the background. Past this many bytes of them, answers stay in memory only.
+const WRITING_BYTES: usize = 32 << 20;
+/// What a background write costs beside its answer.
+const TASK_BYTES: usize = 8 << 10;
+const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+const MAX_UNTOLD: usize = 1024;
+/// No store is asked to keep anything for longer, so that none has to mind overflow.
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+/// A version is read before the call, and must outlast the entry that is written after it.
+const LONGEST_CALL: Duration = Duration::from_secs(3600);
+
+pub(super) struct Shared<S> {
+    store: S,
+    notices: Notices,
+    writing: Arc<Semaphore>,
+    untold: Mutex<Untold>,
+}
+
+/// The invalidations that the store has not confirmed. Until it has, it may hold what they selected.
+#[derive(Default)]
+struct Untold {
+    /// Each with a number, so that confirming one does not clear a later one of the same selector.
+    selectors: HashMap<Selector, u64>,
+    count: u64,
+    is_retrying: bool,
+}
+
+impl<S: SharedStore> Shared<S> {
+    pub(super) fn new(store: S, notices: Notices) -> Self {
+        Self { store, notices, writing: Arc::new(Semaphore::new(WRITING_BYTES)), untold: Mutex::default() }
+    }
+
+    fn group(&self, selector: &Selector) -> StoreKey {
+        self.notices.seal.name(&llm_core::json::to_bytes(&("group", selector)))
+    }
+
+    fn write(self: Arc<Self>, key: StoreKey, binding: &[u8], entry: &Entry) -> Option<()> {
+        let plain = record::encode(entry).filter(|_| !entry.stamp.is_void())?;
+        let room =
+            self.writing.clone().try_acquire_many_owned((plain.len() + TASK_BYTES).try_into().ok()?).ok()?;
+        let (value, ttl) = (self.notices.seal.close(&plain, binding)?, entry.life.span().min(LONGEST));
+        Handle::try_current().ok()?.spawn(async move {
+            // A write that fails costs other instances a miss, and nothing more.
+            drop((timeout(WRITE_TIMEOUT, self.store.put(key, value, ttl)).await, room));
+        });
+        Some(())
+    }
+
+    async fn tell(&self, selector: &Selector, number: u64) -> Result<(), Failure> {
+        let untold =
+            |kind| Failure::new(kind, "the shared cache store has not confirmed the invalidation yet");
+        let notice = self.notices.write(selector).ok_or_else(|| untold(Kind::ServerError))?;
+        timeout(WRITE_TIMEOUT, self.store.invalidate(self.group(selector), notice))
+            .await
+            .map_err(|_| untold(Kind::Timeout))?
+            .map_err(|_| untold(Kind::Network))?;
+        let selectors = &mut self.untold.lock().selectors;
+        if selectors.get(selector) == Some(&number) {
+            selectors.remove(selector);
+        }
+        Ok(())
+    }
+
+    async fn retry(this: Weak<Self>) {
+        loop {
+            tokio::time::sleep(RETRY_EVERY).await;
+            let Some(this) = this.upgrade() else { return };
+            let selectors = {
+                let mut untold = this.untold.lock();
+                untold.is_retrying = !untold.selectors.is_empty();
+                untold.selectors.clone()
+            };
+            if selectors.is_empty() {
+                return;
+            }
+            for (selector, number) in selectors {
+                if this.tell(&selector, number).await.is_err() {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+impl<S: SharedStore> Tier for Shared<S> {
+    fn fetch(
+        self: Arc<Self>,
+        request: Request,
+        key: Key,
+        stamp: Stamp,
+        span: Duration,
+    ) -> BoxFuture<'static, Option<Fetched>> {
+        Box::pin(async move {
+            if !self.untold.lock().selectors.is_empty() {
+                return None;
+            }
+            let name = self.notices.seal.name(key.request.as_bytes());
+            let groups: Vec<_> = stamp.selectors().iter().map(|selector| self.group(selector)).collect();
+            let get = self.store.get(name, &groups, span.min(LONGEST) + LONGEST_CALL);
+            let Found { value, versions } = timeout(self.store.timeout(), get)
+                .await
+                .ok()?
+                .ok()
+                .filter(|it| it.versions.len() == groups.len())?;
+            let versions = versions.iter().flat_map(|version| version.to_le_bytes());
+            let binding: Vec<_> = name.as_bytes().iter().copied().chain(versions).collect();
+            let entry = match value.and_then(|value| self.notices.seal.open(&value, &binding)) {
+                Some(plain) => record::decode(plain.into(), &request, stamp).await,
+                None => None,
+            };
+            let write_back = move |entry: &Entry| _ = self.write(name, &binding, entry);
+            Some((entry, Box::new(write_back) as _))
+        })
+    }
+}
+
+impl<S: SharedStore> Follower for Shared<S> {
+    fn spread(self: Arc<Self>, selector: &Selector) -> Option<BoxFuture<'static, Result<(), Failure>>> {
+        let mut untold = self.untold.lock();
+        let mut selector = selector.clone();
+        if untold.selectors.len() >= MAX_UNTOLD {
+            untold.selectors.clear();
+            selector = Selector::all();
+        }
+        untold.count += 1;
+        let number = untold.count;
+        untold.selectors.insert(selector.clone(), number);
+        if !untold.is_retrying
+            && let Ok(runtime) = Handle::try_current()
+        {
+            untold.is_retrying = true;
+            runtime.spawn(Self::retry(Arc::downgrade(&self)));
+        }
+        drop(untold);
+        Some(Box::pin(async move { self.tell(&selector, number).await }))
+    }
+}
