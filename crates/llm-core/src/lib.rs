@@ -35,6 +35,7 @@ mod kind;
 #[cfg(feature = "observe")]
 mod observe;
 mod protocol;
+mod redact;
 mod report;
 mod request;
 pub mod reuse;

@@ -13,9 +13,9 @@ use super::{
     sse::{self, Splitter},
 };
 use crate::{
-    Answer, End, Ending, Failure, Kind, Request, Signals, Wire,
+    Answer, End, Ending, Failure, Kind, Request, Route, Signals, Wire,
     answer::Delta,
-    classify,
+    classify, redact,
     wire::{Flow, StreamWriter, unfinished, untranslatable},
 };
 
@@ -30,6 +30,8 @@ pub(crate) struct Events {
     splitter: Splitter,
     wire: Wire,
     signals: Option<Signals>,
+    /// Whose keys an error must not show.
+    route: Option<Route>,
     translation: Option<(Wire, Box<dyn StreamWriter>)>,
     answer: Arc<Answer>,
     /// Kept until the first content, to judge a stream that ends without any.
@@ -56,6 +58,7 @@ impl Events {
             splitter: Splitter::new(request.limits().answer_bytes),
             wire,
             signals: request.extensions().get().cloned(),
+            route: None,
             translation: None,
             answer: Arc::default(),
             request: Some(request.clone()),
@@ -75,6 +78,17 @@ impl Events {
 
     pub(super) fn keep_transcript(&mut self, limit: usize) {
         self.transcript = Some((Vec::new(), limit));
+    }
+
+    pub(crate) fn hide_keys_of(&mut self, route: &Route) {
+        self.route = Some(route.clone());
+        self.hide_keys();
+    }
+
+    fn hide_keys(&mut self) {
+        if let (Some(Err(failure)), Some(route)) = (&mut self.result, &self.route) {
+            redact::in_failure(failure, route);
+        }
     }
 
     pub(super) fn is_drained(&self) -> bool {
@@ -232,6 +246,7 @@ impl Events {
             self.source.abort();
         }
         self.result = Some(result);
+        self.hide_keys();
     }
 
     fn poll_hooks(&mut self, cx: &mut Context<'_>) -> Poll<()> {

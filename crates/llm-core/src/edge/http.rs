@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Backend, Body, Call, Context, Deadline, Detached, Ending, Failed, Failure, Http, InnerError, Kind, Next,
-    Outcome, Reply, Report, Request, Scope, Served, Step, Wire, address::address,
+    Outcome, Reply, Report, Request, Scope, Served, Step, Wire, address::address, redact,
 };
 
 /// A service that a layer can wrap: it takes an `http::Request<Body>` and returns any body of bytes.
@@ -209,6 +209,13 @@ impl<S: HttpService> Next<Http> for Inner<S> {
             Ok(response) => inspect(&request, response).await,
             Err(error) => Err(Failed::with_reply(Kind::Network.into(), Err(error))),
         };
+        match (&mut outcome, cx.route()) {
+            (Ok(response), Some(route)) => {
+                response.body_mut().events_mut().into_iter().for_each(|events| events.hide_keys_of(route))
+            }
+            (Err(failed), Some(route)) => redact::in_failed(failed, route),
+            _ => {}
+        }
         let response = match &outcome {
             Ok(response) => Some(response),
             Err(failed) => failed.reply.as_deref().and_then(|reply| reply.as_ref().ok()),
