@@ -150,6 +150,9 @@ impl<'a> Writer<'a, '_> {
     fn assistant(&mut self, blocks: &'a [Block<'_>]) {
         let (mut calls, mut details, mut unsigned, mut thought_signature) =
             (vec![], vec![], String::new(), None);
+        // Gemini's signature comes apart from the thoughts that it covers.
+        let is_signed =
+            blocks.iter().any(|it| matches!(it.content, Content::Reasoning { seal: Some(_), .. }));
         let takes_details = self.target.service_is(&["openrouter"]);
         for block in blocks {
             match &block.content {
@@ -158,7 +161,7 @@ impl<'a> Writer<'a, '_> {
                     let function = object! { "name": &call.name, "arguments": &call.arguments };
                     calls.push(object! { "id": self.ids[*position].clone(), "type": "function", "function": function });
                 }
-                Content::Reasoning { text, seal: None } => unsigned.push_str(text),
+                Content::Reasoning { text, seal: None } if !is_signed => unsigned.push_str(text),
                 Content::Reasoning { text, seal: Some(seal) } if takes_details => {
                     let format = signed::format_of(seal.signer);
                     details.push(match seal.redacted || seal.signer == Api::Gemini {

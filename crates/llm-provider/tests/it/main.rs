@@ -1,0 +1,13 @@
+//! Tests of the public API.
+
+mod answers;
+#[cfg(feature = "client")]
+mod backend;
+mod keys;
+mod prompt_cache;
+mod reasoning;
+mod requests;
+mod rig;
+mod schemas;
+#[cfg(feature = "client")]
+mod servers;
