@@ -14,11 +14,20 @@ enum Command {
     /// Runs policies through simulated outages, on a paused clock
     #[command(disable_help_flag = true)]
     Simulate(Arguments),
+    /// Measures the semantic cache, with the default local models, on a file of question pairs
+    #[command(disable_help_flag = true)]
+    SemanticEval(Arguments),
 }
 
 fn main() -> ExitCode {
     let result: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
         Command::Simulate(arguments) => arguments.pass_to(&["--package", "simulate", "--profile", "fast"]),
+        Command::SemanticEval(arguments) => arguments.pass_to(&[
+            "--package=llm-semantic",
+            "--example=eval",
+            "--features=local",
+            "--profile=fast",
+        ]),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");

@@ -24,6 +24,11 @@ impl Namespace {
     pub fn new(policy: &str, settings: impl AsRef<[u8]>) -> Self {
         Self { policy: policy.into(), digest: Fingerprint::of_parts([policy.as_bytes(), settings.as_ref()]) }
     }
+
+    /// The policy's name.
+    pub fn policy(&self) -> &str {
+        &self.policy
+    }
 }
 
 impl Default for Namespace {

@@ -1,0 +1,43 @@
+use llm_core::{Api, ConfigError, HttpService, Route, Wire};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Client;
+use crate::{Embedder, ModelFuture};
+
+/// Embeds through an OpenAI-compatible `/embeddings` endpoint.
+#[derive(Clone, Debug)]
+pub struct RouteEmbedder(Client);
+
+impl RouteEmbedder {
+    /// Sends each question through `service` to `route`, with the route's key and never the caller's.
+    pub fn new(service: impl HttpService, route: impl Into<Route>) -> Result<Self, ConfigError> {
+        let route = route.into();
+        if route.spoken_api().is_some_and(|api| api != Api::OpenAi) {
+            return Err(ConfigError::new(route.name(), "must speak OpenAI's API to serve as an embedder"));
+        }
+        Client::new(service, route).map(Self)
+    }
+}
+
+#[derive(Deserialize)]
+struct Embeddings {
+    data: [Embedding; 1],
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    embedding: Vec<f32>,
+}
+
+impl Embedder for RouteEmbedder {
+    fn embed<'a>(&'a self, question: &'a str) -> ModelFuture<'a, Vec<f32>> {
+        Box::pin(async move {
+            let reply = self.0.post(Wire::OpenAiEmbeddings, json!({ "input": question })).await?;
+            let Embeddings { data: [Embedding { embedding }] } =
+                serde_json::from_slice(&reply.bytes().await?)
+                    .map_err(|_| "the reply is not one embedding")?;
+            Ok(embedding)
+        })
+    }
+}

@@ -1,0 +1,133 @@
+use super::{
+    Language, Question,
+    veto::{self, Veto},
+};
+
+#[track_caller]
+fn assert_veto(expected: Option<Veto>, pairs: &[(&str, &str)]) {
+    for (a, b) in pairs {
+        let (first, second) = (Question::new(a).parse(), Question::new(b).parse());
+        assert_eq!(veto::find(&first, &second), expected, "{a} | {b}");
+        assert_eq!(veto::find(&second, &first), expected, "{b} | {a}");
+    }
+}
+
+#[test]
+fn literals_must_be_equal_and_in_the_same_order() {
+    let pairs = [
+        ("Is 1.5 enough?", "Is 15 enough?"),
+        ("Is 1,5 enough?", "Is 15 enough?"),
+        ("Is .5 enough?", "Is 5 enough?"),
+        ("Is -3 cold?", "Is 3 cold?"),
+        ("What is 7 - 2?", "What is 2 - 7?"),
+        ("What is 7 + 2?", "What is 7 * 2?"),
+        ("Is it $20?", "Is it €20?"),
+        ("Is the code aB3 valid?", "Is the code Ab3 valid?"),
+        ("Is C# supported?", "Is C supported?"),
+        ("Write to ann@example.com", "Write to ann@example.org"),
+        ("Count the letters in \"log in\"", "Count the letters in \"login\""),
+        ("What does 👍 mean?", "What does 👎 mean?"),
+        ("2월 7일에 열어요?", "7월 2일에 열어요?"),
+    ];
+    assert_veto(Some(Veto::Literal), &pairs);
+}
+
+#[test]
+fn grammar_must_agree() {
+    let pairs = [
+        ("Why does it print?", "Why doesn’t it print?"),
+        ("why does it print", "why doesnt it print"),
+        ("Who is the owner?", "Who was the owner?"),
+        ("Should I sign it?", "Can I sign it?"),
+        ("인쇄가 돼요", "인쇄가 안돼요"),
+        ("접수했나요?", "접수하나요?"),
+        ("서명해야 되나요?", "서명해도 되나요?"),
+    ];
+    assert_veto(Some(Veto::Grammar), &pairs);
+}
+
+#[test]
+fn words_must_keep_their_roles() {
+    let pairs = [
+        ("Cut the budget by half", "Cut the budget to half"),
+        ("How do I get from my office to the port?", "How do I get to my office from the port?"),
+        ("How do I translate French to Dutch?", "How do I translate Dutch to French?"),
+        ("학교에서 가는 길", "학교로 가는 길"),
+    ];
+    assert_veto(Some(Veto::Role), &pairs);
+}
+
+#[test]
+fn words_must_not_change_places() {
+    let pairs = [
+        ("Can a tenant sue a landlord?", "Can a landlord sue a tenant?"),
+        ("Where can I buy a house boat?", "Where can I buy a boat house?"),
+        ("Sieht Anna heute Paul?", "Sieht Paul heute Anna?"),
+    ];
+    assert_veto(Some(Veto::Order), &pairs);
+}
+
+#[test]
+fn one_word_for_another_is_taken_for_a_contrast() {
+    let pairs = [
+        ("How do I freeze my card?", "How can I block my card?"),
+        ("Print the page", "Print the pages"),
+        ("실내 수영장 있나요?", "야외 수영장 있어요?"),
+    ];
+    assert_veto(Some(Veto::Substitution), &pairs);
+}
+
+#[test]
+fn rewordings_are_left_to_the_verifier() {
+    let pairs = [
+        ("WHERE IS THE EXIT", "where's the exit??"),
+        ("Is the fee $12,000.50?", "Is the fee $12000.50?"),
+        ("Is order #17 due on the 3rd?", "Is order 17 due on the 3?"),
+        ("How do I get from the port to the office?", "How can I get to the office from the port?"),
+        ("If it rains, is the tour off?", "Is the tour off if it rains?"),
+        ("How do I set up the check list?", "How can I setup the checklist?"),
+        ("회의실예약방법", "회의실 예약 방법"),
+        ("회의실은 어떻게 예약하나요?", "회의실 예약 방법 알려주세요"),
+    ];
+    assert_veto(None, &pairs);
+}
+
+#[test]
+fn tells_english_and_korean_from_the_rest() {
+    for (text, language) in [
+        ("How do I change the filter?", Language::English),
+        ("WHERE IS THE CAFÉ", Language::English),
+        ("PDF를 USB에 저장하는 법", Language::Korean),
+        ("\u{1112}\u{1161}\u{11AB}\u{1100}\u{1173}\u{11AF}", Language::Korean),
+        ("Wie kann ich mein Passwort ändern?", Language::Other),
+        ("Wat is de prijs?", Language::Other),
+        ("¿Cómo cancelo mi pedido?", Language::Other),
+        ("Comment annuler ma commande ?", Language::Other),
+        ("Jak zmienic haslo?", Language::Other),
+        ("Bagaimana cara membatalkan pesanan?", Language::Other),
+        ("注文をキャンセルできますか", Language::Other),
+        ("What does the word 사랑 mean?", Language::Other),
+        ("12 + 5", Language::Other),
+        ("", Language::Other),
+    ] {
+        assert_eq!(Question::new(text).language(), language, "{text}");
+    }
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
+
+    #[test]
+    fn any_text_agrees_with_itself_and_conflict_is_mutual(
+        a in "([a-e가-간을를요하 ,.'\"0-9-]|\\PC){0,30}",
+        b in "[a-e가-간을를요하 ]{0,30}",
+    ) {
+        let (a, b) = (Question::new(&a), Question::new(&b));
+        assert!(a.may_equal(&a));
+        assert_eq!(a.may_equal(&b), b.may_equal(&a));
+    }
+}
