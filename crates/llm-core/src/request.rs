@@ -172,7 +172,7 @@ impl Request {
     }
 
     pub(crate) fn prompt_prefix(&self) -> Option<Bytes> {
-        self.ask(|wire, json| wire.format().prompt_prefix(json))
+        self.ask(|wire, json| wire.prompt_prefix(json))
     }
 
     fn ask<T: Default>(&self, question: impl FnOnce(Wire, &Object) -> T) -> T {

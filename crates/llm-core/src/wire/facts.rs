@@ -152,10 +152,3 @@ pub(super) fn has_any(request: &Object, members: &[&str]) -> bool {
 pub(super) fn mentions(json: &[u8], needle: &str) -> bool {
     memchr::memmem::find(json, needle.as_bytes()).is_some()
 }
-
-/// The start of the first of `members` that the request has.
-pub(super) fn prefix(request: &Object, members: &[&str]) -> Option<Bytes> {
-    const LENGTH: usize = 1024;
-    let first = members.iter().find_map(|name| request.raw(name))?;
-    Some(first.slice(..first.len().min(LENGTH)))
-}

@@ -1,6 +1,5 @@
 //! What every wire format provides, and the words that its readers and writers share.
 
-use bytes::Bytes;
 use http::HeaderMap;
 
 use super::{compose, openai};
@@ -109,10 +108,6 @@ pub(crate) trait Format: Sync {
 
     fn uses_live_data(&self, _request: &Object) -> bool {
         false
-    }
-
-    fn prompt_prefix(&self, _request: &Object) -> Option<Bytes> {
-        None
     }
 
     fn ask_for_usage(&self, _request: &Request) -> Option<Object> {

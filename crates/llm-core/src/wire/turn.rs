@@ -143,6 +143,23 @@ impl Wire {
         self.turns_member().and_then(|member| request.raw(member)).map_or_else(Vec::new, |all| elements(all))
     }
 
+    /// What every request of one conversation starts with: a system prompt long enough for providers to
+    /// cache, or else the turns up to the user's first.
+    pub(crate) fn prompt_prefix(self, request: &Object) -> Option<Bytes> {
+        // About the 1,024 tokens from which providers cache.
+        const LENGTH: usize = 4096;
+        let systems = ["system", "instructions", "systemInstruction", "system_instruction"];
+        if let Some(system) =
+            systems.iter().find_map(|name| request.raw(name)).filter(|it| it.len() >= LENGTH)
+        {
+            return Some(system.slice(..LENGTH));
+        }
+        let all = request.raw(self.turns_member()?)?;
+        let first = elements(all).into_iter().map(Turn::of).find(|turn| turn.role != Role::System)?.json;
+        let end = first.as_ptr().addr() - all.as_ptr().addr() + first.len();
+        Some(all.slice(..end.min(LENGTH)))
+    }
+
     pub(crate) fn follows_tool_result(self, request: &Object) -> bool {
         self.turns(request).last().is_some_and(|last| Turn::of(last).role == Role::ToolResult)
     }

@@ -157,3 +157,16 @@ async fn only_embeddings_stay_on_their_model() {
     assert!(Http::stays_on_model(&buffered(ask(OpenAiEmbeddings, false)).await));
     assert!(!Http::stays_on_model(&buffered(ask(OpenAiChat, false)).await));
 }
+
+#[tokio::test]
+async fn a_conversation_keeps_its_prefix_and_a_long_system_prompt_is_all_of_it() {
+    let prefix = async |system: &str, question: &str| {
+        let body = json!({ "system": system, "messages": [{ "role": "user", "content": question }] });
+        let first = request(AnthropicMessages, body).await;
+        assert_eq!(Http::prompt_prefix(&first), Http::prompt_prefix(&first.continuing("So far").unwrap()));
+        Http::prompt_prefix(&first).unwrap()
+    };
+    assert_ne!(prefix("Be brief.", "a").await, prefix("Be brief.", "b").await);
+    let long = "Be brief. ".repeat(500);
+    assert_eq!(prefix(&long, "a").await, prefix(&long, "b").await);
+}

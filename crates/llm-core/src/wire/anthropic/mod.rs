@@ -3,7 +3,6 @@
 mod read;
 mod write;
 
-use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Flow, Format, Sink, StreamWriter, Unread, compose, facts};
@@ -51,10 +50,6 @@ impl Format for Messages {
 
     fn uses_live_data(&self, request: &Object) -> bool {
         facts::has_any(request, &["mcp_servers"]) || facts::has_hosted_tool(request, &CALLERS_TOOLS)
-    }
-
-    fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
-        facts::prefix(request, &["system", "messages"])
     }
 
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {

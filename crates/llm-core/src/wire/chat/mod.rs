@@ -3,8 +3,6 @@
 mod read;
 mod write;
 
-use bytes::Bytes;
-
 use super::{Flow, Format, Sink, StreamWriter, Unread, facts, openai};
 use crate::{
     Answer, Request, Shape,
@@ -44,10 +42,6 @@ impl Format for Chat {
             || request.raw("plugins").is_some_and(|plugins| facts::mentions(plugins, "\"web\""))
             || request.get("model").is_some_and(searches)
             || facts::has_hosted_tool(request, &["function", "custom"])
-    }
-
-    fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
-        facts::prefix(request, &["messages"])
     }
 
     fn ask_for_usage(&self, request: &Request) -> Option<Object> {

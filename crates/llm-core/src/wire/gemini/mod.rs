@@ -109,10 +109,6 @@ impl Format for Gemini {
         has_tool(request, |kind| !matches!(kind, "functiondeclarations" | "computeruse"))
     }
 
-    fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
-        facts::prefix(request, &["systemInstruction", "system_instruction", "contents"])
-    }
-
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
         read::whole(body, sink)
     }

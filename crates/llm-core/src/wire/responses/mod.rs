@@ -3,8 +3,6 @@
 mod read;
 mod write;
 
-use bytes::Bytes;
-
 use super::{
     Flow, Format, Sink, StreamWriter, Unread,
     compose::{NULL, event, object},
@@ -50,10 +48,6 @@ impl Format for Responses {
 
     fn uses_live_data(&self, request: &Object) -> bool {
         facts::has_hosted_tool(request, &CALLERS_TOOLS)
-    }
-
-    fn prompt_prefix(&self, request: &Object) -> Option<Bytes> {
-        facts::prefix(request, &["instructions", "input"])
     }
 
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
