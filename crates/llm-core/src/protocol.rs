@@ -2,7 +2,7 @@ use std::{fmt, marker::PhantomData, time::Duration};
 
 use bytes::Bytes;
 
-use crate::{Answer, Body, Estimate, Failure, Request, Route};
+use crate::{Answer, Body, Estimate, Failure, Headroom, Request, Route};
 
 /// The request, response and error types that a layer works on, and the little that it must know of them.
 ///
@@ -60,13 +60,13 @@ pub trait Protocol: Sized + Send + Sync + 'static {
         Estimate::default()
     }
 
-    /// Makes a stream report its usage. Returns whether that is more than the caller asked for.
-    fn ask_for_usage(_request: &mut Self::Request) -> bool {
-        false
-    }
+    /// Makes a stream report its usage. A caller who did not ask for it does not see it.
+    fn ask_for_usage(_request: &mut Self::Request) {}
 
-    /// Keeps from the caller the usage that [`ask_for_usage`](Self::ask_for_usage) added.
-    fn hide_usage(_response: &mut Self::Response) {}
+    /// What the response says is left of the provider's rate limits.
+    fn headroom(_response: &Self::Response) -> Headroom {
+        Headroom::default()
+    }
 
     /// Calls `hook` exactly once: now for a whole response, and when it ends or is dropped for a stream.
     fn on_end(_response: &mut Self::Response, hook: impl FnOnce(&End<'_>) + Send + 'static) {
@@ -167,12 +167,14 @@ impl Protocol for Http {
         request.estimate()
     }
 
-    fn ask_for_usage(request: &mut Request) -> bool {
-        request.asking_for_usage().map(|asking| *request = asking).is_some()
+    fn ask_for_usage(request: &mut Request) {
+        if let Some(asking) = request.asking_for_usage() {
+            *request = asking;
+        }
     }
 
-    fn hide_usage(response: &mut Self::Response) {
-        response.body_mut().hide_usage();
+    fn headroom(response: &Self::Response) -> Headroom {
+        Headroom::of(response.headers())
     }
 
     fn on_end(response: &mut Self::Response, hook: impl FnOnce(&End<'_>) + Send + 'static) {

@@ -47,6 +47,10 @@ enum Content {
     Upload(Arc<Mutex<Option<Body>>>),
 }
 
+/// The body of a caller who did not ask for usage.
+#[derive(Clone)]
+struct Unasked(Content);
+
 impl Request {
     /// Buffers a request, unless it is an upload to an unknown path.
     pub async fn read(mut parts: Parts, body: Body, limits: Limits) -> Result<Self, Failure> {
@@ -165,10 +169,18 @@ impl Request {
         self.ask(|wire, json| wire.follows_tool_result(json))
     }
 
-    /// A copy that makes a stream report its usage; `None` if it will anyway.
+    /// A copy that makes a stream report its usage, to hooks but not to the caller; `None` if it will anyway.
     pub fn asking_for_usage(&self) -> Option<Self> {
         let edited = self.wire()?.format().ask_for_usage(self)?;
-        Some(self.with_json(edited))
+        let mut asking = self.with_json(edited);
+        asking.parts_mut().extensions.insert(Unasked(self.content.clone()));
+        Some(asking)
+    }
+
+    /// This request before [`asking_for_usage`](Self::asking_for_usage), if it came from that.
+    pub(crate) fn before_asking(&self) -> Option<Self> {
+        let Unasked(content) = self.extensions().get()?;
+        Some(Self { head: self.head.clone(), content: content.clone() })
     }
 
     pub(crate) fn prompt_prefix(&self) -> Option<Bytes> {

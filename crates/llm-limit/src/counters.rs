@@ -12,6 +12,7 @@ use crate::{
     gate::Gate,
     ledger::Ledger,
     limit::Holder,
+    pace::Paces,
     store::{BudgetStore, Claim, Funds, Key, LimitStore, Period, Unavailable},
     table::Table,
 };
@@ -28,6 +29,7 @@ pub struct Counters(Arc<Parts>);
 struct Parts {
     routes: Arc<Gates>,
     tenants: Arc<Gates>,
+    paces: Arc<Paces>,
     ledger: Ledger,
     limit_store: Option<Arc<dyn LimitStore>>,
     budget_store: Option<Arc<dyn BudgetStore>>,
@@ -45,6 +47,7 @@ impl Counters {
         Self(Arc::new(Parts {
             routes: Arc::default(),
             tenants: Arc::default(),
+            paces: Arc::default(),
             ledger: Ledger::default(),
             limit_store: None,
             budget_store: None,
@@ -110,6 +113,10 @@ impl Counters {
         gates.entry(key, *capacity, |_, gate| gate.counts(), Arc::default).cloned().ok_or_else(|| {
             Failure::new(Kind::Throttled, format!("{capacity} {}s are being counted already", holder.name()))
         })
+    }
+
+    pub(crate) fn paces(&self) -> &Paces {
+        &self.0.paces
     }
 
     pub(crate) fn limit_store(&self) -> Option<&dyn LimitStore> {

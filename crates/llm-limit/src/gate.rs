@@ -18,6 +18,7 @@ use crate::{
 
 /// How often the head of a line asks a shared store whether another instance's call has ended.
 const POLL: Duration = Duration::from_millis(20);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Gate {
@@ -36,7 +37,11 @@ struct State {
     adaptive: AdaptiveCap,
     /// A moving average of the time to an answer.
     latency: Duration,
+    /// The breaker holds back new calls when a provider asks for a pause, but those in this line are past it.
+    pause: Option<(Partition, Instant)>,
 }
+
+type Partition = Option<[u8; 16]>;
 
 /// One call's place behind a gate. Dropping it frees the place and charges the tokens.
 pub(crate) struct Pass {
@@ -44,6 +49,8 @@ pub(crate) struct Pass {
     lease: Option<Box<dyn Lease>>,
     reserved: u64,
     round: u32,
+    holder: Holder,
+    partition: Partition,
     /// When the call went out; one that never did is refunded.
     sent: Option<Instant>,
     /// The tokens to charge, where that is not the reservation.
@@ -58,6 +65,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) estimate: Estimate,
     /// When it began to wait.
     pub(crate) arrived: Instant,
+    /// The model and credential, where the route leaves those to the request.
+    pub(crate) partition: Partition,
 }
 
 impl Entry<'_> {
@@ -78,7 +87,7 @@ impl Entry<'_> {
         let gate = counters.gate(holder, key)?;
         let latency = gate.state.lock().latency;
         let give_up = later(self.arrived, limit.patience(cx, latency));
-        let look = |ahead| ready(gate.look(&demand, limit.adaptive, ahead));
+        let look = |ahead| ready(gate.look(&self, &demand, ahead));
         let mut pass = gate.line.pass(give_up, limit.queue(), look).await.map_err(throttled)?;
         if let Some(store) = counters.limit_store().filter(|_| limit.has_numbers()) {
             let look = |ahead| look_in_store(store, demand, ahead);
@@ -119,17 +128,22 @@ async fn look_in_store(
 }
 
 impl Gate {
-    fn look(self: &Arc<Self>, demand: &Demand, adaptive: bool, ahead: u32) -> Result<Pass, NoRoom> {
+    fn look(self: &Arc<Self>, entry: &Entry<'_>, demand: &Demand, ahead: u32) -> Result<Pass, NoRoom> {
         let mut state = self.state.lock();
         let now = Instant::now();
         state.requests.refill(now, demand.requests);
         state.tokens.refill(now, demand.tokens);
+        let pause =
+            state.pause.filter(|(paused, _)| *paused == entry.partition).map(|(_, until)| until - now);
         let wait_for = |tokens: u64| {
             let requests = demand.requests.map(|_| state.requests.wait_for(f64::from(ahead) + 1.0));
-            requests.max(demand.tokens.map(|_| state.tokens.wait_for(tokens as f64))).unwrap_or_default()
+            requests
+                .max(demand.tokens.map(|_| state.tokens.wait_for(tokens as f64)))
+                .max(pause)
+                .unwrap_or_default()
         };
         let wait = wait_for(demand.reserve.saturating_add(state.reserved));
-        let caps = [demand.max_in_flight, adaptive.then(|| state.adaptive.get())];
+        let caps = [demand.max_in_flight, entry.limit.adaptive.then(|| state.adaptive.get())];
         let is_full = caps.into_iter().flatten().any(|cap| state.in_flight >= cap);
         if ahead > 0 || is_full || !wait.is_zero() {
             let look_in = if is_full { Duration::MAX } else { wait };
@@ -139,7 +153,16 @@ impl Gate {
         state.reserved = state.reserved.saturating_add(demand.reserve);
         state.in_flight += 1;
         let round = state.adaptive.round;
-        Ok(Pass { gate: self.clone(), lease: None, reserved: demand.reserve, round, sent: None, used: None })
+        Ok(Pass {
+            gate: self.clone(),
+            lease: None,
+            reserved: demand.reserve,
+            round,
+            holder: entry.holder,
+            partition: entry.partition,
+            sent: None,
+            used: None,
+        })
     }
 
     /// Whether forgetting this gate would hand out room that it has not.
@@ -155,10 +178,17 @@ impl Pass {
     }
 
     /// Tells the gate how the call was answered.
-    pub(crate) fn answered(&self, failure: Option<Kind>) {
+    pub(crate) fn answered(&self, failure: Option<&Failure>) {
         let mut state = self.gate.state.lock();
         let in_flight = state.in_flight;
-        state.adaptive.learn(failure, self.round, in_flight);
+        state.adaptive.learn(failure.map(Failure::kind), self.round, in_flight);
+        let pause = failure.filter(|failure| failure.kind() == Kind::RateLimited).and_then(Failure::wait);
+        if let Some(pause) = pause.filter(|pause| *pause <= MAX_PAUSE)
+            && self.holder == Holder::Route
+            && !self.gate.line.is_empty()
+        {
+            state.pause = Some((self.partition, Instant::now() + pause));
+        }
         if let (None, Some(sent)) = (failure, self.sent) {
             let took = sent.elapsed();
             state.latency = if state.latency.is_zero() { took } else { (state.latency * 7 + took) / 8 };

@@ -33,6 +33,7 @@ mod ledger;
 mod limit;
 mod line;
 mod meter;
+mod pace;
 mod quota;
 mod route;
 pub mod store;

@@ -69,9 +69,13 @@ impl Line {
         until(turn, || give_up).await.unwrap_or(Err(Duration::ZERO))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.waiting.load(SeqCst) == 0
+    }
+
     /// Has the head look again.
     pub(crate) fn wake(&self) {
-        if self.waiting.load(SeqCst) > 0 {
+        if !self.is_empty() {
             self.changed.notify_one();
         }
     }

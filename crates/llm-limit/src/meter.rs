@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use llm_core::{Call, End, Ending, Estimate, Failed, Kind, Kinds, Outcome, Protocol, Report, Usage};
+use llm_core::{Call, End, Ending, Estimate, Kind, Kinds, Outcome, Protocol, Report, Usage};
 
 use crate::{
     gate::Pass,
@@ -46,13 +46,12 @@ pub(crate) struct Meter {
     /// For a layer that may have several attempts inside it, or none: the report, and its length before them.
     attempts: Option<(Report, usize)>,
     bill: Bill,
-    hides_usage: bool,
 }
 
 impl Meter {
     pub(crate) fn new(estimate: Option<Estimate>) -> Self {
         let bill = Bill::Used(Usage::default());
-        Self { pass: None, tab: None, estimate, attempts: None, bill, hides_usage: false }
+        Self { pass: None, tab: None, estimate, attempts: None, bill }
     }
 
     /// Charges by the attempts that `report` gains from now on.
@@ -63,7 +62,9 @@ impl Meter {
     /// Readies `call` to go out. From here on, dropping the meter charges the estimate.
     pub(crate) fn send<P: Protocol>(&mut self, call: &mut Call<P>) {
         self.bill = Bill::Estimate;
-        self.hides_usage = self.estimate.is_some() && P::ask_for_usage(&mut call.request);
+        if self.estimate.is_some() {
+            P::ask_for_usage(&mut call.request);
+        }
         self.pass.iter_mut().for_each(Pass::send);
         if let Some(tab) = &self.tab {
             call.cx.set_ledger(tab.clone());
@@ -73,12 +74,12 @@ impl Meter {
     /// Settles now, or moves into the body of a stream and settles at its end.
     pub(crate) fn finish<P: Protocol>(mut self: Box<Self>, outcome: &mut Outcome<P>, reader: &Reader<P>) {
         if let Some(pass) = &self.pass {
-            pass.answered(outcome.as_ref().err().map(Failed::kind));
+            pass.answered(outcome.as_ref().err().map(|failed| &failed.failure));
         }
         let response = match outcome {
             Ok(response) => response,
             Err(failed) => {
-                self.charge_failure(failed);
+                self.charge_failure(failed.kind());
                 let is_answer = failed.failure.is_answer();
                 match failed.response_mut() {
                     Some(response) if is_answer || (reader.usage)(response).is_some() => response,
@@ -86,9 +87,7 @@ impl Meter {
                 }
             }
         };
-        if self.hides_usage {
-            P::hide_usage(response);
-        }
+
         let stated = (reader.usage)(response);
         P::on_end(response, move |end| {
             self.charge(stated.or_else(|| self.seen(end)).map_or(Bill::Estimate, Bill::Used))
@@ -106,12 +105,11 @@ impl Meter {
         }
     }
 
-    fn charge_failure<P: Protocol>(&mut self, failed: &Failed<P>) {
-        let (kind, prompt) = (failed.kind(), self.prompt());
+    fn charge_failure(&mut self, kind: Kind) {
+        let prompt = self.prompt();
         self.charge(match kind {
-            // We hung up, and the provider may have carried on.
-            Kind::Timeout | Kind::Cancelled if failed.reply.is_none() => Bill::Estimate,
-            Kind::InvalidOutput if failed.reply.is_none() => Bill::Estimate,
+            // The model may well have written its whole answer.
+            Kind::Timeout | Kind::Cancelled | Kind::InvalidOutput => Bill::Estimate,
             Kind::Interrupted => Bill::Used(prompt),
             _ => Bill::Used(Usage::default()),
         });
@@ -148,7 +146,12 @@ impl Drop for Meter {
                 match calls.next_back() {
                     // A cache inside answered, or no route took the request.
                     None => self.charge(Bill::Used(Usage::default())),
-                    Some((_, last)) => price = last,
+                    Some((usage, last)) => {
+                        price = last;
+                        if let (Bill::Estimate, Some(usage)) = (self.bill, usage) {
+                            self.charge(Bill::Used(usage));
+                        }
+                    }
                 }
                 others.extend(calls.filter_map(|(usage, price)| Some((usage?, price))));
             });

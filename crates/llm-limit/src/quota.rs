@@ -198,7 +198,14 @@ impl<P: Protocol> QuotaLayer<P> {
         let (cx, estimate) = (&call.cx, meter.estimate.unwrap_or_default());
         // The limit goes first, so that a tenant's queue ties up none of the budget that others draw on.
         if limit.is_set() {
-            let entry = Entry { holder: Holder::Tenant, key, limit, estimate, arrived: Instant::now() };
+            let entry = Entry {
+                holder: Holder::Tenant,
+                key,
+                limit,
+                estimate,
+                arrived: Instant::now(),
+                partition: None,
+            };
             meter.pass = Some(entry.enter(&settings.counters, cx).await?);
         }
         if !accounts.is_empty() {

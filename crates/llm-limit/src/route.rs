@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Call, ConfigError, Custom, Estimate, Failure, Http, Next, Outcome, Protocol, Route, Step, Usage,
+    Call, ConfigError, Custom, Estimate, Failure, Http, Kind, Next, Outcome, Protocol, Route, Step, Usage,
 };
 use tokio::time::Instant;
 
@@ -10,6 +10,7 @@ use crate::{
     gate::Entry,
     limit::Holder,
     meter::{Meter, Reader},
+    pace::Turn,
     store::Key,
     tab::Tab,
 };
@@ -68,7 +69,11 @@ impl<P: Protocol> LimitLayer<P> {
         Self(Arc::new(settings))
     }
 
-    async fn admit(&self, call: &mut Call<P>) -> Result<Box<Meter>, Failure> {
+    async fn admit(
+        &self,
+        call: &mut Call<P>,
+        partition: Option<[u8; 16]>,
+    ) -> Result<(Box<Meter>, Option<Turn>), Failure> {
         let Settings { limit, counters, reader } = &*self.0;
         let (cx, arrived) = (&call.cx, Instant::now());
         let outer = cx.ledger::<Tab>();
@@ -80,27 +85,52 @@ impl<P: Protocol> LimitLayer<P> {
             meter.tab =
                 Some(Arc::new(Tab::open(outer, Vec::new(), price.copied(), estimate, patience).await?));
         }
+        let mut turn = None;
+        if counters.paces().any() {
+            let Estimate { input, max_output } =
+                meter.estimate.unwrap_or_else(|| (reader.estimate)(&call.request));
+            // OpenAI counts the larger of the two.
+            let tokens = input.max(max_output.unwrap_or(0));
+            turn = counters.paces().wait(paced(cx.route(), partition), tokens, limit, cx).await?;
+        }
         if limit.is_set() {
+            let was_usable = cx.route().is_some_and(Route::is_usable);
             let key = Key::of(&["route", cx.route().map_or("", Route::name)]);
-            let entry = Entry { holder: Holder::Route, key, limit, estimate, arrived };
+            let entry = Entry { holder: Holder::Route, key, limit, estimate, arrived, partition };
             meter.pass = Some(entry.enter(counters, cx).await?);
+            // The breaker let this call through before it queued.
+            if cx.others_remain() && was_usable && cx.route().is_some_and(|route| !route.is_usable()) {
+                return Err(Kind::CircuitOpen.into());
+            }
         }
         meter.send(call);
-        Ok(meter)
+        Ok((meter, turn))
     }
+}
+
+/// A provider counts by model and credential, so one caller's empty quota must not slow another.
+fn paced(route: Option<&Route>, partition: Option<[u8; 16]>) -> Key {
+    Key::of(&[route.map_or("", Route::name).as_bytes(), &partition.unwrap_or_default()])
 }
 
 impl<P: Protocol> Step<P> for LimitLayer<P> {
     async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        let mut meter = None;
-        if self.0.limit.is_set() || call.cx.ledger::<Tab>().is_some() {
+        let Settings { limit, counters, reader } = &*self.0;
+        let (route, partition) = (call.cx.route().cloned(), P::partition(&call.request, call.cx.route()));
+
+        let (mut meter, mut turn) = (None, None);
+        if limit.is_set() || call.cx.ledger::<Tab>().is_some() || counters.paces().any() {
             // Boxed, so that a stack with no limits does not carry this future's size.
-            let admitted = Box::pin(self.admit(&mut call)).await;
-            meter = Some(admitted.map_err(|failure| call.cx.refuse(failure))?);
+            let admitted = Box::pin(self.admit(&mut call, partition)).await;
+            let admitted = admitted.map_err(|failure| call.cx.refuse(failure))?;
+            (meter, turn) = (Some(admitted.0), admitted.1);
         }
         let mut outcome = next.run(call).await;
+        if let Ok(response) = &outcome {
+            counters.paces().learn(P::headroom(response), turn, || paced(route.as_ref(), partition));
+        }
         if let Some(meter) = meter {
-            meter.finish(&mut outcome, &self.0.reader);
+            meter.finish(&mut outcome, reader);
         }
         outcome
     }

@@ -54,7 +54,7 @@ impl Events {
         Self {
             source,
             hooks: Hooks::default(),
-            hides_usage: false,
+            hides_usage: request.before_asking().is_some(),
             splitter: Splitter::new(request.limits().answer_bytes),
             wire,
             signals: request.extensions().get().cloned(),

@@ -33,30 +33,51 @@ pub struct Remaining {
     pub remaining: u64,
     /// How long until the limit is full again.
     pub reset: Option<Duration>,
+    /// How many there are when it is full.
+    pub limit: Option<u64>,
 }
 
-/// The header with what is left, and the one with the reset.
-type Bucket = [HeaderName; 2];
+/// The headers with what is left, the reset and the limit.
+type Bucket = [HeaderName; 3];
 
-const fn bucket(remaining: &'static str, reset: &'static str) -> Bucket {
-    [HeaderName::from_static(remaining), HeaderName::from_static(reset)]
+const fn bucket(remaining: &'static str, reset: &'static str, limit: &'static str) -> Bucket {
+    [HeaderName::from_static(remaining), HeaderName::from_static(reset), HeaderName::from_static(limit)]
 }
 
 static REQUESTS: [Bucket; 3] = [
-    bucket("x-ratelimit-remaining-requests", "x-ratelimit-reset-requests"),
-    bucket("anthropic-ratelimit-requests-remaining", "anthropic-ratelimit-requests-reset"),
-    bucket("x-ratelimit-remaining", "x-ratelimit-reset"),
+    bucket("x-ratelimit-remaining-requests", "x-ratelimit-reset-requests", "x-ratelimit-limit-requests"),
+    bucket(
+        "anthropic-ratelimit-requests-remaining",
+        "anthropic-ratelimit-requests-reset",
+        "anthropic-ratelimit-requests-limit",
+    ),
+    bucket("x-ratelimit-remaining", "x-ratelimit-reset", "x-ratelimit-limit"),
 ];
 
 static TOKENS: [Bucket; 4] = [
-    bucket("x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens"),
-    bucket("x-ratelimit-remaining-project-tokens", "x-ratelimit-reset-project-tokens"),
-    bucket("anthropic-ratelimit-tokens-remaining", "anthropic-ratelimit-tokens-reset"),
-    bucket("anthropic-ratelimit-input-tokens-remaining", "anthropic-ratelimit-input-tokens-reset"),
+    bucket("x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens", "x-ratelimit-limit-tokens"),
+    bucket(
+        "x-ratelimit-remaining-project-tokens",
+        "x-ratelimit-reset-project-tokens",
+        "x-ratelimit-limit-project-tokens",
+    ),
+    bucket(
+        "anthropic-ratelimit-tokens-remaining",
+        "anthropic-ratelimit-tokens-reset",
+        "anthropic-ratelimit-tokens-limit",
+    ),
+    bucket(
+        "anthropic-ratelimit-input-tokens-remaining",
+        "anthropic-ratelimit-input-tokens-reset",
+        "anthropic-ratelimit-input-tokens-limit",
+    ),
 ];
 
-static OUTPUT_TOKENS: Bucket =
-    bucket("anthropic-ratelimit-output-tokens-remaining", "anthropic-ratelimit-output-tokens-reset");
+static OUTPUT_TOKENS: Bucket = bucket(
+    "anthropic-ratelimit-output-tokens-remaining",
+    "anthropic-ratelimit-output-tokens-reset",
+    "anthropic-ratelimit-output-tokens-limit",
+);
 
 impl Headroom {
     /// Reads OpenAI's, Anthropic's and the plain `x-ratelimit-*` headers.
@@ -75,9 +96,10 @@ pub(super) fn until_refilled(headers: &HeaderMap) -> Option<Duration> {
     spent.filter_map(|left| left.reset).max()
 }
 
-fn read(headers: &HeaderMap, [remaining, reset]: &Bucket) -> Option<Remaining> {
+fn read(headers: &HeaderMap, [remaining, reset, limit]: &Bucket) -> Option<Remaining> {
     let remaining = text(headers, remaining)?.parse().ok()?;
-    Some(Remaining { remaining, reset: text(headers, reset).and_then(|reset| time_until(reset, headers)) })
+    let reset = text(headers, reset).and_then(|reset| time_until(reset, headers));
+    Some(Remaining { remaining, reset, limit: text(headers, limit).and_then(|limit| limit.parse().ok()) })
 }
 
 pub(super) fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {

@@ -219,7 +219,7 @@ impl Request {
         answer: Arc<Answer>,
     ) -> Result<(), Failure> {
         let content_type = if self.streams() { EVENT_STREAM } else { JSON };
-        *response.body_mut() = self.respond(answer)?.into_body();
+        *response.body_mut() = self.before_asking().as_ref().unwrap_or(self).respond(answer)?.into_body();
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         response.headers_mut().remove(header::CONTENT_LENGTH);
         Ok(())

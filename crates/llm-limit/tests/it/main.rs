@@ -1,0 +1,11 @@
+//! What a caller and a provider see of limits and budgets, on the paused clock.
+
+mod adaptive;
+mod budgets;
+mod cancellation;
+mod custom;
+mod headroom;
+mod rig;
+mod routes;
+mod spend_file;
+mod tenants;
