@@ -56,12 +56,14 @@ impl BreakerLayer {
         self.change(|settings| settings.failures = failures.max(1))
     }
 
-    /// Where another route remains, also opens it when this share of the latest `window` calls (1 to 128)
-    /// failed. By default 0.9 of 40.
-    pub fn failure_rate(self, share: f64, window: u32) -> Self {
-        self.change(|settings| {
-            (settings.failure_rate, settings.window) = (share, window.clamp(1, record::CAPACITY))
-        })
+    /// Where another route remains, also opens it when this share of the latest calls failed; 0.9 by default.
+    pub fn failure_rate(self, share: f64) -> Self {
+        self.change(|settings| settings.failure_rate = share)
+    }
+
+    /// How many calls `failure_rate` looks at, from 1 to 128; 40 by default.
+    pub fn window(self, calls: u32) -> Self {
+        self.change(|settings| settings.window = calls.clamp(1, record::CAPACITY))
     }
 
     /// How long an open circuit rests before a probe.

@@ -7,6 +7,7 @@ use unicode_normalization::UnicodeNormalization;
 /// Digits, signs and punctuation are never touched, so `1.5`, `1 5` and `15` stay apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Normalise {
     /// Composed and decomposed characters are the same (NFC), such as Hangul typed on different systems.
     pub unicode: bool,

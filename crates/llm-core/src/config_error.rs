@@ -19,6 +19,11 @@ impl ConfigError {
         Self { key: format!("{parent}.{}", self.key), ..self }
     }
 
+    /// Names the file that the setting is in.
+    pub fn in_file(self, path: &std::path::Path) -> Self {
+        Self { key: format!("{}: {}", path.display(), self.key), ..self }
+    }
+
     /// The dotted path of the setting.
     pub fn key(&self) -> &str {
         &self.key

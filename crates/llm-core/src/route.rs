@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::{Api, ConfigError, Price};
+use crate::{Api, ConfigError, Price, Signals, reuse::Fingerprint};
 
 /// One model at one provider. Clones are cheap.
 ///
@@ -41,6 +41,7 @@ pub(crate) struct Settings {
     pub(crate) headers: HeaderMap,
     /// Top-level members of the request, as JSON; `None` removes one.
     pub(crate) overrides: Vec<(String, Option<Bytes>)>,
+    pub(crate) signals: Option<Signals>,
     price: Option<Price>,
     error: Option<ConfigError>,
     outage: Arc<Outage>,
@@ -74,6 +75,7 @@ impl Route {
             key_header: None,
             headers: HeaderMap::new(),
             overrides: Vec::new(),
+            signals: None,
             price: None,
             error,
             outage: Arc::default(),
@@ -167,6 +169,14 @@ impl Route {
         })
     }
 
+    /// What this route's errors mean, ahead of the built-in signals.
+    pub fn signals(self, signals: Signals) -> Self {
+        self.change("signals", |settings| {
+            settings.signals = Some(signals);
+            Ok(())
+        })
+    }
+
     /// What the route charges, for reports, budgets and ordering by price.
     pub fn priced(self, price: Price) -> Self {
         self.change("price", |settings| {
@@ -185,10 +195,7 @@ impl Route {
 
     /// Reports the first wrong value that the route was given.
     pub fn check(&self) -> Result<(), ConfigError> {
-        self.0
-            .error
-            .clone()
-            .map_or(Ok(()), |error| Err(error.under(format_args!("routes.{:?}", self.name()))))
+        self.0.error.clone().map_or(Ok(()), Err)
     }
 
     /// `provider/model`.
@@ -224,6 +231,14 @@ impl Route {
     /// What the route charges, if that is known.
     pub fn price(&self) -> Option<&Price> {
         self.0.price.as_ref()
+    }
+
+    /// A digest of what shapes the route's answers: its name, API, address, headers and overrides, but not its key.
+    pub fn fingerprint(&self) -> Fingerprint {
+        let Settings { name, api, base_url, headers, overrides, .. } = &*self.0;
+        let described = format!("{name:?} {api:?} {base_url:?} {overrides:?}");
+        let headers = headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
+        Fingerprint::of_parts(headers.chain([described.as_bytes()]))
     }
 
     pub(crate) fn key(&self) -> Option<&str> {

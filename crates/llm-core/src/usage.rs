@@ -41,6 +41,7 @@ impl std::iter::Sum for Usage {
 /// USD per million tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Price {
     /// For prompt tokens.
     pub input: f64,

@@ -20,11 +20,12 @@ struct Samples {
 #[derive(Clone, Copy)]
 pub(crate) struct Figures {
     pub(crate) median: Duration,
-    pub(crate) p95: Duration,
+    /// The percentile at which to hedge.
+    pub(crate) slow: Duration,
 }
 
 impl Latency {
-    pub(crate) fn record(&self, streams: bool, latency: Duration) {
+    pub(crate) fn record(&self, streams: bool, latency: Duration, slow_percent: u8) {
         let samples = &mut *self.0[usize::from(streams)].lock();
         if samples.recent.len() == KEPT {
             samples.recent.pop_front();
@@ -35,7 +36,7 @@ impl Latency {
             let mut all = Vec::from(samples.recent.clone());
             let last = all.len() - 1;
             let mut percentile = |percent: usize| *all.select_nth_unstable(last * percent / 100).1;
-            samples.figures = Some(Figures { median: percentile(50), p95: percentile(95) });
+            samples.figures = Some(Figures { median: percentile(50), slow: percentile(slow_percent.into()) });
         }
     }
 

@@ -13,8 +13,10 @@ const MAX_ROUTES: usize = 32;
 pub enum Hedge {
     /// After a fixed delay.
     After(Duration),
-    /// Once the call is slower than 95% of the route's recent ones.
-    P95,
+    /// Once the call is slower than this percentage of the route's recent ones, such as 95.
+    Percentile(u8),
+    /// At the lowest percentile that the hedge budget can pay for, with a fifth to spare: 92 by default.
+    Auto,
 }
 
 /// Tries a chain of routes in turn. Each gets the caller's request with only its own model, key and overrides.
@@ -37,6 +39,17 @@ pub(crate) struct Settings {
     pub(crate) order: Order,
     pub(crate) hedge: Option<Hedge>,
     hedge_budget: f64,
+}
+
+impl Settings {
+    /// The percentile of a route's latency at which to hedge, if hedging goes by one.
+    pub(crate) fn hedge_percentile(&self) -> Option<u8> {
+        match self.hedge? {
+            Hedge::After(_) => None,
+            Hedge::Percentile(percent) => Some(percent.min(100)),
+            Hedge::Auto => Some(100 - (self.hedge_budget * 80.0).clamp(0.0, 50.0).round() as u8),
+        }
+    }
 }
 
 llm_core::layer!(FallbackLayer<P> => Fallback);
@@ -66,7 +79,7 @@ impl<P: Protocol> FallbackLayer<P> {
             ));
         }
         for (position, route) in routes.iter().enumerate() {
-            route.check()?;
+            route.check().map_err(|error| error.under(format_args!("routes.{:?}", route.name())))?;
             if routes[..position].iter().any(|earlier| earlier.name() == route.name()) {
                 return Err(ConfigError::new("chain", format!("names {:?} twice", route.name())));
             }

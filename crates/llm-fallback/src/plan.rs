@@ -13,6 +13,7 @@ const EXPLORE_EVERY: usize = 50;
 /// The order in which a chain's steps are tried.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub enum Order {
     /// As they were given.
     #[default]

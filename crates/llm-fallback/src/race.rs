@@ -99,8 +99,8 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             self.chain.settings.hedge.filter(|_| runs_alone && self.may_hedge()).and_then(
                 |hedge| match hedge {
                     Hedge::After(delay) => Some(delay),
-                    Hedge::P95 => {
-                        member.latency.figures(P::streams(&self.call.request)).map(|figures| figures.p95)
+                    Hedge::Percentile(_) | Hedge::Auto => {
+                        member.latency.figures(P::streams(&self.call.request)).map(|figures| figures.slow)
                     }
                 },
             );
@@ -156,11 +156,17 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
     fn crown<F>(&self, winner: &Runner<'a, P, F>, losers: &[Runner<'a, P, F>]) {
         losers.iter().filter(|loser| loser.is_over_share).for_each(blame);
         let settings = &self.chain.settings;
-        if settings.order == Order::Latency || settings.hedge == Some(Hedge::P95) {
+        if let Some(percent) =
+            settings.hedge_percentile().or((settings.order == Order::Latency).then_some(100))
+        {
             // A call that lost to a later one took at least this long; leaving it out would flatter its route.
             let overtaken = losers.iter().filter(|loser| loser.started < winner.started);
             for runner in overtaken.chain([winner]) {
-                runner.stop.member.latency.record(P::streams(&self.call.request), runner.started.elapsed());
+                runner.stop.member.latency.record(
+                    P::streams(&self.call.request),
+                    runner.started.elapsed(),
+                    percent,
+                );
             }
         }
         winner.cx.served_by_route(served(&winner.stop));

@@ -12,6 +12,7 @@ const NANOS_PER_USD: f64 = 1e9;
 /// A calendar period, in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub enum Per {
     /// From the top of each hour.
     Hour,
@@ -49,6 +50,7 @@ impl Per {
 /// The most that may be spent in each period. In TOML: `{ tokens = 5_000_000, per = "day" }`, or `usd`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(with = "Written"))]
 pub struct Budget {
     amount: Amount,
     pub(crate) per: Per,
@@ -62,6 +64,7 @@ enum Amount {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 struct Written {
     tokens: Option<u64>,
     usd: Option<f64>,

@@ -191,7 +191,10 @@ fn respond<E: 'static>(
 struct Inner<S>(Mutex<S>);
 
 impl<S: HttpService> Next<Http> for Inner<S> {
-    async fn run(&self, Call { request, cx, backend }: Call<Http>) -> Outcome<Http> {
+    async fn run(&self, Call { mut request, cx, backend }: Call<Http>) -> Outcome<Http> {
+        if let Some(signals) = cx.route().and_then(|route| route.0.signals.clone()) {
+            request.parts_mut().extensions.insert(signals);
+        }
         let mut outgoing = match cx.route() {
             Some(route) => address(&request, route)?,
             None => request.to_http(),

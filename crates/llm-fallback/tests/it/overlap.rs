@@ -92,7 +92,7 @@ async fn a_hedge_goes_to_the_next_route_or_else_the_same_one() {
 #[tokio::test(start_paused = true)]
 async fn hedging_at_p95_learns_the_routes_pace() {
     let (layer, [a, b]) = chain([Reply::hang(), says("B", 0)]);
-    let service = layer.hedge(Hedge::P95).layer(unused());
+    let service = layer.hedge(Hedge::Percentile(95)).layer(unused());
     for millis in (1..=96).rev() {
         a.play([Reply::text("A").after(Duration::from_millis(10 * millis))]);
         ask(&service, chat("Hi")).await;

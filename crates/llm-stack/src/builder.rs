@@ -1,0 +1,221 @@
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use llm_breaker::BreakerLayer;
+use llm_cache::CacheLayer;
+use llm_core::{ConfigError, Custom, Http, Kind, Limits, ObserveLayer, Protocol};
+use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
+use llm_limit::{LimitLayer, QuotaLayer};
+use llm_provider::{PromptCacheLayer, TranslateLayer};
+use llm_retry::{DeadlineLayer, RetryLayer, ShrinkLayer, TimeoutLayer};
+use llm_validate::ValidateLayer;
+
+use crate::{
+    Preset, RouteLayers, Shared, Stack,
+    order::{Pass, assemble},
+};
+
+type ChainSetting<P> = Box<dyn FnOnce(FallbackLayer<P>) -> FallbackLayer<P> + Send + Sync>;
+
+/// Takes layers in any order and puts them in the canonical one.
+///
+/// Unless told otherwise, a stack has a deadline of 10 minutes, the default retry and breaker, and holds each
+/// answer to its request's own schema. With no route, requests go to the backend as they came.
+pub struct StackBuilder<P: Protocol = Http> {
+    pub(crate) name: String,
+    pub(crate) shared: Option<Shared>,
+    pub(crate) limits: Limits,
+    pub(crate) observe: Option<ObserveLayer>,
+    pub(crate) degrade: Option<DegradeLayer<P>>,
+    pub(crate) cache: Option<CacheLayer<P>>,
+    pub(crate) deadline: DeadlineLayer,
+    pub(crate) quota: Option<QuotaLayer<P>>,
+    pub(crate) links: Vec<Link<P>>,
+    pub(crate) chain_settings: Vec<ChainSetting<P>>,
+    pub(crate) validate: Option<ValidateLayer<P>>,
+    pub(crate) shrink: Option<ShrinkLayer<P>>,
+    pub(crate) each_route: RouteLayers<P>,
+    pub(crate) overrides: BTreeMap<String, RouteLayers<P>>,
+    pub(crate) preset: Preset,
+    prompt_cache: Option<PromptCacheLayer>,
+}
+
+impl StackBuilder {
+    pub(crate) fn http() -> Self {
+        Self::new().validate(ValidateLayer::new())
+    }
+
+    /// Marks the stable start of each prompt for the provider's own cache.
+    pub fn prompt_cache(self, prompt_cache: PromptCacheLayer) -> Self {
+        Self { prompt_cache: Some(prompt_cache), ..self }
+    }
+
+    /// The largest request and answer; 128 MiB each by default.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// The stack, or the first setting that cannot work.
+    pub fn build(mut self) -> Result<Stack, ConfigError> {
+        if self.each_route.limit.is_none() {
+            self.each_route.limit = Some(LimitLayer::new().limit(self.preset.limit())?);
+        }
+        let translate = (TranslateLayer::new(), self.prompt_cache.take());
+        assemble(self, Pass, translate)
+    }
+}
+
+impl<Req, Res, Err> StackBuilder<Custom<Req, Res, Err>>
+where
+    Req: Clone + Send + 'static,
+    Res: Send + 'static,
+    Err: Send + 'static,
+{
+    /// The stack, or the first setting that cannot work.
+    pub fn build(self) -> Result<Stack<Custom<Req, Res, Err>>, ConfigError> {
+        assemble(self, Pass, Pass)
+    }
+}
+
+impl<P: Protocol<Request: Clone>> StackBuilder<P> {
+    pub(crate) fn new() -> Self {
+        Self {
+            name: "default".into(),
+            shared: None,
+            limits: Limits::DEFAULT,
+            observe: None,
+            degrade: None,
+            cache: None,
+            deadline: DeadlineLayer::default(),
+            quota: None,
+            links: Vec::new(),
+            chain_settings: Vec::new(),
+            validate: None,
+            shrink: None,
+            each_route: RouteLayers::new(),
+            overrides: BTreeMap::new(),
+            preset: Preset::Standard,
+            prompt_cache: None,
+        }
+    }
+
+    /// The policy's name in metrics, logs, budgets and cache keys; `default` if not given.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Shares circuits, limits, budgets and cache memory with every other stack that is given `shared`, in place
+    /// of whatever the layers were given themselves.
+    pub fn sharing(self, shared: &Shared) -> Self {
+        Self { shared: Some(shared.clone()), ..self }
+    }
+
+    /// Takes the retry, breaker and limit that were not given from `preset`.
+    pub fn preset(self, preset: Preset) -> Self {
+        Self { preset, ..self }
+    }
+
+    /// Adds a step to the chain: a [`Route`](crate::Route), a name or a [`Link`].
+    pub fn route(mut self, link: impl Into<Link<P>>) -> Self {
+        self.links.push(link.into());
+        self
+    }
+
+    /// Gives the route `name` layers of its own.
+    pub fn for_route(mut self, name: impl Into<String>, layers: RouteLayers<P>) -> Self {
+        self.overrides.insert(name.into(), layers);
+        self
+    }
+
+    /// The time for the whole request, up to a stream's first content.
+    pub fn deadline(self, limit: Duration) -> Self {
+        Self { deadline: DeadlineLayer::new(limit), ..self }
+    }
+
+    /// Each route's retries.
+    pub fn retry(self, retry: RetryLayer) -> Self {
+        Self { each_route: self.each_route.retry(retry), ..self }
+    }
+
+    /// Each route's breaker.
+    pub fn breaker(self, breaker: BreakerLayer) -> Self {
+        Self { each_route: self.each_route.breaker(breaker), ..self }
+    }
+
+    /// Each route's limits.
+    pub fn limit(self, limit: LimitLayer<P>) -> Self {
+        Self { each_route: self.each_route.limit(limit), ..self }
+    }
+
+    /// Each route's attempt timeouts.
+    pub fn timeout(self, timeout: TimeoutLayer) -> Self {
+        Self { each_route: self.each_route.timeout(timeout), ..self }
+    }
+
+    /// Caches answers. Hits are held to the stack's contract.
+    pub fn cache(self, cache: CacheLayer<P>) -> Self {
+        Self { cache: Some(cache), ..self }
+    }
+
+    /// The contract for every route's answers, and for cached and degraded ones.
+    pub fn validate(self, validate: ValidateLayer<P>) -> Self {
+        Self { validate: Some(validate), ..self }
+    }
+
+    /// Stands in when no route can answer.
+    pub fn degrade(self, degrade: DegradeLayer<P>) -> Self {
+        Self { degrade: Some(degrade), ..self }
+    }
+
+    /// Tenants' limits, and budgets.
+    pub fn quota(self, quota: QuotaLayer<P>) -> Self {
+        Self { quota: Some(quota), ..self }
+    }
+
+    /// Runs a request that is too long for a route again, smaller, before moving on.
+    pub fn shrink(self, shrink: ShrinkLayer<P>) -> Self {
+        Self { shrink: Some(shrink), ..self }
+    }
+
+    /// Reports requests through `observe`, such as one with a listener, instead of a plain one.
+    pub fn observe(self, observe: ObserveLayer) -> Self {
+        Self { observe: Some(observe), ..self }
+    }
+
+    /// See [`FallbackLayer::hedge`].
+    pub fn hedge(self, hedge: Hedge) -> Self {
+        self.set_chain(move |chain| chain.hedge(hedge))
+    }
+
+    /// See [`FallbackLayer::hedge_budget`].
+    pub fn hedge_budget(self, share: f64) -> Self {
+        self.set_chain(move |chain| chain.hedge_budget(share))
+    }
+
+    /// See [`FallbackLayer::order`].
+    pub fn order(self, order: Order) -> Self {
+        self.set_chain(move |chain| chain.order(order))
+    }
+
+    /// See [`FallbackLayer::on`].
+    pub fn fall_back_on(self, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        let kinds: Vec<_> = kinds.into_iter().collect();
+        self.set_chain(move |chain| chain.on(kinds))
+    }
+
+    fn set_chain(
+        mut self,
+        set: impl FnOnce(FallbackLayer<P>) -> FallbackLayer<P> + Send + Sync + 'static,
+    ) -> Self {
+        self.chain_settings.push(Box::new(set));
+        self
+    }
+}
+
+impl<P: Protocol> fmt::Debug for StackBuilder<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StackBuilder")
+            .field("name", &self.name)
+            .field("chain", &self.links)
+            .finish_non_exhaustive()
+    }
+}

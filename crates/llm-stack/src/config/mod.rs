@@ -1,0 +1,46 @@
+//! The same settings from TOML.
+//!
+//! ```
+//! let stack = llm_stack::Stack::from_toml(
+//!     r#"
+//!     [providers.local]
+//!     wire = "openai"
+//!     base_url = "http://127.0.0.1:8000/v1"
+//!
+//!     [policies.support]
+//!     chain = ["local/large", "local/small"]
+//!     deadline = "8s"
+//!     "#,
+//!     "support",
+//! )?;
+//! assert_eq!(stack.routes()[1].name(), "local/small");
+//! # Ok::<(), llm_stack::ConfigError>(())
+//! ```
+
+mod build;
+mod layers;
+mod parse;
+mod settings;
+mod values;
+
+pub use self::{
+    layers::{
+        BreakerSettings, CacheSettings, DegradeSettings, RetrySettings, SignalSettings, ValidateSettings,
+    },
+    parse::{parse, secret_from_env},
+    settings::{PolicySettings, ProviderSettings, QuotaSettings, RouteSettings, Settings},
+    values::{ChainStep, HedgeSetting, Share, Time},
+};
+
+/// A table of settings: every key is optional and an unknown one is an error.
+macro_rules! table {
+    ($(#[$meta:meta])* pub struct $name:ident $fields:tt) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, serde::Deserialize)]
+        #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+        #[serde(deny_unknown_fields)]
+        pub struct $name $fields
+    };
+}
+
+use table;

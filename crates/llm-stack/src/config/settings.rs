@@ -1,0 +1,161 @@
+//! The tables of a configuration file.
+
+use std::collections::BTreeMap;
+
+use llm_core::{Api, Kind, Price};
+use llm_fallback::Order;
+use llm_limit::Budget;
+
+use super::{
+    BreakerSettings, CacheSettings, ChainStep, DegradeSettings, HedgeSetting, RetrySettings, Share,
+    SignalSettings, Time, ValidateSettings, table,
+};
+use crate::Preset;
+
+table! {
+    /// A whole file.
+    pub struct Settings {
+        /// Where models are served, by the name that routes begin with.
+        #[serde(default)]
+        pub providers: BTreeMap<String, ProviderSettings>,
+        /// Settings of single routes, by `provider/model`.
+        #[serde(default)]
+        pub routes: BTreeMap<String, RouteSettings>,
+        /// The stacks to build, by name.
+        #[serde(default)]
+        pub policies: BTreeMap<String, PolicySettings>,
+        /// Limits and budgets of single tenants, over all policies.
+        #[serde(default)]
+        pub tenants: BTreeMap<String, QuotaSettings>,
+    }
+}
+
+/// Where models are served.
+#[derive(Clone, serde::Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ProviderSettings {
+    /// The API that it speaks.
+    pub wire: Api,
+    /// As the vendor's SDK takes it: with `/v1` for OpenAI, without for Anthropic and Gemini.
+    pub base_url: String,
+    /// The environment variable that holds the key; none for a local server.
+    pub api_key_env: Option<String>,
+    /// The header for the key, if not the API's usual one. Azure takes `api-key`.
+    pub api_key_header: Option<String>,
+    /// Headers to add to every call. Not for secrets.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// What this provider's errors mean, ahead of the built-in signals.
+    pub signals: Option<SignalSettings>,
+}
+
+// People put keys in URLs and headers, whatever they are told.
+impl std::fmt::Debug for ProviderSettings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ProviderSettings").field("wire", &self.wire).finish_non_exhaustive()
+    }
+}
+
+table! {
+    /// One route, in every policy that uses it. Its retry, breaker and timeout keys override the policy's.
+    pub struct RouteSettings {
+        /// Requests a minute.
+        pub rpm: Option<u64>,
+        /// Tokens a minute.
+        pub tpm: Option<u64>,
+        /// Calls at once.
+        pub max_in_flight: Option<u32>,
+        /// How much of `rpm` may go at once, as time's worth; half a second's by default.
+        pub burst: Option<Time>,
+        /// Finds a cap on calls in flight from the provider's refusals.
+        pub adaptive: Option<bool>,
+        /// USD per million tokens.
+        pub price: Option<Price>,
+        /// Retries.
+        #[serde(default)]
+        pub retry: RetrySettings,
+        /// The circuit breaker.
+        #[serde(default)]
+        pub breaker: BreakerSettings,
+        /// The time to a whole answer, or to a stream's first content.
+        pub attempt_timeout: Option<Time>,
+        /// The time to a stream's first content, in place of `attempt_timeout`.
+        pub first_content_timeout: Option<Time>,
+        /// How long a stream may go without more content.
+        pub idle_timeout: Option<Time>,
+        /// Top-level members to set in every request, in the route's own wire format.
+        #[serde(default)]
+        pub set: BTreeMap<String, serde_json::Value>,
+        /// Top-level members to remove from every request.
+        #[serde(default)]
+        pub remove: Vec<String>,
+    }
+}
+
+table! {
+    /// One stack. Only `chain` is required.
+    pub struct PolicySettings {
+        /// The routes to try, the preferred one first.
+        pub chain: Vec<ChainStep>,
+        /// The starting point for the other settings.
+        #[serde(default)]
+        pub preset: Preset,
+        /// The time for the whole request, up to a stream's first content; 10 minutes by default.
+        pub deadline: Option<Time>,
+        /// The time for one attempt to give a whole answer, or a stream's first content.
+        pub attempt_timeout: Option<Time>,
+        /// The time for one attempt to give a stream's first content, in place of `attempt_timeout`.
+        pub first_content_timeout: Option<Time>,
+        /// How long a stream may go without more content; 5 minutes by default.
+        pub idle_timeout: Option<Time>,
+        /// Multiplies the attempt timeouts with each retry.
+        pub timeout_growth: Option<f64>,
+        /// Retries on each route.
+        #[serde(default)]
+        pub retry: RetrySettings,
+        /// Each route's circuit breaker.
+        #[serde(default)]
+        pub breaker: BreakerSettings,
+        /// The kinds of failure that move on to the next route; all but `auth` and `invalid_request` by default.
+        pub fall_back_on: Option<Vec<Kind>>,
+        /// The order in which the chain's steps are tried.
+        #[serde(default)]
+        pub order: Order,
+        /// Starts a second call beside a slow one.
+        pub hedge: Option<HedgeSetting>,
+        /// Overlapping calls as a share of requests; 0.1 by default.
+        pub hedge_budget: Option<Share>,
+        /// The response cache.
+        pub cache: Option<CacheSettings>,
+        /// Rules for answers, besides each request's own schema.
+        #[serde(default)]
+        pub validate: ValidateSettings,
+        /// What all tenants together may spend through this policy.
+        pub budget: Option<Budget>,
+        /// The limits and budget of each tenant that has none of its own.
+        pub each_tenant: Option<QuotaSettings>,
+        /// The answer when no route has one.
+        pub degrade: Option<DegradeSettings>,
+        /// Drops the oldest turns of a conversation that is too long for a route.
+        #[serde(default)]
+        pub shrink: bool,
+        /// Marks the stable start of each prompt for the provider's own cache.
+        #[serde(default)]
+        pub prompt_cache: bool,
+    }
+}
+
+table! {
+    /// What one tenant may use.
+    pub struct QuotaSettings {
+        /// Requests a minute.
+        pub rpm: Option<u64>,
+        /// Tokens a minute.
+        pub tpm: Option<u64>,
+        /// Requests at once.
+        pub max_in_flight: Option<u32>,
+        /// What it may spend.
+        pub budget: Option<Budget>,
+    }
+}

@@ -1,0 +1,116 @@
+//! The canonical order.
+
+use std::sync::Arc;
+
+use llm_breaker::BreakerLayer;
+use llm_cache::{CacheLayer, Namespace};
+use llm_core::{Call, ConfigError, Contract, Next, ObserveLayer, Outcome, Protocol, Route, Step};
+use llm_fallback::{DegradeLayer, FallbackLayer};
+use llm_limit::LimitLayer;
+use llm_retry::DeadlineLayer;
+
+use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set, stack::Parts};
+
+/// Joins steps, outermost first.
+macro_rules! in_order {
+    ($last:expr $(,)?) => { $last };
+    ($outer:expr, $($inner:expr),+ $(,)?) => { ($outer, in_order!($($inner),+)) };
+}
+
+/// `semantic` and `translate` read the wire, so each protocol brings its own.
+pub(crate) fn assemble<P: Protocol<Request: Clone>>(
+    layers: StackBuilder<P>,
+    semantic: impl Step<P>,
+    translate: impl Step<P>,
+) -> Result<Stack<P>, ConfigError> {
+    let (name, shared, deadline) = (&layers.name, layers.shared.as_ref(), layers.deadline);
+    let fallback = (!layers.links.is_empty()).then(|| FallbackLayer::of_links(layers.links)).transpose()?;
+    let fallback =
+        fallback.map(|chain| layers.chain_settings.into_iter().fold(chain, |chain, set| set(chain)));
+    let routes: Vec<Route> = fallback.iter().flat_map(FallbackLayer::routes).cloned().collect();
+    if let Some(stray) = layers.overrides.keys().find(|name| routes.iter().all(|route| route.name() != *name))
+    {
+        return Err(ConfigError::new("for_route", format!("{stray:?} is not in the chain")));
+    }
+
+    let contract = || layers.validate.clone().map(|validate| Arc::new(validate) as Arc<dyn Contract<P>>);
+    let degrade = layers.degrade.map(|degrade| degrade.set_some(contract(), DegradeLayer::contract));
+    // Answers from other routes, or from these with other overrides, are not this policy's.
+    let chain: Vec<u8> = routes.iter().flat_map(|route| *route.fingerprint().as_bytes()).collect();
+    let cache = layers.cache.map(|cache| {
+        let cache = cache.namespace(Namespace::new(name, chain)).set_some(contract(), CacheLayer::contract);
+        cache.set_some(shared.map(|shared| shared.cache().clone()), CacheLayer::store)
+    });
+    let quota =
+        layers.quota.map(|quota| quota.set_some(shared, |it, shared| it.counters(shared.counters(), name)));
+    let quota = quota.map(|quota| quota.routes(&routes)).transpose()?;
+
+    let circuits =
+        shared.map(Shared::circuits).or(layers.each_route.breaker.as_ref().map(BreakerLayer::circuits));
+    let circuits = circuits.cloned().unwrap_or_default();
+    let steps_for = |route: Option<&Route>| {
+        let own = route.and_then(|route| layers.overrides.get(route.name())).cloned().unwrap_or_default();
+        let RouteLayers { retry, breaker, limit, timeout } = own.or(&layers.each_route);
+        in_order![
+            retry.unwrap_or_else(|| layers.preset.retry()),
+            breaker.unwrap_or_else(|| layers.preset.breaker()).sharing(&circuits),
+            limit.map(|limit| limit.set_some(shared.map(Shared::counters), LimitLayer::counters)),
+            timeout.unwrap_or_default(),
+        ]
+    };
+    let named = routes.iter().map(|route| (route.clone(), steps_for(Some(route)))).collect();
+    let per_route = PerRoute { named, other: steps_for(None) };
+
+    let invalidator = cache.as_ref().map(CacheLayer::invalidator).unwrap_or_default();
+    let steps = in_order![
+        layers.observe.unwrap_or_else(|| ObserveLayer::new(name)),
+        StartClock(deadline),
+        degrade,
+        cache,
+        semantic,
+        deadline,
+        quota,
+        fallback,
+        layers.validate,
+        layers.shrink,
+        per_route,
+        translate,
+    ];
+    Ok(Stack::new(Parts { routes, circuits, invalidator, limits: layers.limits, steps }))
+}
+
+/// Sets the deadline at entry, so that a request which waits in the cache keeps it.
+#[derive(Clone)]
+struct StartClock(DeadlineLayer);
+
+impl<P: Protocol> Step<P> for StartClock {
+    fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
+        call.cx.limit_to(self.0.limit());
+        next.run(call)
+    }
+}
+
+/// Runs the steps of the route that the chain chose.
+#[derive(Clone)]
+struct PerRoute<S> {
+    named: Arc<[(Route, S)]>,
+    other: S,
+}
+
+impl<P: Protocol, S: Step<P>> Step<P> for PerRoute<S> {
+    fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
+        let chosen = call.cx.route().map(Route::name);
+        let named = self.named.iter().find(|(route, _)| Some(route.name()) == chosen);
+        named.map_or(&self.other, |(_, steps)| steps).run(call, next)
+    }
+}
+
+/// Stands in for a step that a protocol does not have.
+#[derive(Clone)]
+pub(crate) struct Pass;
+
+impl<P: Protocol> Step<P> for Pass {
+    fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
+        next.run(call)
+    }
+}

@@ -1,0 +1,50 @@
+use llm_breaker::Circuits;
+use llm_cache::{CacheStore, Invalidator};
+use llm_limit::Counters;
+
+/// What several stacks have in common: circuits, counts of limits and spend, and cached answers.
+///
+/// Clones are the same state. A stack built anew with other settings carries on from the old one's.
+#[derive(Clone, Debug, Default)]
+pub struct Shared {
+    circuits: Circuits,
+    counters: Counters,
+    cache: CacheStore,
+}
+
+impl Shared {
+    /// All in memory, with 64 MiB for the cache.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Counts limits and spend in `counters`, such as ones that keep spend in a file.
+    pub fn with_counters(self, counters: Counters) -> Self {
+        Self { counters, ..self }
+    }
+
+    /// Keeps cached answers in `cache`.
+    pub fn with_cache(self, cache: CacheStore) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Every route's circuit, to read, watch or steer.
+    pub fn circuits(&self) -> &Circuits {
+        &self.circuits
+    }
+
+    /// The counts of limits and spend.
+    pub fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    /// The cached answers.
+    pub fn cache(&self) -> &CacheStore {
+        &self.cache
+    }
+
+    /// Invalidates cached answers by tenant, policy or label.
+    pub fn invalidator(&self) -> Invalidator {
+        self.cache.invalidator()
+    }
+}

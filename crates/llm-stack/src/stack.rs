@@ -1,0 +1,123 @@
+use std::{fmt, sync::Arc};
+
+use futures_util::future::BoxFuture;
+use llm_breaker::Circuits;
+use llm_cache::Invalidator;
+use llm_core::{Call, Custom, Detached, Http, Limits, Next, Outcome, Protocol, Route, Step};
+
+use crate::StackBuilder;
+
+/// Every layer in the canonical order, as one `Layer`. Clones share all state.
+///
+/// Make one with [`Stack::builder`], from TOML with `Stack::from_file`, or for your own types with
+/// [`Stack::custom`].
+pub struct Stack<P: Protocol = Http>(Arc<Parts<dyn Erased<P>>>);
+
+pub(crate) struct Parts<S: ?Sized> {
+    pub(crate) routes: Vec<Route>,
+    pub(crate) circuits: Circuits,
+    pub(crate) invalidator: Invalidator,
+    pub(crate) limits: Limits,
+    pub(crate) steps: S,
+}
+
+llm_core::layer!(Stack<P> => Stacked);
+
+impl Stack {
+    /// A stack for `http` requests, with the defaults and no route yet.
+    pub fn builder() -> StackBuilder {
+        StackBuilder::http()
+    }
+}
+
+impl<Req: Clone + Send + 'static, Res: Send + 'static, Err: Send + 'static> Stack<Custom<Req, Res, Err>> {
+    /// A stack for your own types. Finish it with `.build()?.classify(..)`.
+    pub fn custom() -> StackBuilder<Custom<Req, Res, Err>> {
+        StackBuilder::new()
+    }
+}
+
+impl<P: Protocol> Stack<P> {
+    pub(crate) fn new(parts: Parts<impl Step<P>>) -> Self {
+        Self(Arc::new(parts))
+    }
+
+    /// The chain's routes, as they were given.
+    pub fn routes(&self) -> &[Route] {
+        &self.0.routes
+    }
+
+    /// The routes' circuits, to read, watch or steer.
+    pub fn circuits(&self) -> &Circuits {
+        &self.0.circuits
+    }
+
+    /// Invalidates cached answers by tenant, policy or label.
+    pub fn invalidator(&self) -> &Invalidator {
+        &self.0.invalidator
+    }
+}
+
+impl<P: Protocol> Clone for Stack<P> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<P: Protocol> fmt::Debug for Stack<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stack").field("routes", &self.0.routes).finish_non_exhaustive()
+    }
+}
+
+impl<P: Protocol> Step<P> for Stack<P> {
+    const NEEDS_REPORT: bool = true;
+
+    async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
+        self.0.steps.run_erased(call, Inner(next)).await
+    }
+
+    fn limits(&self) -> Limits {
+        self.0.limits
+    }
+}
+
+// The steps and the backend meet through trait objects, so the steps are compiled once, here, rather than for
+// each backend in each user's crate.
+
+trait Erased<P: Protocol>: Send + Sync {
+    fn run_erased<'a>(&'a self, call: Call<P>, next: Inner<'a, P>) -> BoxFuture<'a, Outcome<P>>;
+}
+
+impl<P: Protocol, S: Step<P>> Erased<P> for S {
+    fn run_erased<'a>(&'a self, call: Call<P>, next: Inner<'a, P>) -> BoxFuture<'a, Outcome<P>> {
+        Box::pin(async move { self.run(call, &next).await })
+    }
+}
+
+trait ErasedNext<P: Protocol>: Sync {
+    fn run_erased(&self, call: Call<P>) -> BoxFuture<'_, Outcome<P>>;
+    fn detach_erased(&self) -> Detached<P>;
+}
+
+impl<P: Protocol, N: Next<P>> ErasedNext<P> for N {
+    fn run_erased(&self, call: Call<P>) -> BoxFuture<'_, Outcome<P>> {
+        Box::pin(self.run(call))
+    }
+
+    fn detach_erased(&self) -> Detached<P> {
+        self.detach()
+    }
+}
+
+struct Inner<'a, P: Protocol>(&'a dyn ErasedNext<P>);
+
+impl<P: Protocol> Next<P> for Inner<'_, P> {
+    fn run(&self, call: Call<P>) -> impl Future<Output = Outcome<P>> + Send {
+        self.0.run_erased(call)
+    }
+
+    fn detach(&self) -> Detached<P> {
+        self.0.detach_erased()
+    }
+}
