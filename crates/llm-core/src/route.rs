@@ -228,6 +228,11 @@ impl Route {
         &self.0.headers
     }
 
+    /// The members that it [sets](Self::set), as JSON text, or [removes](Self::remove).
+    pub fn overrides(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
+        self.0.overrides.iter().map(|(member, json)| (member.as_str(), json.as_deref()))
+    }
+
     /// What the route charges, if that is known.
     pub fn price(&self) -> Option<&Price> {
         self.0.price.as_ref()

@@ -66,12 +66,8 @@ fn translate(request: &Request, wire: Wire, route: &Route, api: Api) -> Result<R
     let model = model.ok_or_else(|| Failure::new(Kind::InvalidRequest, "the request names no `model`"))?;
     let target = Target::of(request, Some(route));
     let (wire, body) = match api {
-        Api::OpenAi => (Wire::OpenAiChat, write::chat(&prompt, &model, &target)?),
-        Api::Anthropic => {
-            let version = route.headers().get(write::ANTHROPIC_VERSION.0);
-            let takes_sampling = version.is_none_or(|version| version == write::ANTHROPIC_VERSION.1);
-            (Wire::AnthropicMessages, write::anthropic(&prompt, &model, &target, takes_sampling)?)
-        }
+        Api::OpenAi => (Wire::OpenAiChat, write::chat(&prompt, &model, route, &target)?),
+        Api::Anthropic => (Wire::AnthropicMessages, write::anthropic(&prompt, &model, route, &target)?),
         Api::Gemini => (Wire::Gemini, write::gemini(&prompt, &target)?),
         _ => return Err(unsupported("requests in another API")),
     };

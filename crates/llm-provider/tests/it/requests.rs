@@ -187,6 +187,28 @@ async fn sampling_goes_only_to_models_that_take_it() {
 }
 
 #[tokio::test]
+async fn a_route_can_choose_the_older_output_cap() {
+    for (route, cap) in [(openai().remove("max_completion_tokens"), 50), (openai().set("max_tokens", 7), 7)] {
+        let body = sent(route, MESSAGES, json!({ "max_tokens": 50 })).await;
+        assert_eq!((&body["max_tokens"], body.get("max_completion_tokens")), (&json!(cap), None));
+    }
+}
+
+#[tokio::test]
+async fn a_url_cannot_reach_geminis_stored_files() {
+    let document = |url| {
+        let block = json!({ "type": "document", "source": { "type": "url", "url": url } });
+        json!({ "messages": [{ "role": "user", "content": [block] }] })
+    };
+    for url in ["https://generativelanguage.googleapis.com/v1beta/files/a", "gs://bucket/a.pdf", "files/a"] {
+        assert_unsupported(gemini(), MESSAGES, document(url), "public web").await;
+    }
+    let body = sent(gemini(), MESSAGES, document("https://files.test/a")).await;
+    let file = json!({ "mimeType": "application/pdf", "fileUri": "https://files.test/a" });
+    assert_eq!(body["contents"][0]["parts"][0]["fileData"], file);
+}
+
+#[tokio::test]
 async fn effort_is_said_in_each_vendors_terms() {
     let high = json!({ "reasoning_effort": "high", "temperature": 0 });
     let body = sent(claude(), CHAT, high.clone()).await;

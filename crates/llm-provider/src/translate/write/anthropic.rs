@@ -1,6 +1,6 @@
 //! Writes an Anthropic messages request.
 
-use llm_core::{Api, Failure};
+use llm_core::{Api, Failure, Route};
 use serde_json::value::RawValue;
 
 use super::{output, parameters, stop_sequences};
@@ -20,8 +20,8 @@ pub(in crate::translate) const ANTHROPIC_VERSION: (&str, &str) = ("anthropic-ver
 pub(in crate::translate) fn anthropic<'a>(
     prompt: &'a Prompt<'_>,
     model: &'a str,
+    route: &Route,
     target: &Target,
-    takes_sampling: bool,
 ) -> Result<Json<'a>, Failure> {
     let version = target.version("claude");
     let is_before = |first| version.is_some_and(|version| version < first);
@@ -29,7 +29,8 @@ pub(in crate::translate) fn anthropic<'a>(
     let effort = prompt.effort.filter(|_| !is_before((4, 6)));
     // Thinking rules out a forced tool and all but the default sampling.
     let thinks = effort.is_some_and(|effort| effort != Effort::Off) && !prompt.forces_tool();
-    let takes_sampling = takes_sampling && !thinks && (version.is_none() || is_before((4, 7)));
+    let keeps_version = route.headers().get(ANTHROPIC_VERSION.0).is_none_or(|it| it == ANTHROPIC_VERSION.1);
+    let takes_sampling = keeps_version && !thinks && (version.is_none() || is_before((4, 7)));
     let sampling = if takes_sampling { prompt.sampling } else { Sampling::default() };
     if prompt.stop.iter().any(|stop| stop.trim().is_empty()) {
         return Err(unsupported("a `stop` sequence of white space"));

@@ -1,6 +1,6 @@
 //! Writes an OpenAI chat request.
 
-use llm_core::{Api, Failure, signed};
+use llm_core::{Api, Failure, Route, signed};
 
 use super::{parameters, stop_sequences};
 use crate::{
@@ -22,6 +22,7 @@ const MISTRAL: &[&str] =
 pub(in crate::translate) fn chat<'a>(
     prompt: &'a Prompt<'_>,
     model: &'a str,
+    route: &Route,
     target: &Target,
 ) -> Result<Json<'a>, Failure> {
     let ids = match target.is(MISTRAL) {
@@ -40,7 +41,10 @@ pub(in crate::translate) fn chat<'a>(
     }
     let sampling = if target.is_openai_reasoner() { Sampling::default() } else { prompt.sampling };
     // These ignore or reject the newer name; OpenAI's reasoning models reject the older.
-    let knows_old_cap_only = target.service_is(&["deepseek", "mistral", "ollama", ":11434"]);
+    let knows_old_cap_only = target.service_is(&["deepseek", "mistral", "ollama", ":11434"])
+        || route
+            .overrides()
+            .any(|it| matches!(it, ("max_completion_tokens", None) | ("max_tokens", Some(_))));
     let cap = if knows_old_cap_only { "max_tokens" } else { "max_completion_tokens" };
     // Mistral rejects the option, and reports usage unasked.
     let asks_for_usage = prompt.streams && !target.service_is(&["mistral"]);

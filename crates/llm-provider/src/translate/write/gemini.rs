@@ -1,5 +1,6 @@
 //! Writes a Gemini `generateContent` request.
 
+use http::Uri;
 use llm_core::{Api, Failure};
 
 use super::{output, parameters, stop_sequences};
@@ -110,6 +111,14 @@ fn media<'a>(media: &'a Media<'_>) -> Result<Json<'a>, Failure> {
         Media::PdfUrl(url) => (PDF, url),
         Media::ImageUrl(url) => (image_type(url)?, url),
     };
+    // Any other address would reach files stored under the route's key, which may be another caller's.
+    let is_public = url.parse::<Uri>().is_ok_and(|url| {
+        let is_store = |host: &str| host.to_ascii_lowercase().contains("generativelanguage");
+        matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !is_store(host))
+    });
+    if !is_public {
+        return Err(unsupported("a file whose URL is not on the public web"));
+    }
     Ok(object! { "fileData": object! { "mimeType": media_type, "fileUri": url } })
 }
 
