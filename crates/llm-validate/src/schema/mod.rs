@@ -1,6 +1,7 @@
 //! JSON Schemas, compiled once and checked without stalling the runtime.
 
 mod compiled;
+mod patterns;
 mod vet;
 
 use std::{
@@ -8,7 +9,7 @@ use std::{
     thread::available_parallelism,
 };
 
-use jsonschema::{PatternOptions, ValidationError, Validator};
+use jsonschema::{ValidationError, Validator};
 use llm_core::{Failure, Kind};
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -16,13 +17,10 @@ use tokio::sync::Semaphore;
 pub(crate) use self::compiled::Schemas;
 
 const MAX_BYTES: usize = 512 << 10;
-/// The memory that one ordinary pattern may take.
-const SMALL_PATTERN_BYTES: usize = 32 << 10;
-/// The memory that a schema's patterns may take together, if some are not ordinary.
-const ALL_PATTERNS_BYTES: usize = 8 << 20;
 
 pub(crate) struct Schema {
     validator: Validator,
+    cost: vet::Cost,
     /// A bound on the work for each byte of an answer.
     effort: u64,
     /// About how much memory it takes.
@@ -36,18 +34,17 @@ impl Schema {
         let json: Value =
             serde_json::from_slice(text).map_err(|error| format!("it is not usable JSON: {error}"))?;
         let cost = vet::vet(&json)?;
-        let build = |pattern_bytes| {
-            // This engine takes linear time, whatever the pattern.
-            let patterns =
-                PatternOptions::regex().size_limit(pattern_bytes).dfa_size_limit(SMALL_PATTERN_BYTES);
-            let validator = jsonschema::options().offline().with_pattern_options(patterns).build(&json)?;
-            let all_patterns = cost.patterns * (pattern_bytes + SMALL_PATTERN_BYTES);
-            let effort = cost.expansion + (text.len() / 64 + all_patterns / 1024) as u64;
-            Ok(Self { validator, effort, weight: 32 * text.len() + all_patterns })
+        let (patterns, (little, more)) = (&cost.patterns, cost.patterns.allowances());
+        let build =
+            |allowance| Ok((patterns.options(allowance).offline().build(&json)?, patterns.weight(allowance)));
+        let (validator, pattern_bytes) = build(little)
+            .or_else(|error| more.map_or(Err(error), build))
+            .map_err(|error: ValidationError| describe(&error, &error.to_string()))?;
+        let effort = match patterns.backtrack {
+            true => u32::MAX.into(),
+            false => cost.spread.subschemas + (text.len() / 64 + pattern_bytes / 1024) as u64,
         };
-        build(SMALL_PATTERN_BYTES)
-            .or_else(|error| ALL_PATTERNS_BYTES.checked_div(cost.patterns).map_or(Err(error), build))
-            .map_err(|error: ValidationError| describe(&error, &error.to_string()))
+        Ok(Self { validator, cost, effort, weight: 32 * text.len() + pattern_bytes })
     }
 
     pub(crate) fn effort(&self) -> u64 {
@@ -62,6 +59,9 @@ impl Schema {
     pub(crate) fn check(&self, json: &Value) -> Result<(), String> {
         if self.validator.is_valid(json) {
             return Ok(());
+        }
+        if !self.cost.can_explain(json) {
+            return Err("some part of it breaks a rule".into());
         }
         self.validator.validate(json).map_err(|error| describe(&error, &error.masked().to_string()))
     }

@@ -2,29 +2,62 @@
 
 use std::{collections::HashMap, ptr};
 
+use llm_core::json;
 use serde_json::Value;
+
+use super::patterns::Patterns;
 
 const MAX_DEPTH: usize = 128;
 /// Checking takes stack for each of these, at each level of the answer.
 const MAX_CHAIN: usize = 24;
 const MAX_EXPANSION: u64 = 200_000;
-const MAX_PATTERNS: usize = 256;
-const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_ERRORS: u64 = 1 << 17;
 
-/// What a schema costs.
+/// What a schema costs. Its references count as if written out, with recursion followed once.
+#[derive(Default)]
 pub(super) struct Cost {
-    /// Its subschemas, with each `$ref` written out and recursion followed once.
-    pub(super) expansion: u64,
-    pub(super) patterns: usize,
+    pub(super) spread: Spread,
+    pub(super) patterns: Patterns,
+    is_recursive: bool,
+    has_alternatives: bool,
+    /// The most bytes of the schema that one subschema's errors can quote.
+    most_quoted: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Spread {
+    pub(super) subschemas: u64,
+    /// The most of them that can apply to one value.
+    width: u64,
+}
+
+impl Cost {
+    /// Whether it is cheap to say why `json` does not fit. The verdict reuses its results, but an explanation
+    /// lists the errors of every alternative afresh, which can double at each level.
+    pub(super) fn can_explain(&self, json: &Value) -> bool {
+        if !self.is_recursive && !self.has_alternatives {
+            return true;
+        }
+        let (values, depth) = measure(json);
+        let visits = self.spread.width.saturating_pow(if self.is_recursive { depth } else { 1 });
+        visits.saturating_mul(values).saturating_mul(1 + self.most_quoted as u64 / 16) <= MAX_ERRORS
+    }
+}
+
+/// How many values `json` holds, and how deep they nest.
+fn measure(json: &Value) -> (u64, u32) {
+    let members = json.as_object().into_iter().flat_map(|members| members.values());
+    let inner = members.chain(json.as_array().into_iter().flatten()).map(measure);
+    inner.fold((1, 1), |(values, depth), inner| (values + inner.0, depth.max(1 + inner.1)))
 }
 
 pub(super) fn vet(root: &Value) -> Result<Cost, String> {
     let mut graph = Graph::new(root);
     graph.index(root);
-    let expansion = graph.expand(root, 0)?;
-    let (nodes, mut chains) = (std::mem::take(&mut graph.reached), Visits::new());
-    nodes.into_iter().try_for_each(|node| graph.chain(node, 0, &mut chains).map(drop))?;
-    Ok(Cost { expansion, patterns: graph.patterns })
+    graph.cost.spread = graph.expand(root, 0)?;
+    let mut chains = Visits::new();
+    graph.reached.iter().try_for_each(|node| graph.chain(node, 0, &mut chains).map(drop))?;
+    Ok(graph.cost)
 }
 
 /// A figure for each subschema, which is `None` while that subschema is being walked.
@@ -35,15 +68,15 @@ struct Graph<'a> {
     anchors: HashMap<&'a str, Option<&'a Value>>,
     /// Whether a subschema's own id could make a `$ref` point somewhere other than where it seems to.
     is_rebased: bool,
-    expansions: Visits<u64>,
+    spreads: Visits<Spread>,
     reached: Vec<&'a Value>,
-    patterns: usize,
+    cost: Cost,
 }
 
 impl<'a> Graph<'a> {
     fn new(root: &'a Value) -> Self {
-        let (anchors, expansions) = <_>::default();
-        Self { root, anchors, is_rebased: false, expansions, reached: Vec::new(), patterns: 0 }
+        let (anchors, spreads, reached, cost) = <_>::default();
+        Self { root, anchors, is_rebased: false, spreads, reached, cost }
     }
 
     fn index(&mut self, node: &'a Value) {
@@ -52,7 +85,11 @@ impl<'a> Graph<'a> {
         }
         self.is_rebased |= has_id(node) && !ptr::eq(node, self.root);
         let definitions = ["$defs", "definitions"].into_iter().flat_map(|keyword| members(node, keyword));
-        beside(node).chain(below(node)).chain(definitions).for_each(|child| self.index(child));
+        beside(node)
+            .chain(below(node))
+            .chain(properties(node))
+            .chain(definitions)
+            .for_each(|child| self.index(child));
     }
 
     fn target(&self, node: &Value) -> Result<Option<&'a Value>, String> {
@@ -73,26 +110,37 @@ impl<'a> Graph<'a> {
         target.map(Some).ok_or_else(|| "a `$ref` points to nothing".into())
     }
 
-    fn expand(&mut self, node: &'a Value, depth: usize) -> Result<u64, String> {
-        if let Some(known) = self.expansions.get(&ptr::from_ref(node)) {
-            return Ok(known.unwrap_or(1));
+    fn expand(&mut self, node: &'a Value, depth: usize) -> Result<Spread, String> {
+        const ONE: Spread = Spread { subschemas: 1, width: 1 };
+        if let Some(known) = self.spreads.get(&ptr::from_ref(node)) {
+            self.cost.is_recursive |= known.is_none();
+            return Ok(known.unwrap_or(ONE));
         }
         if depth > MAX_DEPTH {
             return Err(format!("it nests more than {MAX_DEPTH} subschemas deep"));
         }
-        self.expansions.insert(node, None);
+        self.spreads.insert(node, None);
         self.reached.push(node);
         self.is_rebased |= depth > 0 && has_id(node);
-        self.count_patterns(node)?;
-        let mut expansion = 1;
-        for child in self.target(node)?.into_iter().chain(beside(node)).chain(below(node)) {
-            expansion += self.expand(child, depth + 1)?;
-            if expansion > MAX_EXPANSION {
+        self.count_keywords(node)?;
+        let overlapping = self.target(node)?.into_iter().chain(beside(node)).chain(below(node));
+        let children =
+            overlapping.map(|child| (child, true)).chain(properties(node).map(|child| (child, false)));
+        let (mut spread, mut widest_property) = (ONE, 0);
+        for (child, overlaps) in children {
+            let Spread { subschemas, width } = self.expand(child, depth + 1)?;
+            spread.subschemas += subschemas;
+            match overlaps {
+                true => spread.width += width,
+                false => widest_property = widest_property.max(width),
+            }
+            if spread.subschemas > MAX_EXPANSION {
                 return Err(format!("its references expand to more than {MAX_EXPANSION} subschemas"));
             }
         }
-        self.expansions.insert(node, Some(expansion));
-        Ok(expansion)
+        spread.width += widest_property;
+        self.spreads.insert(node, Some(spread));
+        Ok(spread)
     }
 
     /// The longest run of subschemas from `node` that all apply to one value.
@@ -116,17 +164,14 @@ impl<'a> Graph<'a> {
         }
     }
 
-    fn count_patterns(&mut self, node: &Value) -> Result<(), String> {
+    fn count_keywords(&mut self, node: &Value) -> Result<(), String> {
+        const QUOTED: [&str; 7] =
+            ["const", "dependencies", "dependentRequired", "enum", "not", "pattern", "required"];
+        let quoted = QUOTED.iter().filter_map(|keyword| node.get(keyword)).map(|it| json::to_bytes(it).len());
+        self.cost.most_quoted = self.cost.most_quoted.max(quoted.sum());
+        self.cost.has_alternatives |= node.get("anyOf").or(node.get("oneOf")).is_some();
         let names = node["patternProperties"].as_object().into_iter().flatten().map(|(name, _)| &**name);
-        for pattern in names.chain(node["pattern"].as_str()) {
-            self.patterns += 1;
-            if self.patterns > MAX_PATTERNS || pattern.len() > MAX_PATTERN_BYTES {
-                return Err(format!(
-                    "it has more than {MAX_PATTERNS} patterns, or one of more than {MAX_PATTERN_BYTES} bytes"
-                ));
-            }
-        }
-        Ok(())
+        names.chain(node["pattern"].as_str()).try_for_each(|pattern| self.cost.patterns.add(pattern))
     }
 }
 
@@ -143,7 +188,12 @@ fn beside(node: &Value) -> impl Iterator<Item = &Value> {
     )
 }
 
-/// The subschemas that apply to parts of the value.
+/// The subschemas of named members, no two of which apply to the same one.
+fn properties(node: &Value) -> impl Iterator<Item = &Value> {
+    subschemas(node, &[], &["properties"])
+}
+
+/// The other subschemas that apply to parts of the value.
 fn below(node: &Value) -> impl Iterator<Item = &Value> {
     const DIRECT: &[&str] = &[
         "additionalItems",
@@ -156,7 +206,7 @@ fn below(node: &Value) -> impl Iterator<Item = &Value> {
         "unevaluatedItems",
         "unevaluatedProperties",
     ];
-    subschemas(node, DIRECT, &["properties", "patternProperties"])
+    subschemas(node, DIRECT, &["patternProperties"])
 }
 
 /// What the keywords in `direct` hold, singly or in a list, and what those in `named` hold by name.
