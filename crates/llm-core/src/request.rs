@@ -146,7 +146,8 @@ impl Request {
 
     /// The caller's cap on output tokens, over all the choices asked for.
     pub fn max_output_tokens(&self) -> Option<u64> {
-        self.wire()?.format().max_output_tokens(self.json().ok()?)
+        let read = || self.wire()?.format().max_output_tokens(self.json().ok()?);
+        self.known_outline().map_or_else(read, |known| known.max_output_tokens)
     }
 
     /// What the request itself demands of its answer.
@@ -156,7 +157,8 @@ impl Request {
 
     /// Whether it refers to something stored at the provider, such as a conversation or a file.
     pub fn uses_stored_state(&self) -> bool {
-        self.ask(|wire, json| wire.format().uses_stored_state(json))
+        let read = || self.ask(|wire, json| wire.format().uses_stored_state(json));
+        self.known_outline().map_or_else(read, |known| known.uses_stored_state)
     }
 
     /// Whether the answer draws on live data, such as hosted search or code execution.

@@ -21,6 +21,8 @@ static OUTLINES: LazyLock<Cache<Fingerprint, Arc<Outline>>> = LazyLock::new(|| C
 pub(crate) struct Outline {
     pub(crate) model: Option<String>,
     pub(crate) streams: bool,
+    pub(crate) max_output_tokens: Option<u64>,
+    pub(crate) uses_stored_state: bool,
     is_reusable: bool,
     content: Fingerprint,
     form: Option<Fingerprint>,
@@ -34,8 +36,9 @@ pub(crate) struct Known {
 }
 
 impl Request {
-    /// Makes [`model`](Self::model) and [`streams`](Self::streams) cost no scan of the JSON, if the same bytes
-    /// have been seen lately.
+    /// Makes [`model`](Self::model), [`streams`](Self::streams), [`max_output_tokens`](Self::max_output_tokens)
+    /// and [`uses_stored_state`](Self::uses_stored_state) cost no scan of the JSON, if the same bytes have been
+    /// seen lately.
     ///
     /// It costs one hash of the body, which a cache further in then reuses. So call it ahead of a cache, before
     /// anything reads the request, and not where there is none.
@@ -91,10 +94,13 @@ impl Request {
         let (streams, plain) = (self.streams(), self.without_stream_flags());
         let kept = plain.json().ok()?;
         let flags = json.members().filter(|(name, _)| kept.members().all(|(kept, _)| kept != *name));
+        let uses_stored_state = self.uses_stored_state();
         Some(Outline {
             model: self.model(),
             streams,
-            is_reusable: !self.uses_stored_state() && !self.uses_live_data(),
+            max_output_tokens: self.max_output_tokens(),
+            uses_stored_state,
+            is_reusable: !uses_stored_state && !self.uses_live_data(),
             content: plain.addressed(wire, digest_members(kept.members())?.as_bytes()),
             form: if streams { Some(self.addressed(wire, digest_members(flags)?.as_bytes())) } else { None },
         })
@@ -125,4 +131,44 @@ fn digest_members<'a>(members: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Op
         out.write_all(&[0]).ok()?;
     }
     Some(out.into_inner().ok()?.finalize())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Context, Limits, reuse::Namespace};
+
+    async fn read(path: &str, body: &'static str) -> Request {
+        let (parts, ()) = http::Request::post(path).body(()).unwrap().into_parts();
+        Request::read(parts, body.into(), Limits::DEFAULT).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_repeated_request_is_keyed_without_a_scan() {
+        let facts = |request: &Request| {
+            let key = Fingerprint::of(&Namespace::default(), request.recall(), &Context::default());
+            let told = (
+                request.model(),
+                request.streams(),
+                request.max_output_tokens(),
+                request.uses_stored_state(),
+            );
+            assert_eq!(told, (Some("m".into()), true, Some(5), false));
+            (key.unwrap(), request.stream_form().unwrap())
+        };
+        let body = r#"{"model":"m","stream":true,"max_tokens":5,"messages":[]}"#;
+        let (first, second) = (read("/chat/completions", body).await, read("/chat/completions", body).await);
+        assert_eq!(facts(&first), facts(&second));
+        // Once a body has been scanned, it may contain anything.
+        assert!(first.may_contain("absent") && !second.may_contain("absent"));
+    }
+
+    #[tokio::test]
+    async fn a_copy_at_another_path_is_not_taken_for_the_original() {
+        let original = read("/models/a:generateContent", "{}").await;
+        let mut moved = original.recall().clone();
+        moved.parts_mut().uri = Uri::from_static("/models/b:generateContent");
+        assert_eq!(moved.model().as_deref(), Some("b"));
+        assert_ne!(moved.content(), original.content());
+    }
 }
