@@ -49,10 +49,20 @@ async fn a_schema_that_cannot_be_checked_is_refused_before_any_call() {
 #[tokio::test]
 async fn a_schema_too_deep_to_parse_is_not_passed_off_as_checked() {
     let schema = format!("{}{{}}{}", r#"{"items":"#.repeat(5000), "}".repeat(5000));
-    let body = json!({ "messages": [], "response_format": format(json!("HERE"))["response_format"] });
-    let request = llm_mock::post("/v1/chat/completions", body.to_string().replace("\"HERE\"", &schema));
-    let response = ValidateLayer::new().layer(Mock::new([Reply::text("[]")])).oneshot(request).await;
-    assert_eq!(response.unwrap().status(), 400);
+    let demand = json!({ "type": "json_schema", "schema": "HERE" });
+    let gemini = |member: &str| json!({ "generationConfig": { "responseMimeType": "application/json", member: "HERE" } });
+    let bodies = [
+        ("/v1/chat/completions", format(json!("HERE"))),
+        ("/v1/responses", json!({ "text": { "format": demand } })),
+        ("/v1/messages", json!({ "output_config": { "format": demand } })),
+        ("/v1beta/models/m:generateContent", gemini("responseSchema")),
+        ("/v1beta/models/m:generateContent", gemini("responseJsonSchema")),
+    ];
+    for (path, body) in bodies {
+        let request = llm_mock::post(path, body.to_string().replace("\"HERE\"", &schema));
+        let response = ValidateLayer::new().layer(Mock::new([Reply::text("[]")])).oneshot(request).await;
+        assert_eq!(response.unwrap().status(), 400, "{body}");
+    }
 }
 
 #[tokio::test]

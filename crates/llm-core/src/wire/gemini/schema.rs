@@ -16,7 +16,11 @@ const LIMITS: [(&str, &str); 8] = [
 ];
 
 pub(super) fn to_json_schema(schema: &str) -> Option<Bytes> {
-    Some(crate::json::to_bytes(&convert(&serde_json::from_str(schema).ok()?)).into())
+    match serde_json::from_str(schema) {
+        Ok(parsed) => Some(crate::json::to_bytes(&convert(&parsed)).into()),
+        // One that is too deep to read is still a demand, for the validator to refuse.
+        Err(_) => (!schema.is_empty()).then(|| Bytes::copy_from_slice(schema.as_bytes())),
+    }
 }
 
 fn convert(schema: &Value) -> Value {
