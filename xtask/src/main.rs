@@ -1,6 +1,7 @@
 //! The project's own commands. Those that need an optimised build are crates in the folders beside this one.
 
 mod cargo;
+mod demo;
 
 use std::{error::Error, process::ExitCode};
 
@@ -11,6 +12,8 @@ use crate::cargo::Arguments;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "The project's own commands")]
 enum Command {
+    /// Shows what a bare client and the stack get from failing providers
+    Demo(demo::Demo),
     /// Runs policies through simulated outages, on a paused clock
     #[command(disable_help_flag = true)]
     Simulate(Arguments),
@@ -21,6 +24,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let result: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
+        Command::Demo(demo) => demo.run(),
         Command::Simulate(arguments) => arguments.pass_to(&["--package", "simulate", "--profile", "fast"]),
         Command::SemanticEval(arguments) => arguments.pass_to(&[
             "--package=llm-semantic",

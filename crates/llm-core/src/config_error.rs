@@ -28,6 +28,11 @@ impl ConfigError {
     pub fn key(&self) -> &str {
         &self.key
     }
+
+    /// What is wrong with it.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
 }
 
 // `?` in `main` prints `Debug`, and a person reads it.

@@ -215,9 +215,14 @@ impl Request {
 
     /// A copy as an `http` request. An upload goes with the first copy.
     pub fn to_http(&self) -> http::Request<Body> {
-        let mut parts = self.head.parts.clone();
-        let body = match &self.content {
-            Content::Whole(whole) => Body::of_whole(whole.clone()),
+        self.clone().into_http()
+    }
+
+    /// As [`to_http`](Self::to_http), without copying the headers if this is the only copy.
+    pub fn into_http(self) -> http::Request<Body> {
+        let mut parts = Arc::unwrap_or_clone(self.head).parts;
+        let body = match self.content {
+            Content::Whole(whole) => Body::of_whole(whole),
             Content::Upload(upload) => upload.lock().take().unwrap_or_default(),
         };
         body.correct_length(&mut parts.headers);

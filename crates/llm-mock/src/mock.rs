@@ -44,7 +44,12 @@ impl Mock {
 
     /// Replaces the script, as in [`new`](Self::new).
     pub fn play(&self, replies: impl IntoIterator<Item = Reply>) {
-        self.0.lock().script = Box::new(in_order(replies.into_iter().collect()));
+        self.follow(in_order(replies.into_iter().collect()));
+    }
+
+    /// Replaces the script, as in [`from_fn`](Self::from_fn).
+    pub fn follow(&self, script: impl FnMut(&Request) -> Reply + Send + 'static) {
+        self.0.lock().script = Box::new(script);
     }
 
     /// How many calls it has had.

@@ -1,0 +1,114 @@
+//! Reads request bodies, within limits on their size, their pace and their total.
+
+use std::{
+    pin::pin,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::StatusCode;
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use llm_core::{Failure, Kind, later};
+use tokio::time::Instant;
+
+/// So much of each body is not counted, so that small requests go on while large ones fill the room.
+const FREE_BYTES: usize = 32 << 10;
+
+/// A sender must keep up this pace, on average, once its first `patience` is used up.
+const MIN_BYTES_PER_SECOND: f64 = 16_384.0;
+
+/// Memory is taken as bytes arrive, not on a sender's word.
+const MOST_ON_TRUST: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Intake {
+    pub(crate) max_request_bytes: usize,
+    pub(crate) max_buffered_bytes: usize,
+    pub(crate) patience: Duration,
+}
+
+/// One request's part of all the bytes that are buffered. Dropping it gives the part back.
+pub(crate) struct Share<'a> {
+    total: &'a AtomicUsize,
+    own: usize,
+}
+
+impl<'a> Share<'a> {
+    pub(crate) fn of(total: &'a AtomicUsize) -> Self {
+        Self { total, own: 0 }
+    }
+
+    fn grow_to(&mut self, size: usize, limit: usize) -> Result<(), Failure> {
+        let more = size.saturating_sub(FREE_BYTES) - self.own;
+        self.own += more;
+        if more > 0 && self.total.fetch_add(more, Relaxed) + more > limit {
+            let full = Failure::new(Kind::Overloaded, "the gateway holds too many large requests right now");
+            return Err(full.with_wait(Duration::from_secs(1)));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Share<'_> {
+    fn drop(&mut self) {
+        if self.own > 0 {
+            self.total.fetch_sub(self.own, Relaxed);
+        }
+    }
+}
+
+impl Intake {
+    pub(crate) async fn read(self, body: &mut Incoming, share: &mut Share<'_>) -> Result<Bytes, Failure> {
+        let stated = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        self.check_size(stated)?;
+        let (mut joined, mut due) = (Vec::new(), None);
+        while !body.is_end_stream() {
+            let by_then = || *due.get_or_insert_with(|| later(Instant::now(), self.patience));
+            let frame = llm_core::until(pin!(body.frame()), by_then).await.ok_or_else(too_slow)?;
+            let Some(frame) = frame else { break };
+            let frame =
+                frame.map_err(|_| Failure::new(Kind::InvalidRequest, "the request body broke off"))?;
+            let Ok(data) = frame.into_data() else { continue };
+            self.check_size(joined.len() + data.len())?;
+            share.grow_to(joined.len() + data.len(), self.max_buffered_bytes)?;
+            if joined.is_empty() && body.is_end_stream() {
+                return Ok(data);
+            }
+            if joined.is_empty() {
+                joined.reserve(stated.min(MOST_ON_TRUST));
+            }
+            joined.extend_from_slice(&data);
+            let earned = Duration::from_secs_f64(data.len() as f64 / MIN_BYTES_PER_SECOND);
+            due = due.map(|due| later(due, earned).min(later(Instant::now(), self.patience)));
+        }
+        Ok(joined.into())
+    }
+
+    fn check_size(self, size: usize) -> Result<(), Failure> {
+        if size <= self.max_request_bytes {
+            return Ok(());
+        }
+        let cause = format!("the request is larger than {} bytes", self.max_request_bytes);
+        Err(Failure::new(Kind::InvalidRequest, cause).with_status(StatusCode::PAYLOAD_TOO_LARGE))
+    }
+}
+
+fn too_slow() -> Failure {
+    Failure::new(Kind::InvalidRequest, "the request body arrived too slowly")
+        .with_status(StatusCode::REQUEST_TIMEOUT)
+}
+
+/// Throws away, for a moment, the rest of a refused body. Closing on unread bytes resets the connection, and
+/// a client that is still sending would see that instead of the refusal.
+pub(crate) fn discard(mut body: Incoming) {
+    const LINGER: Duration = Duration::from_secs(5);
+    if !body.is_end_stream() {
+        tokio::spawn(tokio::time::timeout(
+            LINGER,
+            async move { while let Some(Ok(_)) = body.frame().await {} },
+        ));
+    }
+}

@@ -1,0 +1,171 @@
+//! A port: accepts connections, serves HTTP/1 on each, and drains them.
+
+use std::{
+    convert::Infallible,
+    io::{self, IoSlice},
+    net::SocketAddr,
+    pin::{Pin, pin},
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use http::{Request, Response};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    server::graceful::GracefulShutdown,
+};
+use llm_core::Body;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::{TcpListener, TcpSocket, TcpStream},
+    sync::oneshot,
+    task::{JoinHandle, JoinSet},
+    time::{Sleep, sleep, timeout},
+};
+
+const BACKLOG: u32 = 4096;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+
+/// What a port allows its connections. It is asked again for each, so that a reload counts.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub(crate) max_connections: usize,
+    pub(crate) client_timeout: Duration,
+}
+
+/// Answers a port's requests.
+pub(crate) trait Handler: Clone + Send + Sync + 'static {
+    fn terms(&self) -> Terms;
+
+    fn handle(self, request: Request<Incoming>) -> impl Future<Output = Response<Body>> + Send;
+}
+
+/// A listening port. Dropping it closes the port and every connection.
+pub(crate) struct Port {
+    address: SocketAddr,
+    drain: oneshot::Sender<Duration>,
+    task: JoinHandle<()>,
+}
+
+impl Port {
+    pub(crate) fn open(address: SocketAddr, handler: impl Handler) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows this would let another program take the port over.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        let listener = socket.listen(BACKLOG)?;
+        let (drain, drained) = oneshot::channel();
+        Ok(Self {
+            address: listener.local_addr()?,
+            drain,
+            task: tokio::spawn(serve(listener, handler, drained)),
+        })
+    }
+
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Stops accepting, and gives the requests in flight up to `limit` to end.
+    pub(crate) async fn drain(self, limit: Duration) {
+        if self.drain.send(limit).is_ok() {
+            drop(self.task.await);
+        }
+    }
+}
+
+async fn serve(listener: TcpListener, handler: impl Handler, mut drain: oneshot::Receiver<Duration>) {
+    let (mut connections, graceful) = (JoinSet::new(), GracefulShutdown::new());
+    let limit = loop {
+        let has_room = connections.len() < handler.terms().max_connections;
+        let accepted = tokio::select! {
+            limit = &mut drain => break limit.unwrap_or_default(),
+            Some(_) = connections.join_next() => continue,
+            accepted = listener.accept(), if has_room => accepted,
+        };
+        match accepted {
+            Ok((stream, _)) => {
+                let (handler, watcher) = (handler.clone(), graceful.watcher());
+                let patience = handler.terms().client_timeout;
+                let service =
+                    service_fn(move |request| handler.clone().handle(request).map(Ok::<_, Infallible>));
+                drop(stream.set_nodelay(true));
+                let connection = http1::Builder::new()
+                    .timer(TokioTimer::new())
+                    .header_read_timeout(patience)
+                    .max_header_size(MAX_HEAD_BYTES)
+                    .serve_connection(TokioIo::new(Peer { stream, patience, stalled: None }), service);
+                connections.spawn(watcher.watch(connection));
+            }
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                // Out of file descriptors, most likely, which trying again at once would not cure.
+                tracing::warn!(%error, "a connection could not be accepted");
+                sleep(Duration::from_millis(250)).await;
+            }
+        }
+    };
+    drop(listener);
+    if timeout(limit, pin!(graceful.shutdown())).await.is_err() && !limit.is_zero() {
+        tracing::warn!("drain_timeout has passed; closing the connections that are left");
+    }
+    connections.shutdown().await;
+}
+
+/// A connection that gives up on a peer who stops reading, since an open stream holds a route's permits.
+struct Peer {
+    stream: TcpStream,
+    patience: Duration,
+    stalled: Option<Pin<Box<Sleep>>>,
+}
+
+impl Peer {
+    fn watch(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if written.is_ready() {
+            self.stalled = None;
+            return written;
+        }
+        ready!(self.stalled.get_or_insert_with(|| Box::pin(sleep(self.patience))).as_mut().poll(cx));
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+    }
+}
+
+impl AsyncRead for Peer {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Peer {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(cx, buf);
+        self.watch(cx, written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
+        self.watch(cx, written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,79 @@
+use llm_mock::Reply;
+use tokio::io::AsyncWriteExt;
+
+use crate::rig::{CHAIN, CHAT, Rig, chat, chat_stream, eventually, read_all, skip};
+
+fn head(framing: &str) -> String {
+    format!("POST {CHAT} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n{framing}\r\n\r\n")
+}
+
+#[tokio::test]
+async fn an_oversized_request_is_refused_whether_or_not_it_says_its_size() {
+    let rig = Rig::start(&format!("max_request_bytes = 1000\n{CHAIN}")).await;
+    assert_eq!(rig.data.post(CHAT, &[], chat("p", &"x".repeat(8 << 20))).await.status, 413);
+    let chunks = format!("258\r\n{}\r\n", "x".repeat(600)).repeat(2);
+    let chunked = rig.data.raw(head("transfer-encoding: chunked") + &chunks + "0\r\n\r\n").await;
+    assert!(read_all(chunked).await.starts_with("HTTP/1.1 413"));
+    assert_eq!(rig.data.ask("p", &[]).await.status, 200);
+}
+
+#[tokio::test]
+async fn a_sender_who_stalls_or_trickles_is_cut_off() {
+    let rig = Rig::start(&format!("client_timeout = '200ms'\n{CHAIN}")).await;
+    assert_eq!(read_all(rig.data.raw("POST /v1/chat").await).await, "");
+    assert!(
+        read_all(rig.data.raw(head("content-length: 100") + "{").await).await.starts_with("HTTP/1.1 408")
+    );
+
+    // The writes never pause for `client_timeout`, and never finish the body.
+    let mut trickle = rig.data.raw(head("content-length: 100000")).await;
+    eventually(async || trickle.write_all(b" ").await.is_err()).await;
+}
+
+#[tokio::test]
+async fn large_bodies_share_a_bounded_room_while_small_ones_go_on() {
+    let rig =
+        Rig::start(&format!("max_request_bytes = 300_000\nmax_buffered_bytes = 300_000\n{CHAIN}")).await;
+    let large = chat("p", &"x".repeat(250_000));
+    rig.providers.a.play([Reply::hang(), Reply::text("Hi")]);
+    let (client, body) = (rig.data, large.clone());
+    let holder = tokio::spawn(async move { client.post(CHAT, &[], body).await });
+    eventually(async || rig.providers.a.calls() == 1).await;
+
+    let refused = rig.data.post(CHAT, &[], large.clone()).await;
+    assert_eq!((refused.status, refused.headers["retry-after"].as_bytes()), (503, &b"1"[..]));
+    assert_eq!(rig.data.ask("p", &[]).await.status, 200);
+    holder.abort();
+    eventually(async || rig.data.post(CHAT, &[], large.clone()).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_reader_who_stalls_loses_the_stream() {
+    let rig = Rig::start(CHAIN).await;
+    let chunk =
+        format!("data: {{\"choices\":[{{\"delta\":{{\"content\":\"{}\"}}}}]}}\n\n", "x".repeat(1 << 18));
+    rig.providers.a.play([Reply::chunks(vec![bytes::Bytes::from(chunk); 400]).stall_after(399)]);
+    let body = chat_stream("p", "Hi").to_string();
+    let _unread = rig.data.raw(head(&format!("content-length: {}", body.len())) + &body).await;
+    eventually(async || rig.providers.a.in_flight() == 1).await;
+    eventually(async || {
+        skip(1).await;
+        rig.providers.a.in_flight() == 0
+    })
+    .await;
+    assert_eq!(rig.admin.get("/status", &[]).await.json()["trails"][0]["outcome"], "cancelled");
+}
+
+#[tokio::test]
+async fn a_connection_past_the_cap_waits_for_another_to_close() {
+    let rig = Rig::start(&format!("max_connections = 1\n{CHAIN}")).await;
+    let idle = rig.data.raw("").await;
+    let client = rig.data;
+    let waiting = tokio::spawn(async move { client.ask("p", &[]).await });
+    for _ in 0..10 {
+        rig.admin.get("/healthz", &[]).await;
+    }
+    assert_eq!(rig.providers.a.calls(), 0);
+    drop(idle);
+    assert_eq!(waiting.await.unwrap().status, 200);
+}
