@@ -1,0 +1,11 @@
+//! The assembled stack, and what every layer promises alone.
+
+mod config;
+mod contract;
+mod order;
+
+use std::time::Duration;
+
+fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}

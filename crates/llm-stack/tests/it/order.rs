@@ -1,0 +1,131 @@
+//! What the canonical order guarantees.
+
+use llm_mock::{Mock, Reply, ask, chat, chat_stream, chat_with};
+use llm_stack::*;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::secs;
+
+/// A stack over the routes `a/m` and `b/m`, whose providers repeat one reply each.
+fn two(a: Reply, b: Reply, more: impl FnOnce(StackBuilder) -> StackBuilder) -> (Stacked<Mock>, Mock, Mock) {
+    let (a, b) = (Mock::new([a]), Mock::new([b]));
+    let priced = |name| Route::new(name).priced(Price::new(1e6, 1e6));
+    let builder = Stack::builder().route(Link::with_service(priced("a/m"), a.clone()));
+    let builder = builder.route(Link::with_service(priced("b/m"), b.clone()));
+    (more(builder).build().unwrap().layer(Mock::new([])), a, b)
+}
+
+fn within(millis: u32, mut request: http::Request<Body>) -> http::Request<Body> {
+    request.headers_mut().insert("x-llm-deadline-ms", millis.into());
+    request
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_circuit_ends_the_retries() {
+    let (service, a, _) = two(Reply::status(503), Reply::text("B"), |stack| stack);
+    for expected in ["overloaded, a/m=overloaded, a/m=overloaded", "overloaded, a/m=overloaded", "circuit_open"] {
+        assert_eq!(ask(&service, chat("Hi")).await.header("x-llm-trail"), format!("a/m={expected}, b/m=ok"));
+    }
+    assert_eq!(a.calls(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hanging_primary_opens_its_circuit_but_callers_short_deadlines_do_not() {
+    let (service, ..) = two(Reply::hang(), Reply::text("B"), |stack| stack.deadline(secs(8)));
+    for _ in 0..10 {
+        assert_eq!(ask(&service, within(100, chat("Hi"))).await.header("x-llm-trail"), "a/m=cancelled, b/m=ok");
+    }
+    for elapsed in [4, 4, 4, 4, 4, 0] {
+        let seen = ask(&service, chat("Hi")).await;
+        assert_eq!((seen.outcome(), seen.elapsed), (Ok("B"), secs(elapsed)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_every_circuit_open_requests_fail_at_once_and_either_route_can_come_back() {
+    for back in 0..2 {
+        let (service, a, b) = two(Reply::status(503), Reply::status(503), |stack| stack);
+        for _ in 0..5 {
+            ask(&service, chat("Hi")).await;
+        }
+        let seen = ask(&service, chat("Hi")).await;
+        assert_eq!((seen.status, seen.elapsed, seen.header("x-should-retry")), (503, secs(0), "false"));
+        [a, b][back].play([Reply::text("Back")]);
+        sleep(secs(1)).await;
+        assert_eq!(ask(&service, chat("Hi")).await.outcome(), Ok("Back"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_route_that_comes_back_answers_those_whom_an_sdk_would_have() {
+    let provider = Mock::new([Reply::status(503)]);
+    let service = Stack::builder().build().unwrap().layer(provider.clone());
+    for _ in 0..3 {
+        ask(&service, chat("Hi")).await;
+    }
+    let waiting = tokio::spawn(ask(&service, chat("Hi")));
+    sleep(secs(1)).await;
+    provider.play([Reply::text("Back")]);
+    assert_eq!(waiting.await.unwrap().outcome(), Ok("Back"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hit_costs_no_budget_and_every_billed_attempt_does() {
+    let quota = QuotaLayer::new().budget(Budget::tokens(100_000, Per::Month)).unwrap();
+    let (service, ..) = two(Reply::refusal(), Reply::text("B"), |it| it.cache(CacheLayer::new(secs(60))).quota(quota));
+    let miss = ask(&service, chat("Hi")).await.report.unwrap();
+    assert_eq!((miss.usage().total(), miss.cost(), miss.served()), (40, 40.0, Some(Served::Fallback)));
+    let hit = ask(&service, chat("Hi")).await.report.unwrap();
+    assert_eq!((hit.cost(), hit.served(), hit.route()), (0.0, Some(Served::Cache), Some("b/m".into())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_invalid_answer_is_neither_served_nor_stored_and_prose_does_not_stand_in_for_json() {
+    let schema = json!({ "type": "json_schema", "json_schema": { "name": "n", "schema": { "type": "array" } } });
+    let request = || chat_with("Hi", json!({ "response_format": schema }));
+    let layers = |stack: StackBuilder| stack.cache(CacheLayer::new(secs(60))).degrade(DegradeLayer::text("Soon."));
+    let (service, a, _) = two(Reply::text("{}"), Reply::text("prose"), layers);
+    let seen = ask(&service, request()).await;
+    assert_eq!((seen.status, seen.header("x-llm-trail")), (502, "a/m=invalid_output, b/m=invalid_output"));
+    a.play([Reply::text("[]")]);
+    assert_eq!(ask(&service, request()).await.header("x-llm-served"), "primary");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_waits_in_the_cache_keeps_its_own_deadline_and_takes_over() {
+    let provider = Mock::new([Reply::text("A").after(secs(5))]);
+    let service = Stack::builder().cache(CacheLayer::new(secs(60))).build().unwrap().layer(provider.clone());
+    let calls = [3000, 1000, 20_000].map(|millis| tokio::spawn(ask(&service, within(millis, chat("Hi")))));
+    for (call, expected) in calls.into_iter().zip([(504, 3), (504, 1), (200, 8)]) {
+        let seen = call.await.unwrap();
+        assert_eq!((seen.status, seen.elapsed.as_secs()), expected);
+    }
+    assert_eq!(provider.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_stream_gives_its_partial_text_and_a_request_to_go_on() {
+    let (service, a, b) = two(Reply::text("Once upon a time").cut_after(2), Reply::text("B"), |stack| stack);
+    let failure = ask(&service, chat_stream("Tell a story")).await.report.unwrap().failure().unwrap();
+    assert_eq!((failure.kind(), failure.partial_text(), b.calls()), (Kind::Interrupted, Some("Once upon "), 0));
+    let next = a.requests()[0].continuing(failure.partial_text().unwrap()).unwrap();
+    assert!(String::from_utf8_lossy(next.bytes().unwrap()).contains("Once upon"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_route_has_its_own_retries_and_timeout() {
+    let own = RouteLayers::new().retry(RetryLayer::new().max_retries(0)).timeout(TimeoutLayer::new().attempt(secs(1)));
+    let (service, ..) = two(Reply::hang(), Reply::status(500), |stack| stack.for_route("a/m", own));
+    let trail = "a/m=timeout, b/m=server_error, b/m=server_error, b/m=server_error";
+    assert_eq!(ask(&service, chat("Hi")).await.header("x-llm-trail"), trail);
+}
+
+#[tokio::test]
+async fn a_malformed_or_oversized_request_is_refused_before_any_call() {
+    let limits = Limits { request_bytes: 200, ..Limits::DEFAULT };
+    let (service, a, b) = two(Reply::text("A"), Reply::text("B"), |it| it.limits(limits).degrade(DegradeLayer::text("Soon.")));
+    assert_eq!(ask(&service, llm_mock::post("/v1/chat/completions", "{\"model\":")).await.status, 400);
+    assert_eq!(ask(&service, chat(&"long ".repeat(50))).await.status, 413);
+    assert_eq!(a.calls() + b.calls(), 0);
+}
