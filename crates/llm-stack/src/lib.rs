@@ -33,9 +33,6 @@
 //!     for each route: validate > shrink > retry > breaker > route limit > attempt timeout > translate
 //! ```
 
-// The steps are one nested future.
-#![recursion_limit = "256"]
-
 mod builder;
 #[cfg(feature = "toml")]
 pub mod config;

@@ -62,21 +62,25 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>>(
     let per_route = PerRoute { named, other: steps_for(None) };
 
     let invalidator = cache.as_ref().map(CacheLayer::invalidator).unwrap_or_default();
+    let observe = layers.observe.unwrap_or_else(|| ObserveLayer::new(name));
     let steps = in_order![
-        layers.observe.unwrap_or_else(|| ObserveLayer::new(name)),
-        StartClock(deadline),
-        degrade,
-        cache,
-        semantic,
-        deadline,
-        quota,
-        fallback,
-        layers.validate,
-        layers.shrink,
-        per_route,
-        translate,
+        in_order![observe, StartClock(deadline), degrade, cache],
+        Boxed(in_order![semantic, deadline, quota, fallback]),
+        in_order![layers.validate, layers.shrink],
+        Boxed(in_order![per_route, translate]),
     ];
     Ok(Stack::new(Parts { routes, circuits, invalidator, limits: layers.limits, steps }))
+}
+
+/// Puts the future of a step, and of all inside it, on the heap. One future for the whole stack would be more
+/// deeply nested than the compiler allows a user's crate by default, and a cache hit would pay for its size.
+#[derive(Clone)]
+struct Boxed<S>(S);
+
+impl<P: Protocol, S: Step<P>> Step<P> for Boxed<S> {
+    fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
+        Box::pin(self.0.run(call, next))
+    }
 }
 
 /// Sets the deadline at entry, so that a request which waits in the cache keeps it.

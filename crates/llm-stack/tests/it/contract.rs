@@ -60,7 +60,8 @@ impl Service<http::Request<Body>> for Strict {
 async fn respects_readiness(layer: impl Step<Http>) {
     let provider = Mock::new([Reply::status(503), Reply::text("Hello")]);
     let mut service = Layered::new(strict(&provider), layer);
-    let readiness = poll_fn(|cx| Poll::Ready(Service::<http::Request<Body>>::poll_ready(&mut service, cx))).await;
+    let readiness =
+        poll_fn(|cx| Poll::Ready(Service::<http::Request<Body>>::poll_ready(&mut service, cx))).await;
     assert!(readiness.is_ready(), "waits belong in the future, under the deadline");
     ask(&service, chat("First")).await;
     assert_eq!(ask(&service, chat("Second")).await.outcome(), Ok("Hello"));
@@ -90,7 +91,8 @@ async fn a_drop_at_any_await_frees_everything<L: Step<Http>>(make: impl Fn() -> 
     let answer = Reply::text("a b c").after(secs(1)).every(secs(1));
     for request in [chat, chat_stream] {
         for polls in 1.. {
-            let (provider, witness) = (Mock::new([Reply::status(503).after(secs(1)), answer.clone()]), Witness::default());
+            let (provider, witness) =
+                (Mock::new([Reply::status(503).after(secs(1)), answer.clone()]), Witness::default());
             let service = Layered::new(strict(&provider), make());
             let mut first = request("Hi");
             first.extensions_mut().insert(witness.clone());

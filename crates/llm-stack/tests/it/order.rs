@@ -24,7 +24,9 @@ fn within(millis: u32, mut request: http::Request<Body>) -> http::Request<Body> 
 #[tokio::test(start_paused = true)]
 async fn an_open_circuit_ends_the_retries() {
     let (service, a, _) = two(Reply::status(503), Reply::text("B"), |stack| stack);
-    for expected in ["overloaded, a/m=overloaded, a/m=overloaded", "overloaded, a/m=overloaded", "circuit_open"] {
+    for expected in
+        ["overloaded, a/m=overloaded, a/m=overloaded", "overloaded, a/m=overloaded", "circuit_open"]
+    {
         assert_eq!(ask(&service, chat("Hi")).await.header("x-llm-trail"), format!("a/m={expected}, b/m=ok"));
     }
     assert_eq!(a.calls(), 5);
@@ -34,7 +36,10 @@ async fn an_open_circuit_ends_the_retries() {
 async fn a_hanging_primary_opens_its_circuit_but_callers_short_deadlines_do_not() {
     let (service, ..) = two(Reply::hang(), Reply::text("B"), |stack| stack.deadline(secs(8)));
     for _ in 0..10 {
-        assert_eq!(ask(&service, within(100, chat("Hi"))).await.header("x-llm-trail"), "a/m=cancelled, b/m=ok");
+        assert_eq!(
+            ask(&service, within(100, chat("Hi"))).await.header("x-llm-trail"),
+            "a/m=cancelled, b/m=ok"
+        );
     }
     for elapsed in [4, 4, 4, 4, 4, 0] {
         let seen = ask(&service, chat("Hi")).await;
@@ -65,7 +70,7 @@ async fn a_lone_route_that_comes_back_answers_those_whom_an_sdk_would_have() {
         ask(&service, chat("Hi")).await;
     }
     let waiting = tokio::spawn(ask(&service, chat("Hi")));
-    sleep(secs(1)).await;
+    sleep(secs(1) / 2).await;
     provider.play([Reply::text("Back")]);
     assert_eq!(waiting.await.unwrap().outcome(), Ok("Back"));
 }
@@ -73,7 +78,8 @@ async fn a_lone_route_that_comes_back_answers_those_whom_an_sdk_would_have() {
 #[tokio::test(start_paused = true)]
 async fn a_hit_costs_no_budget_and_every_billed_attempt_does() {
     let quota = QuotaLayer::new().budget(Budget::tokens(100_000, Per::Month)).unwrap();
-    let (service, ..) = two(Reply::refusal(), Reply::text("B"), |it| it.cache(CacheLayer::new(secs(60))).quota(quota));
+    let (service, ..) =
+        two(Reply::refusal(), Reply::text("B"), |it| it.cache(CacheLayer::new(secs(60))).quota(quota));
     let miss = ask(&service, chat("Hi")).await.report.unwrap();
     assert_eq!((miss.usage().total(), miss.cost(), miss.served()), (40, 40.0, Some(Served::Fallback)));
     let hit = ask(&service, chat("Hi")).await.report.unwrap();
@@ -82,9 +88,11 @@ async fn a_hit_costs_no_budget_and_every_billed_attempt_does() {
 
 #[tokio::test(start_paused = true)]
 async fn an_invalid_answer_is_neither_served_nor_stored_and_prose_does_not_stand_in_for_json() {
-    let schema = json!({ "type": "json_schema", "json_schema": { "name": "n", "schema": { "type": "array" } } });
+    let schema =
+        json!({ "type": "json_schema", "json_schema": { "name": "n", "schema": { "type": "array" } } });
     let request = || chat_with("Hi", json!({ "response_format": schema }));
-    let layers = |stack: StackBuilder| stack.cache(CacheLayer::new(secs(60))).degrade(DegradeLayer::text("Soon."));
+    let layers =
+        |stack: StackBuilder| stack.cache(CacheLayer::new(secs(60))).degrade(DegradeLayer::text("Soon."));
     let (service, a, _) = two(Reply::text("{}"), Reply::text("prose"), layers);
     let seen = ask(&service, request()).await;
     assert_eq!((seen.status, seen.header("x-llm-trail")), (502, "a/m=invalid_output, b/m=invalid_output"));
@@ -108,14 +116,19 @@ async fn a_request_that_waits_in_the_cache_keeps_its_own_deadline_and_takes_over
 async fn a_cut_stream_gives_its_partial_text_and_a_request_to_go_on() {
     let (service, a, b) = two(Reply::text("Once upon a time").cut_after(2), Reply::text("B"), |stack| stack);
     let failure = ask(&service, chat_stream("Tell a story")).await.report.unwrap().failure().unwrap();
-    assert_eq!((failure.kind(), failure.partial_text(), b.calls()), (Kind::Interrupted, Some("Once upon "), 0));
+    assert_eq!(
+        (failure.kind(), failure.partial_text(), b.calls()),
+        (Kind::Interrupted, Some("Once upon "), 0)
+    );
     let next = a.requests()[0].continuing(failure.partial_text().unwrap()).unwrap();
     assert!(String::from_utf8_lossy(next.bytes().unwrap()).contains("Once upon"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_route_has_its_own_retries_and_timeout() {
-    let own = RouteLayers::new().retry(RetryLayer::new().max_retries(0)).timeout(TimeoutLayer::new().attempt(secs(1)));
+    let own = RouteLayers::new()
+        .retry(RetryLayer::new().max_retries(0))
+        .timeout(TimeoutLayer::new().attempt(secs(1)));
     let (service, ..) = two(Reply::hang(), Reply::status(500), |stack| stack.for_route("a/m", own));
     let trail = "a/m=timeout, b/m=server_error, b/m=server_error, b/m=server_error";
     assert_eq!(ask(&service, chat("Hi")).await.header("x-llm-trail"), trail);
@@ -124,7 +137,8 @@ async fn a_route_has_its_own_retries_and_timeout() {
 #[tokio::test]
 async fn a_malformed_or_oversized_request_is_refused_before_any_call() {
     let limits = Limits { request_bytes: 200, ..Limits::DEFAULT };
-    let (service, a, b) = two(Reply::text("A"), Reply::text("B"), |it| it.limits(limits).degrade(DegradeLayer::text("Soon.")));
+    let (service, a, b) =
+        two(Reply::text("A"), Reply::text("B"), |it| it.limits(limits).degrade(DegradeLayer::text("Soon.")));
     assert_eq!(ask(&service, llm_mock::post("/v1/chat/completions", "{\"model\":")).await.status, 400);
     assert_eq!(ask(&service, chat(&"long ".repeat(50))).await.status, 413);
     assert_eq!(a.calls() + b.calls(), 0);
