@@ -56,7 +56,7 @@ pub struct Config {
     routes: BTreeMap<String, RouteSettings>,
     /// What a request's `model` can name.
     #[serde(default)]
-    policies: BTreeMap<String, PolicySettings>,
+    pub(crate) policies: BTreeMap<String, PolicySettings>,
     #[serde(skip)]
     file: Option<PathBuf>,
 }

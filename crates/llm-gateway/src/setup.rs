@@ -25,6 +25,8 @@ pub(crate) struct Setup {
     pub(crate) clients: HashMap<Key, Client>,
     pub(crate) admin_key: Option<Key>,
     pub(crate) policies: BTreeMap<String, Policy>,
+    /// Whether every policy has a cache.
+    pub(crate) always_caches: bool,
     pub(crate) lasting: Lasting,
 }
 
@@ -38,6 +40,7 @@ pub(crate) struct Client {
 pub(crate) struct Policy {
     pub(crate) routes: Vec<String>,
     pub(crate) board: Arc<Board>,
+    pub(crate) caches: bool,
     stack: Stack,
     backend: HttpBackend,
 }
@@ -92,7 +95,8 @@ impl Setup {
         let policy = |(name, stack): (String, Stack)| {
             let board = lasting.boards.of(&name);
             let routes = stack.routes().iter().map(|route| route.name().to_owned()).collect();
-            (name, Policy { routes, board, stack, backend: lasting.backend.clone() })
+            let caches = config.policies.get(&name).is_some_and(|policy| policy.cache.is_some());
+            (name, Policy { routes, board, caches, stack, backend: lasting.backend.clone() })
         };
         Ok(Self {
             config: config.clone(),
@@ -104,6 +108,7 @@ impl Setup {
             },
             clients,
             admin_key,
+            always_caches: config.policies.values().all(|policy| policy.cache.is_some()),
             policies: stacks.into_iter().map(policy).collect(),
             lasting,
         })

@@ -66,7 +66,16 @@ async fn answer(
     }
     let limits = Limits { request_bytes: bytes.len(), ..Limits::DEFAULT };
     let request = Request::read(parts, bytes.into(), limits).await?;
+    // A cache hashes the body anyway, and a body that it has seen is then not scanned at all.
+    if setup.always_caches {
+        request.recall();
+    }
     let policy = find(&setup, client, &policy_name(&request)?)?;
+    let is_recalled = policy.caches && request.recall().is_reusable();
+    // Gemini's model is in the path, so nothing else would notice that its body is malformed.
+    if wire == Wire::Gemini && !is_recalled {
+        request.json()?;
+    }
     if let Some(client) = client.filter(|client| !client.stored_state) {
         state.owners.check(&client.name, &request)?;
     }
@@ -97,10 +106,8 @@ fn policy_name(request: &Request) -> Result<String, Failure> {
     if let Some(name) = peeked.and_then(|body| peek::model(body)) {
         return Ok(name);
     }
-    request.json()?;
-    request
-        .model()
-        .ok_or_else(|| Failure::new(Kind::InvalidRequest, "`model` must name one of the gateway's policies"))
+    let unnamed = || Failure::new(Kind::InvalidRequest, "`model` must name one of the gateway's policies");
+    request.model().ok_or_else(|| request.json().err().unwrap_or_else(unnamed))
 }
 
 fn find<'a>(setup: &'a Setup, client: Option<&Client>, name: &str) -> Result<&'a Policy, Failure> {
