@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::Deserialize;
 
-use super::lenient::{Each, Raw, member};
+use super::lenient::{Raw, member};
 use crate::json::Object;
 
 /// A tool as a request declares it: flat, or on the chat wire within `function`.
@@ -17,8 +17,6 @@ struct Tool<'a> {
     parameters: Raw<'a>,
     input_schema: Raw<'a>,
     function: Raw<'a>,
-    container: Raw<'a>,
-    vector_store_ids: Raw<'a>,
 }
 
 /// A demand for JSON: flat, within `json_schema` or within `format`.
@@ -92,57 +90,6 @@ pub(super) fn has_hosted_tool(request: &Object, callers_own: &[&str]) -> bool {
         .iter()
         .map(|tool| tool.r#type.text())
         .any(|kind| !kind.is_empty() && !callers_own.iter().any(|own| kind.starts_with(own)))
-}
-
-/// Whether a hosted tool works on a vector store, a container or files that the provider keeps.
-pub(super) fn has_stored_tool(request: &Object) -> bool {
-    member::<Tool>(request, "tools").iter().any(|tool| {
-        let has_files = mentions(tool.container.json().as_bytes(), "\"file_ids\"");
-        tool.vector_store_ids.is_said() || tool.container.is_text() || has_files
-    })
-}
-
-/// A turn or a block, as far as it can point at something stored.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pointer<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    id: Raw<'a>,
-    encrypted_content: Raw<'a>,
-    file_id: Raw<'a>,
-    #[serde(alias = "fileUri")]
-    file_uri: Raw<'a>,
-    #[serde(alias = "parts")]
-    content: Raw<'a>,
-    #[serde(alias = "fileData", alias = "file_data")]
-    file: Raw<'a>,
-    source: Raw<'a>,
-    output: Raw<'a>,
-    audio: Raw<'a>,
-}
-
-/// Whether the turns in `member` point at a stored file or item. They are read only if they hold a `clue`.
-pub(super) fn points_at_stored(request: &Object, member: &str, clues: &[&str]) -> bool {
-    fn points(value: Raw<'_>, depth: usize) -> bool {
-        let pointers: Each<Pointer> =
-            if depth > 0 && !value.is_text() { value.each() } else { Each::default() };
-        pointers.iter().any(|it| {
-            let by_id = match &*it.r#type.text() {
-                "item_reference" => true,
-                "reasoning" => it.id.is_said() && !it.encrypted_content.is_said(),
-                _ => it.audio.each::<Pointer>().member(|audio| audio.id).is_said(),
-            };
-            let uri = it.file_uri.text();
-            let is_upload = uri.starts_with("files/") || uri.contains("generativelanguage.googleapis.com/");
-            let mut inner = [it.content, it.file, it.source, it.output].into_iter();
-            by_id || is_upload || it.file_id.is_said() || inner.any(|inner| points(inner, depth - 1))
-        })
-    }
-    // A turn, its blocks, a tool result's blocks, a document and its source.
-    const DEPTH: usize = 6;
-    request.raw(member).is_some_and(|turns| clues.iter().any(|clue| mentions(turns, clue)))
-        && request.get(member).is_some_and(|turns| points(turns, DEPTH))
 }
 
 pub(super) fn has_any(request: &Object, members: &[&str]) -> bool {

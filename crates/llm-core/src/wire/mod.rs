@@ -12,6 +12,7 @@ mod gemini;
 mod lenient;
 mod openai;
 mod responses;
+mod stored;
 mod turn;
 
 use std::sync::Arc;

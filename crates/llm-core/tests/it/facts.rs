@@ -101,6 +101,31 @@ async fn stored_state_and_live_data() {
         (OpenAiResponses, json!({ "input": [{ "type": "item_reference", "id": "i" }] }), stored),
         (OpenAiResponses, tool(json!({ "type": "file_search", "vector_store_ids": ["v"] })), (true, true)),
         (OpenAiResponses, tool(json!({ "type": "web_search" })), live),
+        (OpenAiResponses, json!({ "input": [{ "id": "i" }] }), stored),
+        (OpenAiResponses, json!({ "input": [{ "type": "image_generation_call", "id": "i" }] }), stored),
+        (OpenAiResponses, json!({ "input": [{ "type": "reasoning", "id": "i" }] }), stored),
+        (
+            OpenAiResponses,
+            json!({ "input": [{ "type": "reasoning", "id": "i", "encrypted_content": "e" }] }),
+            neither,
+        ),
+        (
+            OpenAiResponses,
+            json!({ "input": [{ "type": "function_call", "id": "i" }, { "role": "user", "id": "j" }] }),
+            neither,
+        ),
+        (
+            OpenAiResponses,
+            tool(json!({ "type": "image_generation", "input_image_mask": { "file_id": "f" } })),
+            (true, true),
+        ),
+        (
+            OpenAiResponses,
+            tool(
+                json!({ "type": "function", "parameters": { "properties": { "file_id": { "type": "string" } } } }),
+            ),
+            neither,
+        ),
         (
             AnthropicMessages,
             said(json!({ "type": "document", "source": { "type": "file", "file_id": "f" } })),

@@ -5,7 +5,7 @@ mod write;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{Flow, Format, Sink, StreamWriter, Unread, compose, facts};
+use super::{Flow, Format, Sink, StreamWriter, Unread, compose, facts, stored};
 use crate::{
     Answer, Failure, Request, Shape,
     json::{self, Object},
@@ -45,7 +45,7 @@ impl Format for Messages {
     fn uses_stored_state(&self, request: &Object) -> bool {
         facts::has_any(request, &["container", "thread"])
             || request.raw("resumption").is_some_and(|it| facts::mentions(it, "\"token\""))
-            || facts::points_at_stored(request, "messages", &["\"file_id\""])
+            || stored::is_pointed_at(request, &["messages", "system", "tools"])
     }
 
     fn uses_live_data(&self, request: &Object) -> bool {

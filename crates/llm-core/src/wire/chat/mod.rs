@@ -3,7 +3,7 @@
 mod read;
 mod write;
 
-use super::{Flow, Format, Sink, StreamWriter, Unread, facts, openai};
+use super::{Flow, Format, Sink, StreamWriter, Unread, facts, openai, stored};
 use crate::{
     Answer, Request, Shape,
     json::{Object, Text},
@@ -30,7 +30,7 @@ impl Format for Chat {
     }
 
     fn uses_stored_state(&self, request: &Object) -> bool {
-        facts::points_at_stored(request, "messages", &["\"file_id\"", "\"audio\""])
+        stored::is_pointed_at(request, &["messages"])
     }
 
     fn uses_live_data(&self, request: &Object) -> bool {

@@ -14,6 +14,7 @@ pub(super) use self::{path::whole_answer_target, read::finish};
 use super::{
     Flow, Format, Sink, StreamWriter, Unread, compose, facts,
     lenient::{Each, Raw, member},
+    stored,
 };
 use crate::{
     Answer, Failure, Request, Shape,
@@ -101,7 +102,10 @@ impl Format for Gemini {
 
     fn uses_stored_state(&self, request: &Object) -> bool {
         facts::has_any(request, &["cachedContent", "cached_content"])
-            || facts::points_at_stored(request, "contents", &["\"fileUri\"", "\"file_uri\""])
+            || stored::is_pointed_at(
+                request,
+                &["contents", "systemInstruction", "system_instruction", "tools"],
+            )
             || has_tool(request, |kind| kind == "filesearch")
     }
 

@@ -6,7 +6,7 @@ mod write;
 use super::{
     Flow, Format, Sink, StreamWriter, Unread,
     compose::{NULL, event, object},
-    facts, openai,
+    facts, openai, stored,
 };
 use crate::{Answer, Failure, Request, Shape, json::Object};
 
@@ -38,12 +38,8 @@ impl Format for Responses {
     fn uses_stored_state(&self, request: &Object) -> bool {
         // A background response is itself stored state, which the caller comes back for.
         facts::has_any(request, &["previous_response_id", "conversation", "prompt", "background"])
-            || facts::has_stored_tool(request)
-            || facts::points_at_stored(
-                request,
-                "input",
-                &["\"file_id\"", "\"item_reference\"", "\"reasoning\""],
-            )
+            || stored::is_an_item(request)
+            || stored::is_pointed_at(request, &["input", "instructions", "tools"])
     }
 
     fn uses_live_data(&self, request: &Object) -> bool {
