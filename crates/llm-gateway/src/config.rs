@@ -203,8 +203,8 @@ impl Config {
     /// Puts the file's name on an error about one of its keys.
     pub(crate) fn locate(&self, error: ConfigError) -> ConfigError {
         // llm-stack knows clients as tenants.
-        let error = match error.key().split_once("tenants.") {
-            Some((_, rest)) => ConfigError::new(format!("clients.{rest}"), error.cause()),
+        let error = match error.key().strip_prefix("tenants.") {
+            Some(rest) => ConfigError::new(format!("clients.{rest}"), error.cause()),
             None => error,
         };
         self.file.iter().fold(error, |error, file| error.in_file(file))

@@ -7,6 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use arc_swap::ArcSwap;
@@ -109,6 +110,9 @@ impl Gateway {
     pub async fn shutdown(self) {
         self.state.draining.store(true, Relaxed);
         self.data.drain(self.state.setup.load_full().config.drain_timeout()).await;
+        if let Some(admin) = self.admin {
+            admin.drain(Duration::ZERO).await;
+        }
     }
 }
 

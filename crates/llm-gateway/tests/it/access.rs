@@ -128,6 +128,7 @@ async fn other_stored_things_need_the_operators_word() {
     let requests = [
         (CHAT, chat("o", r#"{"type":"file","file":{"file_id":"f"}}"#)),
         (CHAT, chat("o", r#"{"type":"file","file":{"file\u005fid":"f"}}"#)),
+        (CHAT, chat("o", r#"{"type":"file","file":{"file_id":null,"file_id":"f"}}"#)),
         ("/v1/messages", chat("c", r#"{"type":"document","source":{"type":"file","file_id":"f"}}"#)),
         ("/v1/responses", responses(r#""input":"Hi","conversation":"c""#)),
         ("/v1/responses", responses(r#""input":"Hi","previous\u005fresponse_id":"r""#)),

@@ -121,7 +121,7 @@ async fn only_listed_headers_cross_in_either_direction() {
 async fn a_key_that_the_provider_quotes_is_hidden() {
     let rig = Rig::start(CHAIN).await;
     rig.providers.a.play([Reply::raw(401, "application/json", r#"{"error":{"message":"Bad: key-of-A."}}"#)]);
-    assert_eq!(rig.data.ask("p", &[]).await.json()["error"]["message"], "Bad: [hidden].");
+    assert_eq!(rig.data.ask("p", &[]).await.json()["error"]["message"], "Bad: [redacted].");
 }
 
 #[tokio::test]

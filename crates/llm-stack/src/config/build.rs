@@ -132,7 +132,9 @@ impl Settings {
                 quota.try_set(policy.each_tenant.as_ref(), |it, each| it.each_tenant(each.quota()))
             })
             .map_err(|error| error.under(key))?;
-        self.tenants.iter().try_fold(quota, |quota, (name, tenant)| quota.tenant(name, tenant.quota()))
+        self.tenants.iter().try_fold(quota, |quota, (name, tenant)| {
+            quota.tenant(name, tenant.quota()).map_err(|error| error.under(format_args!("tenants.{name}")))
+        })
     }
 }
 
