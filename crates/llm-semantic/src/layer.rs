@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Contract, Http, Request,
+    Answer, Contract, Http, Request,
     reuse::{Invalidator, Namespace},
 };
 
@@ -35,7 +35,7 @@ pub(crate) struct Shared {
     tally: Tally,
 }
 
-type Predicate = dyn Fn(&Request) -> bool + Send + Sync;
+type Rule<In, Out> = Option<Arc<dyn Fn(&In) -> Out + Send + Sync>>;
 type Observer = dyn Fn(&Hit<'_>) + Send + Sync;
 
 #[derive(Clone)]
@@ -49,7 +49,9 @@ pub(crate) struct Settings {
     pub(crate) namespace: Namespace,
     pub(crate) invalidator: Invalidator,
     pub(crate) contract: Option<Arc<dyn Contract<Http>>>,
-    pub(crate) skip_if: Option<Arc<Predicate>>,
+    pub(crate) ttl_for: Rule<Request, Option<Duration>>,
+    pub(crate) bypass_if: Rule<Request, bool>,
+    pub(crate) store_if: Rule<Answer, bool>,
     pub(crate) on_hit: Option<Arc<Observer>>,
 }
 
@@ -86,7 +88,9 @@ impl SemanticLayer {
             namespace: Namespace::default(),
             invalidator: Invalidator::new(),
             contract: None,
-            skip_if: None,
+            ttl_for: None,
+            bypass_if: None,
+            store_if: None,
             on_hit: None,
         };
         Self { shared: Arc::new(shared), settings: Arc::new(settings) }
@@ -132,13 +136,23 @@ impl SemanticLayer {
     }
 
     /// Serves a stored answer only if it meets `contract` as an answer to the new request.
-    pub fn contract(self, contract: impl Contract<Http>) -> Self {
-        self.with(|settings| settings.contract = Some(Arc::new(contract)))
+    pub fn contract(self, contract: Arc<dyn Contract<Http>>) -> Self {
+        self.with(|settings| settings.contract = Some(contract))
     }
 
-    /// Neither serves nor keeps answers to the requests that `predicate` picks.
-    pub fn skip_if(self, predicate: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
-        self.with(|settings| settings.skip_if = Some(Arc::new(predicate)))
+    /// Gives a request a TTL of its own. `None` leaves the layer's, and zero bypasses the cache.
+    pub fn ttl_for(self, ttl: impl Fn(&Request) -> Option<Duration> + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.ttl_for = Some(Arc::new(ttl)))
+    }
+
+    /// Neither serves nor keeps an answer for the requests that `bypass` picks.
+    pub fn bypass_if(self, bypass: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.bypass_if = Some(Arc::new(bypass)))
+    }
+
+    /// Keeps only the answers that `keep` approves of, among those that are fit to keep at all.
+    pub fn store_if(self, keep: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
+        self.with(|settings| settings.store_if = Some(Arc::new(keep)))
     }
 
     /// Calls `observer` with each hit and shadow hit. It is the only way that questions leave the cache.

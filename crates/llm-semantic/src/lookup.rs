@@ -1,6 +1,6 @@
 //! One request's way through the cache: embed, veto, verify, and then serve or keep.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::Response;
 use llm_core::{
@@ -28,6 +28,7 @@ const MAX_VERIFIED: usize = 2;
 struct Query {
     context: Fingerprint,
     question: Question,
+    ttl: Duration,
     control: CacheControl,
     /// Taken on arrival, so that an invalidation at any later moment reaches the answer.
     stamp: Stamp,
@@ -57,17 +58,18 @@ impl Step<Http> for SemanticLayer {
 impl SemanticLayer {
     /// `None` for a request that the cache must leave alone.
     fn query(&self, Call { request, cx, .. }: &Call<Http>) -> Option<Query> {
+        let Settings { ttl, ttl_for, bypass_if, namespace, invalidator, .. } = &*self.settings;
+        let ttl = ttl_for.as_ref().and_then(|ttl_for| ttl_for(request)).unwrap_or(*ttl);
         let control = CacheControl::of(request.headers());
-        if control.bypasses() || self.settings.skip_if.as_ref().is_some_and(|skip| skip(request)) {
+        if ttl.is_zero() || control.bypasses() || bypass_if.as_ref().is_some_and(|bypass| bypass(request)) {
             return None;
         }
         let (text, rest) = request.last_question().filter(|(text, _)| {
             !text.trim_start().is_empty() && text.chars().nth(MAX_QUESTION_CHARS).is_none()
         })?;
         let question = Some(Question::new(&text)).filter(|it| self.shared.verifier.covers(it.language()))?;
-        let Settings { namespace, invalidator, .. } = &*self.settings;
         let context = Fingerprint::of(namespace, &rest, cx)?;
-        Some(Query { context, question, control, stamp: invalidator.stamp(namespace, cx.scope()) })
+        Some(Query { context, question, ttl, control, stamp: invalidator.stamp(namespace, cx.scope()) })
     }
 
     async fn find(
@@ -134,22 +136,23 @@ impl SemanticLayer {
 
     async fn fetch_and_keep(
         &self,
-        Query { context, question, control, stamp }: Query,
+        Query { context, question, ttl, control, stamp }: Query,
         vector: Direction,
         call: Call<Http>,
         next: &impl Next<Http>,
     ) -> Outcome<Http> {
         let (request, cx) = (call.request.clone(), call.cx.clone());
         let mut response = next.run(call).await?;
-        if let Some(ttl) = lifetime(&cx, control.shorten(self.settings.ttl)) {
-            let (store, max_bytes) = (self.shared.store.clone(), self.settings.max_bytes);
+        if let Some(ttl) = lifetime(&cx, control.shorten(ttl)) {
+            let (store, settings) = (self.shared.store.clone(), self.settings.clone());
             let route = cx.report().and_then(Report::route);
             on_answer(&mut response, request, move |answer| {
-                let Some(answer) = text_only(answer).map(Arc::new) else { return };
+                let is_wanted = settings.store_if.as_ref().is_none_or(|keep| keep(answer));
+                let Some(answer) = text_only(answer).filter(|_| is_wanted).map(Arc::new) else { return };
                 let stored = Instant::now();
                 let entry =
                     Entry { context, question, answer, route, stamp, stored, expires: later(stored, ttl) };
-                if let Err(error) = store.insert(entry, vector, max_bytes) {
+                if let Err(error) = store.insert(entry, vector, settings.max_bytes) {
                     tracing::debug!(%error, "the semantic cache could not keep an answer");
                 }
             });

@@ -1,11 +1,8 @@
-use std::{
-    fmt, fs,
-    path::{Path, PathBuf},
-};
+use std::{fmt, fs, path::PathBuf};
 
 use candle_core::{DType, Device};
 use candle_nn::VarBuilder;
-use hf_hub::api::sync::ApiBuilder;
+use hf_hub::{HFClientSync, split_id};
 use serde::de::DeserializeOwned;
 use tokenizers::Tokenizer;
 
@@ -14,7 +11,7 @@ use crate::ModelError;
 /// Where a model's `config.json`, `tokenizer.json` and `model.safetensors` come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    /// A model on the Hugging Face Hub, as `owner/name`. `HF_HOME` and `HF_ENDPOINT` are honoured.
+    /// A model on the Hugging Face Hub, as `owner/name`. `HF_HOME`, `HF_ENDPOINT` and `HF_TOKEN` are honoured.
     Hub(String),
     /// A folder that holds the three files.
     Folder(PathBuf),
@@ -54,8 +51,11 @@ impl Source {
 
     fn read(&self, file: &str) -> Result<Vec<u8>, ModelError> {
         let path = match self {
-            Self::Hub(name) => ApiBuilder::from_env().build()?.model(name.clone()).get(file)?,
-            Self::Folder(folder) => Path::join(folder, file),
+            Self::Hub(id) => {
+                let (owner, name) = split_id(id);
+                HFClientSync::new()?.model(owner, name).download_file().filename(file).send()?
+            }
+            Self::Folder(folder) => folder.join(file),
         };
         Ok(fs::read(path).map_err(|error| format!("{file}: {error}"))?)
     }

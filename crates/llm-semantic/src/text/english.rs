@@ -1,9 +1,11 @@
-//! English function words. Every list is a closed class of the grammar; none holds a noun or a main verb.
+//! English function words. Every list is a closed class of the grammar.
 
 use super::{Grammar, Word};
 
 const ARTICLES_AND_FILLERS: &[&str] = &["a", "an", "the", "there", "please"];
 const AUXILIARIES: &[&str] = &["am", "is", "are", "be", "do", "does", "can", "could", "may", "will", "would"];
+/// Pronouns, and the "get" of the passive.
+const LIGHT: &[&str] = &["i", "it", "you", "my", "your", "get"];
 const PAST: &[&str] = &["was", "were", "been", "did", "had"];
 const OBLIGATION: &[&str] = &["must", "should", "ought"];
 const CONDITION: &[&str] = &["if", "unless"];
@@ -25,11 +27,12 @@ pub(super) fn parse(tokens: &[&str]) -> (Vec<Word>, Grammar) {
             // The first auxiliary is that of the main clause.
             grammar.past.get_or_insert(PAST.contains(&token));
         } else if let Some(&preposition) = PREPOSITIONS.iter().find(|preposition| **preposition == token) {
-            words.push(Word::new(token, None));
+            words.push(Word { is_light: true, ..Word::new(token, None) });
             role = Some(preposition);
         } else if !ARTICLES_AND_FILLERS.contains(&token) {
             // A possessive leaves the preposition to its noun.
-            words.push(Word::new(token, role.take_if(|_| !matches!(token, "my" | "your"))));
+            let role = role.take_if(|_| !matches!(token, "my" | "your"));
+            words.push(Word { is_light: LIGHT.contains(&token), ..Word::new(token, role) });
         }
     }
     (words, grammar)

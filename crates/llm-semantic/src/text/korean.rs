@@ -38,8 +38,24 @@ const LIGHT_VERBS: &str = "하해했합할한되돼됐됩될된인입임예이�
 /// The last syllables of a sentence's verb.
 const ENDINGS: [char; 4] = ['요', '까', '다', '죠'];
 /// Auxiliaries, and the words that only say "can", "how" or "tell me".
-const FUNCTION_WORDS: &[&str] =
-    &["있", "싶", "주", "줘", "수", "좀", "가능", "어떻게", "방법", "법", "알", "알려", "알려줘", "뭐", "뭔"];
+const FUNCTION_WORDS: &[&str] = &[
+    "있",
+    "싶",
+    "주",
+    "줘",
+    "수",
+    "좀",
+    "가능",
+    "어떻게",
+    "방법",
+    "법",
+    "알",
+    "알려",
+    "알려줘",
+    "궁금",
+    "뭐",
+    "뭔",
+];
 
 pub(super) fn is_syllable(c: char) -> bool {
     ('가'..='힣').contains(&c)

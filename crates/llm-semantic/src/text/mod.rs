@@ -63,11 +63,13 @@ struct Word {
     stem: String,
     /// The preposition or particle that ties the word into the sentence.
     role: Option<&'static str>,
+    /// Whether it can come and go in a rewording, as a preposition can.
+    is_light: bool,
 }
 
 impl Word {
     fn new(stem: &str, role: Option<&'static str>) -> Self {
-        Self { stem: stem.to_owned(), role }
+        Self { stem: stem.to_owned(), role, is_light: false }
     }
 }
 

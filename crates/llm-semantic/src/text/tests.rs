@@ -78,8 +78,16 @@ fn one_word_for_another_is_taken_for_a_contrast() {
 }
 
 #[test]
+fn added_words_are_taken_to_narrow_the_question() {
+    let pairs =
+        [("How do I print the map?", "How do I print half of the map?"), ("잠금 방법", "잠금 풀기 방법")];
+    assert_veto(Some(Veto::Addition), &pairs);
+}
+
+#[test]
 fn rewordings_are_left_to_the_verifier() {
     let pairs = [
+        ("What is the parking fee?", "What is the fee for parking?"),
         ("WHERE IS THE EXIT", "where's the exit??"),
         ("Is the fee $12,000.50?", "Is the fee $12000.50?"),
         ("Is order #17 due on the 3rd?", "Is order 17 due on the 3?"),

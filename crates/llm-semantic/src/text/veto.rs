@@ -15,6 +15,8 @@ pub(super) enum Veto {
     Order,
     /// One word was put for another. That is a contrast too often for a model's word to be enough.
     Substitution,
+    /// One is the other with words added, which most often narrow it.
+    Addition,
 }
 
 pub(super) fn find(a: &Parse, b: &Parse) -> Option<Veto> {
@@ -29,10 +31,12 @@ pub(super) fn find(a: &Parse, b: &Parse) -> Option<Veto> {
         Some(Veto::Role)
     } else if places_changed(&shared) {
         Some(Veto::Order)
-    } else if words_of_its_own(&a.words, &b.words) == 1 && words_of_its_own(&b.words, &a.words) == 1 {
-        Some(Veto::Substitution)
     } else {
-        None
+        match (&words_of_its_own(&a.words, &b.words)[..], &words_of_its_own(&b.words, &a.words)[..]) {
+            ([_], [_]) => Some(Veto::Substitution),
+            ([], added) | (added, []) if added.iter().any(|word| !word.is_light) => Some(Veto::Addition),
+            _ => None,
+        }
     }
 }
 
@@ -83,9 +87,9 @@ fn places_changed(shared: &[Shared]) -> bool {
     around_a_pivot || neighbours
 }
 
-/// Counts the words, numbers aside, that `other` lacks. Spacing is no difference: "log in" and "login", "현금 영수증" and
+/// The words, numbers aside, that `other` lacks. Spacing is no difference: "log in" and "login", "현금 영수증" and
 /// "현금영수증".
-fn words_of_its_own(words: &[Word], other: &[Word]) -> usize {
+fn words_of_its_own<'a>(words: &'a [Word], other: &[Word]) -> Vec<&'a Word> {
     let known = |words: &[Word], text: &str| {
         words.iter().any(|word| word.stem == text)
             || words
@@ -100,5 +104,6 @@ fn words_of_its_own(words: &[Word], other: &[Word]) -> usize {
     (0..words.len())
         .filter(|&place| !words[place].stem.starts_with(|c: char| c.is_ascii_digit()))
         .filter(|&place| !(known(other, &words[place].stem) || joins(place) || place > 0 && joins(place - 1)))
-        .count()
+        .map(|place| &words[place])
+        .collect()
 }

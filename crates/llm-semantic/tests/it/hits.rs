@@ -1,7 +1,7 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use llm_core::{Body, Contract, Failure, Finish, Http, Kind, Part, Request, ResponseExt, Served};
+use llm_core::{Body, Contract, Failure, Finish, Http, Kind, Part, Request, ResponseExt, Served, Wire};
 use llm_mock::{Reply, chat, chat_stream, chat_with, post};
 use serde_json::json;
 use tokio::time::advance;
@@ -25,6 +25,28 @@ async fn a_reworded_question_gets_the_stored_answer_whole_or_streamed() {
         }
         assert_eq!(rig.provider.calls(), 1);
     }
+}
+
+#[tokio::test]
+async fn every_wire_is_served_in_its_own_format() {
+    let requests = |text: &str| {
+        let turns = json!([{ "role": "user", "content": text }]);
+        [
+            post("/v1/responses", json!({ "model": "m", "input": text })),
+            post("/v1/messages", json!({ "model": "m", "max_tokens": 9, "messages": turns })),
+            post(
+                "/v1beta/models/m:generateContent",
+                json!({ "contents": [{ "parts": [{ "text": text }] }] }),
+            ),
+        ]
+    };
+    let rig = Rig::new();
+    for (first, again) in requests(QUESTION).into_iter().zip(requests(REWORDED)) {
+        let (wire, answer) = (Wire::of_path(first.uri().path()).unwrap(), rig.ask(first).await);
+        let bytes = rig.send(again).await.into_body().bytes().await.unwrap();
+        assert_eq!(wire.read(&bytes).unwrap().text(), answer);
+    }
+    assert_eq!(rig.provider.calls(), 3);
 }
 
 #[tokio::test]
@@ -62,7 +84,7 @@ async fn some_requests_never_reach_a_model() {
     ];
     let is_private =
         |request: &Request| request.last_question().is_some_and(|(text, _)| text.contains("private"));
-    let (rig, count) = (Rig::with(|cache| cache.skip_if(is_private)), requests.len());
+    let (rig, count) = (Rig::with(|cache| cache.bypass_if(is_private)), requests.len());
     for request in requests {
         rig.send(request).await;
     }
@@ -125,6 +147,16 @@ async fn an_answer_lives_for_the_ttl_which_a_caller_can_only_shorten() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_application_can_set_a_ttl_for_each_request_and_turn_answers_away() {
+    let rig =
+        Rig::with(|cache| cache.ttl_for(|_| Some(2 * TTL)).store_if(|answer| answer.text() != "answer 1"));
+    rig.ask(chat(QUESTION)).await;
+    assert_eq!(rig.ask(chat(REWORDED)).await, "answer 2");
+    advance(TTL).await;
+    assert_eq!(rig.ask(chat(QUESTION)).await, "answer 2");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_caller_can_ask_for_a_younger_answer() {
     let rig = Rig::new();
     let ask = |directive| rig.ask(with_header(chat(QUESTION), "cache-control", directive));
@@ -153,7 +185,7 @@ async fn a_hit_must_meet_the_contract() {
     }
 
     for (forbidden, served) in [("answer 1", "answer 2"), ("another", "answer 1")] {
-        let rig = Rig::with(|cache| cache.contract(Forbids(forbidden)));
+        let rig = Rig::with(|cache| cache.contract(Arc::new(Forbids(forbidden))));
         rig.ask(chat(QUESTION)).await;
         assert_eq!(rig.ask(chat_stream(REWORDED)).await, served);
     }
