@@ -37,6 +37,8 @@ pub struct StackBuilder<P: Protocol = Http> {
     pub(crate) overrides: BTreeMap<String, RouteLayers<P>>,
     pub(crate) preset: Preset,
     prompt_cache: Option<PromptCacheLayer>,
+    #[cfg(feature = "semantic")]
+    semantic: Option<crate::SemanticLayer>,
 }
 
 impl StackBuilder {
@@ -47,6 +49,13 @@ impl StackBuilder {
     /// Marks the stable start of each prompt for the provider's own cache.
     pub fn prompt_cache(self, prompt_cache: PromptCacheLayer) -> Self {
         Self { prompt_cache: Some(prompt_cache), ..self }
+    }
+
+    /// Answers a question from the stored answer to one that means the same. Hits are held to the stack's
+    /// contract, and its invalidator reaches them.
+    #[cfg(feature = "semantic")]
+    pub fn semantic(self, semantic: crate::SemanticLayer) -> Self {
+        Self { semantic: Some(semantic), ..self }
     }
 
     /// The largest request and answer; 128 MiB each by default.
@@ -60,7 +69,18 @@ impl StackBuilder {
             self.each_route.limit = Some(LimitLayer::new().limit(self.preset.limit())?);
         }
         let translate = (TranslateLayer::new(), self.prompt_cache.take());
-        assemble(self, Pass, translate)
+        #[cfg(feature = "semantic")]
+        if let Some(semantic) = self.semantic.take() {
+            use crate::{SemanticLayer, set::Set};
+            let joined = |namespace, invalidator, contract| {
+                semantic
+                    .namespace(namespace)
+                    .invalidator(invalidator)
+                    .set_some(contract, SemanticLayer::contract)
+            };
+            return assemble(self, joined, translate);
+        }
+        assemble(self, |_, _, _| Pass, translate)
     }
 }
 
@@ -72,7 +92,7 @@ where
 {
     /// The stack, or the first setting that cannot work.
     pub fn build(self) -> Result<Stack<Custom<Req, Res, Err>>, ConfigError> {
-        assemble(self, Pass, Pass)
+        assemble(self, |_, _, _| Pass, Pass)
     }
 }
 
@@ -95,6 +115,8 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
             overrides: BTreeMap::new(),
             preset: Preset::Standard,
             prompt_cache: None,
+            #[cfg(feature = "semantic")]
+            semantic: None,
         }
     }
 

@@ -55,6 +55,8 @@ pub use llm_limit::{Budget, Counters, Limit, LimitLayer, Per, Quota, QuotaLayer}
 pub use llm_provider::HttpBackend;
 pub use llm_provider::PromptCacheLayer;
 pub use llm_retry::{Growth, Jitter, RetryLayer, ShrinkLayer, TimeoutLayer};
+#[cfg(feature = "semantic")]
+pub use llm_semantic::{self as semantic, SemanticLayer};
 pub use llm_validate::ValidateLayer;
 
 pub use crate::{

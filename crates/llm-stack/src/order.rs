@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use llm_breaker::BreakerLayer;
-use llm_cache::{CacheLayer, Namespace};
+use llm_cache::{CacheLayer, Invalidator, Namespace};
 use llm_core::{Call, ConfigError, Contract, Next, ObserveLayer, Outcome, Protocol, Route, Step};
 use llm_fallback::{DegradeLayer, FallbackLayer};
 use llm_limit::LimitLayer;
@@ -18,9 +18,9 @@ macro_rules! in_order {
 }
 
 /// `semantic` and `translate` read the wire, so each protocol brings its own.
-pub(crate) fn assemble<P: Protocol<Request: Clone>>(
+pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
     layers: StackBuilder<P>,
-    semantic: impl Step<P>,
+    semantic: impl FnOnce(Namespace, Invalidator, Option<Arc<dyn Contract<P>>>) -> S,
     translate: impl Step<P>,
 ) -> Result<Stack<P>, ConfigError> {
     let (name, shared, deadline) = (&layers.name, layers.shared.as_ref(), layers.deadline);
@@ -37,8 +37,9 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>>(
     let degrade = layers.degrade.map(|degrade| degrade.set_some(contract(), DegradeLayer::contract));
     // Answers from other routes, or from these with other overrides, are not this policy's.
     let chain: Vec<u8> = routes.iter().flat_map(|route| *route.fingerprint().as_bytes()).collect();
+    let namespace = Namespace::new(name, chain);
     let cache = layers.cache.map(|cache| {
-        let cache = cache.namespace(Namespace::new(name, chain)).set_some(contract(), CacheLayer::contract);
+        let cache = cache.namespace(namespace.clone()).set_some(contract(), CacheLayer::contract);
         cache.set_some(shared.map(|shared| shared.cache().clone()), CacheLayer::store)
     });
     let quota =
@@ -61,7 +62,9 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>>(
     let named = routes.iter().map(|route| (route.clone(), steps_for(Some(route)))).collect();
     let per_route = PerRoute { named, other: steps_for(None) };
 
-    let invalidator = cache.as_ref().map(CacheLayer::invalidator).unwrap_or_default();
+    let invalidator = cache.as_ref().map(CacheLayer::invalidator).or(shared.map(Shared::invalidator));
+    let invalidator = invalidator.unwrap_or_default();
+    let semantic = semantic(namespace, invalidator.clone(), contract());
     let observe = layers.observe.unwrap_or_else(|| ObserveLayer::new(name));
     let steps = in_order![
         in_order![observe, StartClock(deadline), degrade, cache],

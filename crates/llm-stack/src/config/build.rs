@@ -48,6 +48,9 @@ impl Settings {
         for file in self.policies.values_mut().filter_map(|policy| policy.validate.schema_file.as_mut()) {
             *file = path.with_file_name(&*file);
         }
+        for semantic in self.policies.values_mut().filter_map(|policy| policy.semantic.as_mut()) {
+            semantic.beside = path.to_owned();
+        }
         self
     }
 
@@ -68,7 +71,9 @@ impl Settings {
     ) -> Result<BTreeMap<String, Stack>, ConfigError> {
         let is_used = |name: &str| {
             let mut steps = self.policies.values().flat_map(|policy| &policy.chain);
+            let mut semantic = self.policies.values().filter_map(|policy| policy.semantic.as_ref());
             steps.any(|step| step.routes().iter().any(|(used, _)| *used == name))
+                || semantic.any(|semantic| semantic.embedder == name || semantic.verifier == name)
         };
         // Most likely a misspelt name, which would leave the real route without its limits.
         if let Some(name) = self.routes.keys().find(|name| !is_used(name)) {
@@ -98,9 +103,17 @@ impl Settings {
                 let layers =
                     own.layers(policy).map_err(|error| error.under(format_args!("routes.{name:?}")))?;
                 builder = builder.for_route(name, layers);
-                members.push((own.apply(self.route(name, &key, &env)?)?, weight));
+                members.push((own.apply(self.route(name, &format!("{key}.chain"), &env)?)?, weight));
             }
             builder = builder.route(Link::group(members));
+        }
+        if let Some(semantic) = &policy.semantic {
+            let key = format!("{key}.semantic");
+            let route = |member: &str, name: &str| {
+                let route = self.route(name, &format!("{key}.{member}"), &env)?;
+                self.routes.get(name).cloned().unwrap_or_default().apply(route)
+            };
+            builder = semantic.add_to(builder, &key, route)?;
         }
         let has_quota = policy.budget.is_some() || policy.each_tenant.is_some() || !self.tenants.is_empty();
         builder.try_set(has_quota.then_some(policy), |builder, policy| {
@@ -111,10 +124,10 @@ impl Settings {
     fn route(
         &self,
         name: &str,
-        policy: &str,
+        named_at: &str,
         env: impl Fn(&str) -> Option<String>,
     ) -> Result<Route, ConfigError> {
-        let wrong = |cause: String| ConfigError::new(format!("{policy}.chain"), cause);
+        let wrong = |cause: String| ConfigError::new(named_at, cause);
         let route = Route::new(name);
         if route.model().is_none() || route.check().is_err() {
             return Err(wrong(format!("{name:?} is not of the form provider/model")));
@@ -222,7 +235,7 @@ fn timeouts(
 }
 
 /// Zero means "no limit" to some programs. Here it would fail every request.
-fn positive(key: &str, time: Option<Time>) -> Result<Option<Time>, ConfigError> {
+pub(super) fn positive(key: &str, time: Option<Time>) -> Result<Option<Time>, ConfigError> {
     match time {
         Some(Time(time)) if time.is_zero() => {
             Err(ConfigError::new(key, "must be longer than zero; leave it out for the default"))

@@ -20,6 +20,7 @@
 mod build;
 mod layers;
 mod parse;
+mod semantic;
 mod settings;
 mod values;
 
@@ -28,6 +29,7 @@ pub use self::{
         BreakerSettings, CacheSettings, DegradeSettings, RetrySettings, SignalSettings, ValidateSettings,
     },
     parse::{parse, secret_from_env},
+    semantic::SemanticSettings,
     settings::{PolicySettings, ProviderSettings, QuotaSettings, RouteSettings, Settings},
     values::{ChainStep, HedgeSetting, Share, Time},
 };

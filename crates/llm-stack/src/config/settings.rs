@@ -7,8 +7,8 @@ use llm_fallback::Order;
 use llm_limit::Budget;
 
 use super::{
-    BreakerSettings, CacheSettings, ChainStep, DegradeSettings, HedgeSetting, RetrySettings, Share,
-    SignalSettings, Time, ValidateSettings, table,
+    BreakerSettings, CacheSettings, ChainStep, DegradeSettings, HedgeSetting, RetrySettings,
+    SemanticSettings, Share, SignalSettings, Time, ValidateSettings, table,
 };
 use crate::Preset;
 
@@ -128,6 +128,8 @@ table! {
         pub hedge_budget: Option<Share>,
         /// The response cache.
         pub cache: Option<CacheSettings>,
+        /// The semantic cache, in builds with the feature `semantic`.
+        pub semantic: Option<SemanticSettings>,
         /// Rules for answers, besides each request's own schema.
         #[serde(default)]
         pub validate: ValidateSettings,
