@@ -24,7 +24,7 @@ groups:
       - record: policy:llm_safe_hit:ratio1h
         expr: |
           sum by (policy) (rate(llm_semantic_audits_total{result="agreed"}[1h]))
-          / sum by (policy) (rate(llm_semantic_audits_total[1h]))
+          / sum by (policy) (rate(llm_semantic_audits_total{result!="inconclusive"}[1h]))
       - record: route:llm_circuit_open:ratio5m
         expr: max by (route) (rate(llm_circuit_open_seconds_total[5m]))
       - record: route:llm_latency_seconds:p95_5m
@@ -84,7 +84,7 @@ groups:
       - alert: LlmSemanticHitsUnsafe
         expr: |
           policy:llm_safe_hit:ratio1h < 0.95
-          and sum by (policy) (increase(llm_semantic_audits_total[1h])) >= 20
+          and sum by (policy) (increase(llm_semantic_audits_total{result!="inconclusive"}[1h])) >= 20
         labels: { severity: ticket }
         annotations:
           summary: "Only {{ $value | humanizePercentage }} of the audited semantic hits of {{ $labels.policy }} hold up."

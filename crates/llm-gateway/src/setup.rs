@@ -41,7 +41,7 @@ pub(crate) struct Policy {
     pub(crate) routes: Vec<String>,
     pub(crate) board: Arc<Board>,
     pub(crate) caches: bool,
-    stack: Stack,
+    pub(crate) stack: Stack,
     backend: HttpBackend,
 }
 

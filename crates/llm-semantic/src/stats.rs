@@ -33,13 +33,8 @@ impl Stats {
     }
 
     /// The share of audited hits that were right; `None` before the first verdict.
-    pub fn agreement(&self) -> Option<f64> {
-        share(self.agreed, self.disagreed)
-    }
-
-    /// The share of all requests that hit and were right, as the audits estimate it.
     pub fn safe_hit_ratio(&self) -> Option<f64> {
-        Some(self.hit_ratio()? * self.agreement()?)
+        share(self.agreed, self.disagreed)
     }
 }
 
@@ -68,7 +63,7 @@ impl Tally {
         const LOOKUPS: &str = "llm_semantic_lookups_total";
         const AUDITS: &str = "llm_semantic_audits_total";
         let mut stats = self.0.lock();
-        let (count, metric, outcome) = match event {
+        let (count, metric, result) = match event {
             Event::Hit => (&mut stats.hits, LOOKUPS, "hit"),
             Event::ShadowHit => (&mut stats.shadow_hits, LOOKUPS, "shadow_hit"),
             Event::Miss => (&mut stats.misses, LOOKUPS, "miss"),
@@ -80,7 +75,7 @@ impl Tally {
         };
         *count += 1;
         drop(stats);
-        metrics::counter!(metric, "policy" => policy.to_owned(), "outcome" => outcome).increment(1);
+        metrics::counter!(metric, "policy" => policy.to_owned(), "result" => result).increment(1);
     }
 
     pub(crate) fn stats(&self) -> Stats {

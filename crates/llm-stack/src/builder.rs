@@ -38,7 +38,7 @@ pub struct StackBuilder<P: Protocol = Http> {
     pub(crate) preset: Preset,
     prompt_cache: Option<PromptCacheLayer>,
     #[cfg(feature = "semantic")]
-    semantic: Option<crate::SemanticLayer>,
+    pub(crate) semantic: Option<crate::SemanticLayer>,
 }
 
 impl StackBuilder {
@@ -70,7 +70,7 @@ impl StackBuilder {
         }
         let translate = (TranslateLayer::new(), self.prompt_cache.take());
         #[cfg(feature = "semantic")]
-        if let Some(semantic) = self.semantic.take() {
+        if let Some(semantic) = self.semantic.clone() {
             use crate::{SemanticLayer, set::Set};
             let joined = |namespace, invalidator, contract| {
                 semantic

@@ -72,7 +72,15 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
         in_order![layers.validate, layers.shrink],
         Boxed(in_order![per_route, translate]),
     ];
-    Ok(Stack::new(Parts { routes, circuits, invalidator, limits: layers.limits, steps }))
+    Ok(Stack::new(Parts {
+        routes,
+        circuits,
+        invalidator,
+        limits: layers.limits,
+        #[cfg(feature = "semantic")]
+        semantic: layers.semantic,
+        steps,
+    }))
 }
 
 /// Puts the future of a step, and of all inside it, on the heap. One future for the whole stack would be more

@@ -18,6 +18,8 @@ pub(crate) struct Parts<S: ?Sized> {
     pub(crate) circuits: Circuits,
     pub(crate) invalidator: Invalidator,
     pub(crate) limits: Limits,
+    #[cfg(feature = "semantic")]
+    pub(crate) semantic: Option<crate::SemanticLayer>,
     pub(crate) steps: S,
 }
 
@@ -27,6 +29,12 @@ impl Stack {
     /// A stack for `http` requests, with the defaults and no route yet.
     pub fn builder() -> StackBuilder {
         StackBuilder::http()
+    }
+
+    /// What the semantic cache has done, if the stack has one.
+    #[cfg(feature = "semantic")]
+    pub fn semantic_stats(&self) -> Option<llm_semantic::Stats> {
+        self.0.semantic.as_ref().map(crate::SemanticLayer::stats)
     }
 }
 

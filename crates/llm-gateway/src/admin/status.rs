@@ -77,8 +77,29 @@ impl<'a> Status<'a> {
         let mut trails = latest(troubled, TRAILS_SHOWN / 2);
         trails.extend(latest(untroubled, TRAILS_SHOWN / 2));
         let reload_error = state.reload_error.lock().clone();
-        Self { policies, trails: latest(trails, TRAILS_SHOWN), safe_hit_ratio: None, reload_error }
+        Self {
+            policies,
+            trails: latest(trails, TRAILS_SHOWN),
+            safe_hit_ratio: safe_hit_ratio(setup),
+            reload_error,
+        }
     }
+}
+
+/// Over all policies, since the last reload.
+#[cfg(feature = "semantic")]
+fn safe_hit_ratio(setup: &Setup) -> Option<f64> {
+    let mut all = llm_stack::semantic::Stats::default();
+    for stats in setup.policies.values().filter_map(|policy| policy.stack.semantic_stats()) {
+        all.agreed += stats.agreed;
+        all.disagreed += stats.disagreed;
+    }
+    all.safe_hit_ratio()
+}
+
+#[cfg(not(feature = "semantic"))]
+fn safe_hit_ratio(_: &Setup) -> Option<f64> {
+    None
 }
 
 fn latest(mut trails: Vec<TrailStatus<'_>>, count: usize) -> Vec<TrailStatus<'_>> {

@@ -73,8 +73,9 @@ fn alone(
     let routes = policy.chain.iter().flat_map(ChainStep::routes).map(|(route, _)| route.to_owned());
     let alone = |route: String| {
         let chain = vec![ChainStep::Route(route.clone())];
-        let (cache, degrade, budget, each_tenant, hedge) = Default::default();
-        let policy = PolicySettings { chain, cache, degrade, budget, each_tenant, hedge, ..policy.clone() };
+        let (cache, semantic, degrade, budget, each_tenant, hedge) = Default::default();
+        let policy =
+            PolicySettings { chain, cache, semantic, degrade, budget, each_tenant, hedge, ..policy.clone() };
         settings.policies.insert(name.to_owned(), policy);
         Ok((route, settings.builder(name, env)?.build()?.layer(backend.clone())))
     };

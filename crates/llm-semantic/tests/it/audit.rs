@@ -27,7 +27,8 @@ async fn a_share_of_hits_is_audited_without_the_caller_waiting_or_knowing() {
     assert!(reports.iter().all(|report| report.attempts().is_empty()));
     assert_eq!(rig.provider.requests()[1].last_question().unwrap().0, REWORDED);
     let stats = rig.cache.stats();
-    assert_eq!((rig.provider.calls(), stats.agreed, stats.safe_hit_ratio()), (3, 2, Some(0.9)));
+    assert_eq!((rig.provider.calls(), stats.agreed), (3, 2));
+    assert_eq!((stats.hit_ratio(), stats.safe_hit_ratio()), (Some(0.9), Some(1.0)));
 }
 
 #[tokio::test(start_paused = true)]

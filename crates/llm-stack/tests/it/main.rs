@@ -3,6 +3,7 @@
 mod config;
 mod contract;
 mod order;
+mod semantic;
 
 use std::time::Duration;
 
