@@ -23,7 +23,8 @@ impl Request {
             return Estimate { input: 0, max_output: Some(0) };
         };
         let max_output = if wire == Wire::OpenAiEmbeddings { Some(0) } else { self.max_output_tokens() };
-        Estimate { input: tokens(body.len() - attachment_excess(body)), max_output }
+        let bytes = (body.len() - attachment_excess(body)).saturating_sub_signed(self.growth_from_asking());
+        Estimate { input: tokens(bytes), max_output }
     }
 }
 

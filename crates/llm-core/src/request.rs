@@ -47,9 +47,13 @@ enum Content {
     Upload(Arc<Mutex<Option<Body>>>),
 }
 
-/// The body of a caller who did not ask for usage.
+/// Marks a request that asks for usage on behalf of a caller who did not.
 #[derive(Clone)]
-struct Unasked(Content);
+struct Unasked {
+    content: Content,
+    /// How many bytes the asking took.
+    growth: isize,
+}
 
 impl Request {
     /// Buffers a request, unless it is an upload to an unknown path.
@@ -175,14 +179,20 @@ impl Request {
     pub fn asking_for_usage(&self) -> Option<Self> {
         let edited = self.wire()?.format().ask_for_usage(self)?;
         let mut asking = self.with_json(edited);
-        asking.parts_mut().extensions.insert(Unasked(self.content.clone()));
+        let growth = asking.bytes()?.len().cast_signed() - self.bytes()?.len().cast_signed();
+        asking.parts_mut().extensions.insert(Unasked { content: self.content.clone(), growth });
         Some(asking)
     }
 
     /// This request before [`asking_for_usage`](Self::asking_for_usage), if it came from that.
     pub(crate) fn before_asking(&self) -> Option<Self> {
-        let Unasked(content) = self.extensions().get()?;
+        let Unasked { content, .. } = self.extensions().get()?;
         Some(Self { head: self.head.clone(), content: content.clone() })
+    }
+
+    /// The bytes that [`asking_for_usage`](Self::asking_for_usage) added, which are no part of the prompt.
+    pub(crate) fn growth_from_asking(&self) -> isize {
+        self.extensions().get().map_or(0, |unasked: &Unasked| unasked.growth)
     }
 
     pub(crate) fn prompt_prefix(&self) -> Option<Bytes> {

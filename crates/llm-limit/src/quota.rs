@@ -125,7 +125,7 @@ impl<P: Protocol> QuotaLayer<P> {
         self.add(quota, |settings, quota| drop(settings.tenants.insert(name.into(), quota)))
     }
 
-    /// The price of calls whose route names none. A USD budget needs this or [`routes`](Self::routes).
+    /// The price of calls that go through no chain of routes. A USD budget needs this or [`routes`](Self::routes).
     pub fn price(self, price: Price) -> Result<Self, ConfigError> {
         Route::new("backend").priced(price).check()?;
         Ok(self.change(|settings| settings.price = Some(price)))
@@ -139,7 +139,7 @@ impl<P: Protocol> QuotaLayer<P> {
         let prices = priced.into_iter().filter_map(Route::price).copied();
         let cheapest = prices.min_by(|a, b| (a.input + a.output).total_cmp(&(b.input + b.output)));
         self.change(|settings| {
-            settings.price = cheapest;
+            settings.price = cheapest.or(settings.price);
             settings.unpriced_route = unpriced.first().map(|route| route.name().to_owned());
         })
         .checked()

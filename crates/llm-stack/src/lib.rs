@@ -54,6 +54,8 @@ pub use llm_limit::{Budget, Counters, Limit, LimitLayer, Per, Quota, QuotaLayer}
 #[cfg(feature = "client")]
 pub use llm_provider::HttpBackend;
 pub use llm_provider::PromptCacheLayer;
+#[cfg(feature = "redis")]
+pub use llm_redis::{Redis, RedisOptions};
 pub use llm_retry::{Growth, Jitter, RetryLayer, ShrinkLayer, TimeoutLayer};
 #[cfg(feature = "semantic")]
 pub use llm_semantic::{self as semantic, SemanticLayer};

@@ -26,7 +26,7 @@ const FRAME_BYTES: usize = 16 << 10;
 pub(crate) struct Events {
     pub(super) source: Source,
     pub(super) hooks: Hooks,
-    pub(super) hides_usage: bool,
+    hides_usage: bool,
     splitter: Splitter,
     wire: Wire,
     signals: Option<Signals>,

@@ -177,13 +177,6 @@ impl Body {
         }
     }
 
-    /// Leaves out of a stream the event that carries only usage. Hooks still see the usage.
-    pub fn hide_usage(&mut self) {
-        if let Inner::Events(events) = &mut self.0 {
-            events.hides_usage = true;
-        }
-    }
-
     pub(crate) fn limit_idle(&mut self, limit: Duration) {
         match &mut self.0 {
             Inner::Whole { .. } => {}

@@ -129,11 +129,12 @@ async fn a_cut_stream_ends_in_the_callers_own_error_event() {
 #[tokio::test]
 async fn hidden_usage_reaches_hooks_but_not_the_caller() {
     for from in [OpenAiChat, AnthropicMessages] {
-        let mut response = send(Mock::new([Reply::text("a b")]), ask(from, true)).await;
+        let caller = buffered(llm_mock::chat_stream("Hi")).await.asking_for_usage().unwrap();
+        let sent = caller.on_wire(from, "asked", caller.bytes().unwrap().clone()).unwrap();
+        let mut response = send(Mock::new([Reply::text("a b")]), sent.to_http()).await;
         if from != OpenAiChat {
-            buffered(ask(OpenAiChat, true)).await.adopt(&mut response).unwrap();
+            caller.adopt(&mut response).unwrap();
         }
-        response.body_mut().hide_usage();
         let seen = Seen::of(response).await;
         assert_eq!((text(&seen.bytes).contains("usage"), seen.report.usage().total()), (false, 20));
         assert!(seen.bytes.ends_with(b"data: [DONE]\n\n"));
