@@ -94,3 +94,9 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "{{ $labels.instance }} refused its changed configuration, and would not start with it."
+      - alert: LlmRedisDown
+        expr: llm_redis_up == 0
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use Redis: budgets refuse, and limits hold for each instance alone."

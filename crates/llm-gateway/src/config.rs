@@ -16,7 +16,11 @@ use llm_stack::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::access::is_loopback;
+use crate::{
+    Env,
+    access::is_loopback,
+    redis::{Plan, RedisSettings},
+};
 
 /// The configuration of llm-gateway.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -45,6 +49,8 @@ pub struct Config {
     drain_timeout: Option<Time>,
     /// Where spend is kept across restarts; by default beside this file, named like it with `.spend` added.
     spend_file: Option<PathBuf>,
+    /// Where several gateways share their state; by default each keeps its own.
+    redis: Option<RedisSettings>,
     /// Who may call, by name. Each client is a tenant. Without any, the gateway takes no keys.
     #[serde(default)]
     pub(crate) clients: BTreeMap<String, ClientSettings>,
@@ -150,6 +156,7 @@ impl Config {
             ("listen", self.listen == running.listen),
             ("admin_listen", self.admin_listen == running.admin_listen),
             ("spend_file", self.spend_file == running.spend_file),
+            ("redis", self.redis == running.redis),
         ];
         let changed = kept.into_iter().find(|(_, is_kept)| !is_kept);
         changed
@@ -168,6 +175,11 @@ impl Config {
         self.drain_timeout.map_or(Duration::from_mins(10), |Time(time)| time)
     }
 
+    pub(crate) fn redis(&self, env: &Env) -> Result<Option<Plan>, ConfigError> {
+        let plan = self.redis.as_ref().map(|redis| redis.plan(env, self.file.as_deref()));
+        plan.transpose().map_err(|error| self.locate(error.under("redis")))
+    }
+
     /// Where to keep spend; `None` while no budget is configured.
     pub(crate) fn spend_file(&self) -> Option<PathBuf> {
         let is_budgeted = |policy: &PolicySettings| {
@@ -178,6 +190,8 @@ impl Config {
         match (&self.spend_file, &self.file) {
             _ if !has_budget => None,
             (Some(named), Some(file)) => Some(file.with_file_name(named)),
+            // Redis keeps it, and several gateways may read one file.
+            (None, _) if self.redis.is_some() => None,
             (None, Some(file)) => Some(file.with_added_extension("spend")),
             (named, None) => named.clone(),
         }

@@ -50,7 +50,7 @@ impl Gateway {
         config: Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<Self, ConfigError> {
-        let lasting = Lasting::default().keeping_spend(&config)?;
+        let lasting = Lasting::connect(&config, &env).await?.keeping_spend(&config)?;
         let setup = Arc::new(Setup::new(config, &env, lasting)?);
         let state = Arc::new(State {
             setup: ArcSwap::new(setup.clone()),
@@ -74,6 +74,7 @@ impl Gateway {
         config: Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<(), ConfigError> {
+        config.redis(&env)?;
         Setup::new(config, &env, Lasting::default()).map(drop)
     }
 
@@ -109,7 +110,11 @@ impl Gateway {
     /// Stops accepting, and waits up to `drain_timeout` for the requests and streams in flight.
     pub async fn shutdown(self) {
         self.state.draining.store(true, Relaxed);
-        self.data.drain(self.state.setup.load_full().config.drain_timeout()).await;
+        let setup = self.state.setup.load_full();
+        self.data.drain(setup.config.drain_timeout()).await;
+        if let Some(redis) = &setup.lasting.redis {
+            redis.flush().await;
+        }
         if let Some(admin) = self.admin {
             admin.drain(Duration::ZERO).await;
         }

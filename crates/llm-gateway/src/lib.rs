@@ -26,6 +26,7 @@ mod gateway;
 mod intake;
 mod log;
 mod probe;
+mod redis;
 mod serve;
 mod server;
 mod setup;

@@ -7,7 +7,7 @@ use std::{
 
 use http::{Request, Response};
 use llm_core::{Body, ConfigError, Layer, Limits, ObserveLayer, Scope};
-use llm_stack::{HttpBackend, Shared, Stack};
+use llm_stack::{HttpBackend, Redis, Shared, Stack};
 use tower::Service;
 
 use crate::{
@@ -52,9 +52,17 @@ pub(crate) struct Lasting {
     backend: HttpBackend,
     boards: Arc<Boards>,
     keeps_spend: bool,
+    pub(crate) redis: Option<Redis>,
 }
 
 impl Lasting {
+    /// Connects to Redis, if `config` names one.
+    pub(crate) async fn connect(config: &Config, env: &Env) -> Result<Self, ConfigError> {
+        let Some(plan) = config.redis(env)? else { return Ok(Self::default()) };
+        let (redis, shared) = plan.connect().await.map_err(|error| config.locate(error))?;
+        Ok(Self { shared, redis: Some(redis), ..Self::default() })
+    }
+
     /// Opens the spend file, if `config` is the first to have a budget.
     pub(crate) fn keeping_spend(mut self, config: &Config) -> Result<Self, ConfigError> {
         if let Some(file) = config.spend_file().filter(|_| !self.keeps_spend) {

@@ -9,7 +9,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use crate::Redis;
 
-/// How to reach Redis 6.2 or later, or Valkey. Cluster and Sentinel are not supported.
+/// How to reach Redis or Valkey. Cluster and Sentinel are not supported.
 #[derive(Clone)]
 pub struct RedisOptions {
     pub(crate) client: Client,

@@ -130,6 +130,11 @@ impl fmt::Debug for Notices {
 }
 
 impl CacheStore {
+    /// Whether [`shared`](Self::shared) would take `secret`.
+    pub fn check_secret(secret: &str) -> Result<(), ConfigError> {
+        Seal::new(secret).map(drop)
+    }
+
     /// Puts `store` behind memory. Answers go there encrypted under `secret`, which must be the same on every
     /// instance, random, and 32 characters or more. A store that fails or is slow counts as a miss.
     pub fn shared(self, store: impl SharedStore, secret: &str) -> Result<Self, ConfigError> {

@@ -8,6 +8,9 @@ mod figures;
 mod limits;
 mod observe;
 mod page;
+mod redis;
+#[path = "../../../llm-redis/tests/it/server.rs"]
+mod redis_server;
 mod reload;
 mod rig;
 mod serving;

@@ -24,7 +24,12 @@ pub(crate) type Headers<'a> = &'a [(&'a str, &'a str)];
 
 /// Every variable is set, save `UNSET`.
 pub(crate) fn env(name: &str) -> Option<String> {
-    (name != "UNSET").then(|| format!("key-of-{name}"))
+    match name {
+        "UNSET" => None,
+        "REDIS_URL" => Some("redis://127.0.0.1:1".into()),
+        "CACHE_SECRET" => Some("key-of-the-cache".repeat(2)),
+        _ => Some(format!("key-of-{name}")),
+    }
 }
 
 pub(crate) struct Providers {
