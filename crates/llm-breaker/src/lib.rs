@@ -30,7 +30,7 @@ mod permit;
 mod record;
 mod settings;
 
-pub use llm_core::{Body, Failure, Kind, ResponseExt};
+pub use llm_core::common::*;
 
 pub use crate::{
     circuits::{Changes, Circuits},

@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Answer, Contract, Custom, Http, Protocol, Scope,
+    Answer, Contract, Custom, Http, Protocol,
     reuse::{Invalidator, Namespace},
 };
 use serde::Serialize;
@@ -16,7 +16,7 @@ use crate::{
 
 /// Answers a repeated request from memory, and lets identical requests in flight share one call.
 ///
-/// Requests are the same only if their body, URI, credentials, other headers and [`Scope`] are.
+/// Requests are the same only if their body, URI, credentials, other headers and [`Scope`](crate::Scope) are.
 pub struct CacheLayer<P: Protocol = Http>(pub(crate) Arc<Settings<P>>);
 
 llm_core::layer!(CacheLayer<P> => Cache);
@@ -54,11 +54,6 @@ where
     /// so it must hold all that the answer depends on.
     pub fn custom<K: Serialize>(ttl: Duration, key: impl Fn(&Req) -> K + Send + Sync + 'static) -> Self {
         Self::over(Own(key), ttl)
-    }
-
-    /// Gives each request a scope, which is part of its key and which invalidation goes by.
-    pub fn scope(self, scope: impl Fn(&Req) -> Scope + Send + Sync + 'static) -> Self {
-        self.edit(|settings| settings.scope = Some(Arc::new(scope)))
     }
 
     /// Keeps only the responses that `keep` approves of, among those that are no failure.
@@ -122,7 +117,6 @@ impl<P: Protocol> CacheLayer<P> {
             normalise: Normalise::default(),
             ttl_for: None,
             bypass_if: None,
-            scope: None,
             store_if: None,
             weigh: None,
         }))

@@ -38,7 +38,7 @@ mod store;
 mod wire;
 
 pub use llm_core::{
-    Body, Failure, Kind, ResponseExt, Scope,
+    common::*,
     reuse::{Invalidator, Namespace, Selector},
 };
 

@@ -3,7 +3,7 @@
 use std::{any::Any, sync::Arc, time::Duration};
 
 use llm_core::{
-    Call, Contract, Protocol, Request, Scope,
+    Call, Contract, Protocol, Request,
     reuse::{CacheControl, Namespace},
 };
 
@@ -26,7 +26,6 @@ pub(crate) struct Settings<P: Protocol> {
     pub(crate) normalise: Normalise,
     pub(crate) ttl_for: Hook<P::Request, Option<Duration>>,
     pub(crate) bypass_if: Hook<P::Request, bool>,
-    pub(crate) scope: Hook<P::Request, Scope>,
     pub(crate) store_if: Hook<Saved, bool>,
     pub(crate) weigh: Hook<P::Response, usize>,
 }
@@ -40,7 +39,6 @@ impl<P: Protocol> Clone for Settings<P> {
             contract: self.contract.clone(),
             ttl_for: self.ttl_for.clone(),
             bypass_if: self.bypass_if.clone(),
-            scope: self.scope.clone(),
             store_if: self.store_if.clone(),
             weigh: self.weigh.clone(),
             ..*self

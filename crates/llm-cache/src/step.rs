@@ -26,6 +26,9 @@ const COST_OF_LEAVING: u8 = 1;
 const COST_OF_FAILING: u8 = 2;
 
 impl<P: Protocol<Request: Clone>> Step<P> for CacheLayer<P> {
+    // Only the report tells a stand-in from an answer that may be kept.
+    const NEEDS_REPORT: bool = true;
+
     async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
         let Some(lookup) = Lookup::new(&self.0, &mut call) else { return next.run(call).await };
         // The call is lent as `&mut`, since a user's request need not be `Sync`.
@@ -82,9 +85,6 @@ impl<'a, P: Protocol> Lookup<'a, P> {
             settings.ttl_for.as_ref().and_then(|ttl_for| ttl_for(&call.request)).unwrap_or(settings.ttl);
         if ttl.is_zero() || settings.bypass_if.as_ref().is_some_and(|bypasses| bypasses(&call.request)) {
             return None;
-        }
-        if let Some(scope) = &settings.scope {
-            call.cx.set_scope(scope(&call.request));
         }
         let (key, control) = settings.medium.key(settings, call)?;
         Some(Self { settings, key, control, ttl })

@@ -51,8 +51,15 @@ impl Context {
 
     /// Sets the deadline to `limit` after the request's entry, unless it is sooner already.
     pub fn limit_to(&mut self, limit: Duration) -> Deadline {
+        if self.deadline.is_some_and(Deadline::is_callers_own) {
+            self.record(|record| record.is_timed = true);
+        }
         let entry = self.report.as_ref().map_or_else(Instant::now, Report::started);
         *self.deadline.insert(Deadline::of_policy(later(entry, limit)).or_sooner(self.deadline))
+    }
+
+    pub(crate) fn shorten(&mut self, deadline: Deadline) {
+        self.deadline = Some(deadline.or_sooner(self.deadline));
     }
 
     /// Whose request this is.

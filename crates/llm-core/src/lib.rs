@@ -58,7 +58,7 @@ pub use crate::{
     body::Body,
     call::{Backend, Call, Failed, Outcome, Reply},
     classify::{Headroom, Remaining, Signals},
-    config_error::ConfigError,
+    config_error::{ConfigError, secret_from_env},
     context::{Context, Position},
     contract::Contract,
     deadline::{Deadline, later, until},
@@ -77,5 +77,15 @@ pub use crate::{
     shape::Shape,
     step::{Detached, Next, Step},
     usage::{Price, Usage},
-    wire::{Api, Wire},
+    wire::{Api, Chat, Wire},
 };
+
+/// What callers of any layer need. Each layer's crate re-exports these, so that its users need no other.
+pub mod common {
+    pub use crate::{
+        Answer, Api, Attempt, Body, Chat, Choice, Classified, ClassifyErrorsLayer, ConfigError, Context,
+        Contract, Custom, Deadline, Failure, Finish, Http, HttpService, Kind, Layer, Limits, Note, Part,
+        Price, Report, Request, ResponseExt, Route, Scope, Served, Signals, ToolCall, Typed, Usage, Verdict,
+        Wire,
+    };
+}

@@ -137,6 +137,8 @@ pub(crate) struct Record {
     pub(crate) notes: Vec<Note>,
     pub(crate) failure: Option<Failure>,
     pub(crate) gave_up: bool,
+    /// Whether a deadline layer has taken charge of the caller's own deadline.
+    pub(crate) is_timed: bool,
     pub(crate) legs: u32,
     /// The legs being dropped for slowness.
     pub(crate) too_slow: Vec<Leg>,
@@ -198,6 +200,14 @@ impl Report {
 
     pub(crate) fn record(&self) -> MutexGuard<'_, Record> {
         self.0.record.lock()
+    }
+
+    /// Says how the request ended for its caller.
+    pub(crate) fn conclude(&self, failure: Option<Failure>) {
+        let mut record = self.record();
+        let is_answer = failure.as_ref().is_none_or(Failure::is_answer);
+        record.served = is_answer.then(|| record.served.unwrap_or(Served::Primary));
+        record.failure = failure;
     }
 
     /// When the request entered the first layer.

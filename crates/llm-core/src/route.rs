@@ -133,6 +133,17 @@ impl Route {
         })
     }
 
+    /// [`api_key`](Self::api_key), from the environment variable of this name.
+    pub fn api_key_env(mut self, variable: &str) -> Self {
+        match crate::secret_from_env("api_key_env", variable, |name| std::env::var(name).ok()) {
+            Ok(key) => self.api_key(key),
+            Err(error) => {
+                Arc::make_mut(&mut self.0).error.get_or_insert(error);
+                self
+            }
+        }
+    }
+
     /// Sends the key in this header instead of the API's usual one. Azure takes `api-key`.
     pub fn api_key_header(self, name: &str) -> Self {
         self.change("api_key_header", |settings| {

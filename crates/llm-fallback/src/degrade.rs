@@ -58,7 +58,7 @@ fn write(request: &Request, text: String) -> Option<http::Response<Body>> {
 }
 
 impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> DegradeLayer<Custom<Req, Res, Err>> {
-    /// [`new`](DegradeLayer::new), for your own types. Mark the response yourself, since it carries no report.
+    /// [`new`](DegradeLayer::new), for your own types. To mark the response, see `Classified::on_report`.
     pub fn custom<F>(answer: impl Fn(Req, Failure) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Option<Res>> + Send + 'static,

@@ -29,7 +29,7 @@ mod link;
 mod plan;
 mod race;
 
-pub use llm_core::{Api, Body, Failure, Kind, ResponseExt, Route};
+pub use llm_core::common::*;
 
 pub use crate::{
     degrade::{Degrade, DegradeLayer},

@@ -40,7 +40,7 @@ pub mod store;
 mod tab;
 mod table;
 
-pub use llm_core::{Estimate, Price, Scope, Usage};
+pub use llm_core::{Estimate, common::*};
 
 pub use crate::{
     budget::{Balance, Budget, Per},

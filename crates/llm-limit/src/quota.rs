@@ -54,8 +54,6 @@ impl Quota {
     }
 }
 
-type TenantFn<P> = dyn Fn(&<P as Protocol>::Request) -> Option<&str> + Send + Sync;
-
 /// Admits each request once, against its tenant's [`Quota`] and the budgets of the policy.
 ///
 /// Put it inside the cache, so that hits are free, and outside fallback and retry. The tenant is the one in the
@@ -65,7 +63,6 @@ type TenantFn<P> = dyn Fn(&<P as Protocol>::Request) -> Option<&str> + Send + Sy
 pub struct QuotaLayer<P: Protocol = Http> {
     settings: Arc<Settings>,
     reader: Arc<Reader<P>>,
-    tenant_of: Option<Arc<TenantFn<P>>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -100,11 +97,6 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> QuotaLayer<C
             reader: Arc::new(Reader { estimate: Box::new(estimate), usage: Box::new(usage) }),
             ..Self::default()
         }
-    }
-
-    /// Reads the tenant from a request.
-    pub fn tenant_of(self, tenant: impl Fn(&Req) -> Option<&str> + Send + Sync + 'static) -> Self {
-        Self { tenant_of: Some(Arc::new(tenant)), ..self }
     }
 }
 
@@ -184,13 +176,12 @@ impl<P: Protocol> QuotaLayer<P> {
         }
     }
 
-    fn tenant_name<'a>(&self, call: &'a Call<P>) -> &'a str {
-        let stated = self.tenant_of.as_ref().and_then(|tenant_of| tenant_of(&call.request));
-        stated.or_else(|| call.cx.scope().and_then(Scope::tenant_name)).unwrap_or_default()
+    fn tenant_name(call: &Call<P>) -> &str {
+        call.cx.scope().and_then(Scope::tenant_name).unwrap_or_default()
     }
 
     async fn admit(&self, call: &mut Call<P>) -> Result<Box<Meter>, Failure> {
-        let (settings, tenant) = (&*self.settings, self.tenant_name(call));
+        let (settings, tenant) = (&*self.settings, Self::tenant_name(call));
         let (limit, key) = (&settings.quota(tenant).limit, Key::of(&["tenant", tenant]));
         let accounts: Vec<_> = settings.tenant_accounts(tenant).chain(settings.policy_accounts()).collect();
         let counts_tokens = !accounts.is_empty() || limit.tpm.is_some();
@@ -247,7 +238,7 @@ async fn balances(accounts: Vec<Account>) -> Result<Vec<Balance>, Unavailable> {
 impl<P: Protocol> Step<P> for QuotaLayer<P> {
     async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
         let mut meter = None;
-        if self.settings.policy.is_set() || self.settings.quota(self.tenant_name(&call)).is_set() {
+        if self.settings.policy.is_set() || self.settings.quota(Self::tenant_name(&call)).is_set() {
             let admitted = Box::pin(self.admit(&mut call)).await;
             meter =
                 Some(admitted.inspect_err(|_| call.cx.give_up()).map_err(|failure| call.cx.refuse(failure))?);
@@ -262,17 +253,13 @@ impl<P: Protocol> Step<P> for QuotaLayer<P> {
 
 impl<P: Protocol> Default for QuotaLayer<P> {
     fn default() -> Self {
-        Self { settings: Arc::default(), reader: Arc::default(), tenant_of: None }
+        Self { settings: Arc::default(), reader: Arc::default() }
     }
 }
 
 impl<P: Protocol> Clone for QuotaLayer<P> {
     fn clone(&self) -> Self {
-        Self {
-            settings: self.settings.clone(),
-            reader: self.reader.clone(),
-            tenant_of: self.tenant_of.clone(),
-        }
+        Self { settings: self.settings.clone(), reader: self.reader.clone() }
     }
 }
 

@@ -24,6 +24,8 @@ mod seen;
 #[cfg(feature = "server")]
 mod server;
 
+pub use llm_core::common::*;
+
 #[cfg(feature = "server")]
 pub use crate::server::Server;
 pub use crate::{

@@ -1,10 +1,9 @@
 //! The provider's end of llm-stack: the HTTP backend, translation between wire formats, and prompt-cache marks.
 //!
 //! ```
-//! use llm_core::{Api, Route};
 //! use llm_fallback::FallbackLayer;
 //! use llm_mock::{Mock, Reply};
-//! use llm_provider::TranslateLayer;
+//! use llm_provider::{Api, Route, TranslateLayer};
 //! use tower::{ServiceBuilder, ServiceExt};
 //!
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -21,7 +20,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The feature `client`, on by default, is `HttpBackend` and with it hyper and rustls.
+//! The feature `client`, on by default, is `HttpBackend` and with it hyper and rustls. The feature `reqwest`
+//! is `ReqwestBackend`.
 
 #[cfg(feature = "client")]
 mod client;
@@ -29,9 +29,17 @@ mod json;
 mod prompt_cache;
 mod target;
 mod translate;
+#[cfg(any(feature = "client", feature = "reqwest"))]
+mod transport;
+#[cfg(feature = "reqwest")]
+mod via_reqwest;
+
+pub use llm_core::common::*;
 
 #[cfg(feature = "client")]
 pub use crate::client::HttpBackend;
+#[cfg(feature = "reqwest")]
+pub use crate::via_reqwest::ReqwestBackend;
 pub use crate::{
     prompt_cache::{PromptCache, PromptCacheLayer},
     translate::{Translate, TranslateLayer},

@@ -30,7 +30,7 @@ mod retry;
 mod shrink;
 mod timeout;
 
-pub use llm_core::{Body, Deadline, Failure, Kind, ResponseExt};
+pub use llm_core::common::*;
 
 pub use crate::{
     backoff::{Growth, Jitter},

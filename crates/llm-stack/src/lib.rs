@@ -6,8 +6,7 @@
 //! use std::time::Duration;
 //!
 //! use llm_mock::{Mock, Reply};
-//! use llm_stack::{CacheLayer, Route, Stack};
-//! use tower::{Layer, ServiceExt};
+//! use llm_stack::{CacheLayer, Client, Route, Stack};
 //!
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -17,14 +16,17 @@
 //!     .deadline(Duration::from_secs(8))
 //!     .cache(CacheLayer::new(Duration::from_secs(600)))
 //!     .build()?;
-//! // In production the backend is `HttpBackend`, or any HTTP service of your own.
-//! let service = stack.layer(Mock::new([Reply::hang(), Reply::text("Hello")]));
+//! // `Client::new(stack)` calls the providers themselves.
+//! let client = Client::with_backend(stack, Mock::new([Reply::hang(), Reply::text("Hello")]));
 //!
-//! let response = service.oneshot(llm_mock::chat("Hi")).await?;
-//! assert_eq!(response.headers()["x-llm-trail"], "main/large=timeout, spare/small=ok");
-//! assert_eq!(response.into_body().into_answer().await?.text(), "Hello");
+//! let answer = client.ask("Hi").await?;
+//! assert_eq!(answer.text(), "Hello");
+//! assert_eq!(answer.report().trail(), "main/large=timeout, spare/small=ok");
 //! # Ok(()) }
 //! ```
+//!
+//! A [`Stack`] is a tower `Layer`, so it also wraps any HTTP service, or [your own types](Stack::custom). With the
+//! features `async-openai`, `reqwest` and `rig`, a [`Client`] plugs into those libraries.
 //!
 //! The layers run in this order, from the caller to the backend:
 //!
@@ -33,7 +35,9 @@
 //!     for each route: validate > shrink > retry > breaker > route limit > attempt timeout > translate
 //! ```
 
+mod adapters;
 mod builder;
+mod client;
 #[cfg(feature = "toml")]
 pub mod config;
 mod order;
@@ -43,26 +47,31 @@ mod set;
 mod shared;
 mod stack;
 
-pub use llm_breaker::{BreakerLayer, Circuits, Health};
-pub use llm_cache::{CacheLayer, CacheStore, Invalidator, Normalise, Selector};
-pub use llm_core::{
-    Answer, Api, Body, ConfigError, Context, Custom, Deadline, Failure, Kind, Layer, Limits, ObserveLayer,
-    Price, Report, Request, ResponseExt, Route, Scope, Served, Signals, Usage, Wire,
+pub use http;
+pub use llm_breaker::{
+    BreakerLayer, Change, Changes, CircuitId, Circuits, Event, Health, RouteStatus, State,
 };
+pub use llm_cache::{CacheLayer, CacheStore, Invalidator, Namespace, Normalise, Selector};
+pub use llm_core::{Estimate, Finished, ObserveLayer, common::*};
 pub use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
-pub use llm_limit::{Budget, Counters, Limit, LimitLayer, Per, Quota, QuotaLayer};
+pub use llm_limit::{Balance, Budget, Counters, Limit, LimitLayer, Per, Quota, QuotaLayer};
 #[cfg(feature = "client")]
 pub use llm_provider::HttpBackend;
-pub use llm_provider::PromptCacheLayer;
+#[cfg(feature = "reqwest")]
+pub use llm_provider::ReqwestBackend;
+pub use llm_provider::{PromptCacheLayer, TranslateLayer};
 #[cfg(feature = "redis")]
 pub use llm_redis::{Redis, RedisOptions};
-pub use llm_retry::{Growth, Jitter, RetryLayer, ShrinkLayer, TimeoutLayer};
+pub use llm_retry::{DeadlineLayer, Growth, Jitter, RetryLayer, ShrinkLayer, TimeoutLayer};
 #[cfg(feature = "semantic")]
 pub use llm_semantic::{self as semantic, SemanticLayer};
 pub use llm_validate::ValidateLayer;
 
+#[cfg(feature = "reqwest")]
+pub use crate::adapters::SendThrough;
 pub use crate::{
     builder::StackBuilder,
+    client::{Answered, Client},
     preset::Preset,
     route_layers::RouteLayers,
     shared::Shared,

@@ -27,6 +27,6 @@ mod rules;
 mod schema;
 mod wire;
 
-pub use llm_core::{Answer, Body, ConfigError, Contract, Failure, Kind, ResponseExt};
+pub use llm_core::common::*;
 
 pub use crate::layer::{Validate, ValidateLayer};

@@ -25,11 +25,13 @@ async fn own_types_get_hits_single_flight_stale_answers_and_invalidation() {
         }
     });
     let layer = CacheLayer::custom(secs(60), |question: &Question| question.text)
-        .scope(|question| Scope::new().tenant(question.tenant))
         .store_if(|call: &u32| *call != 2)
         .stale_if_error(secs(60));
     let invalidator = layer.invalidator();
-    let service = layer.classify(|result: &Result<u32, Failure>| result.clone().err()).layer(backend);
+    let service = layer
+        .classify(|result: &Result<u32, Failure>| result.clone().err())
+        .scope(|question| Scope::new().tenant(question.tenant))
+        .layer(backend);
     let ask = async |tenant| service.clone().oneshot(Question { tenant, text: "Hi" }).await.ok();
 
     assert_eq!(tokio::join!(ask("acme"), ask("acme")), (Some(1), Some(1)));

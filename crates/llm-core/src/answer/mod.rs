@@ -4,7 +4,7 @@ mod delta;
 
 use std::{borrow::Cow, fmt};
 
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 pub(crate) use self::delta::Delta;
 use crate::{Api, Failure, Kind, Usage};
@@ -112,6 +112,12 @@ impl Answer {
     /// The text of the first choice.
     pub fn text(&self) -> Cow<'_, str> {
         self.choices.first().map(Choice::text).unwrap_or_default()
+    }
+
+    /// That text as JSON of the type `T`, or else an `invalid_output` failure.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        serde_json::from_str(&self.text())
+            .map_err(|error| Failure::from(Kind::InvalidOutput).with_message(error.to_string()))
     }
 
     /// Whether a choice was cut short by the output cap.

@@ -11,7 +11,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{HttpService, ResponseFuture};
-use crate::{Body, Failure, Report, Wire};
+use crate::{Answer, Body, Failure, Report, Served, Wire};
 
 /// Reads what layers add to a response.
 pub trait ResponseExt: Sized {
@@ -20,6 +20,20 @@ pub trait ResponseExt: Sized {
 
     /// What happened to the request.
     fn report(&self) -> Option<&Report>;
+
+    /// How the answer was produced; `None` if there is none.
+    fn served(&self) -> Option<Served> {
+        self.report()?.served()
+    }
+
+    /// Reads the response to its end: what it says, or the failure of the request or of its stream.
+    fn into_answer(self) -> impl Future<Output = Result<Answer, Failure>> + Send
+    where
+        Self: Into<Response<Body>>,
+    {
+        let response = self.into().error_for_failure();
+        async { response?.into_body().into_answer().await }
+    }
 }
 
 impl<B> ResponseExt for Response<B> {

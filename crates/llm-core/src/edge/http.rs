@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    pin::pin,
     sync::Arc,
     task::{self, Poll},
     time::Duration,
@@ -13,12 +14,13 @@ use tower_service::Service;
 use super::{
     ResponseFuture,
     attempt::{Recorder, stream_ended},
+    backstop::Backstop,
     call_when_ready,
     inspect::inspect,
 };
 use crate::{
     Backend, Body, Call, Context, Deadline, Detached, Ending, Failed, Failure, Http, InnerError, Kind, Next,
-    Outcome, Reply, Report, Request, Scope, Served, Step, Wire, address::address, redact,
+    Outcome, Reply, Report, Request, Scope, Step, Wire, address::address, redact,
 };
 
 /// A service that a layer can wrap: it takes an `http::Request<Body>` and returns any body of bytes.
@@ -26,7 +28,7 @@ use crate::{
 /// It is implemented for every such service.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an HTTP service that an llm layer can wrap",
-    note = "it must be a `Service<http::Request<llm_core::Body>>` that returns an `http::Response`, and `Clone + Send + 'static`",
+    note = "it must be a `Service<http::Request<Body>>` that returns an `http::Response`, and `Clone + Send + 'static`",
     note = "for your own request and response types, call `.classify(..)` on the layer"
 )]
 pub trait HttpService: Clone + Send + 'static {
@@ -114,7 +116,7 @@ where
             let outcome = async {
                 read_wishes(&mut parts, &mut cx)?;
                 let request = Request::read(parts, body, step.limits()).await?;
-                step.run(Call::new(request, cx), &inner).await
+                Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await
             };
             respond(outcome.await, wire, report)
         })
@@ -139,7 +141,7 @@ fn read_wishes(parts: &mut Parts, cx: &mut Context) -> Result<(), Failure> {
         millis.map(|millis| Deadline::after(Duration::from_millis(millis))).ok_or_else(invalid)
     });
     for deadline in [parts.extensions.remove::<Deadline>(), stated.transpose()?].into_iter().flatten() {
-        cx.deadline = Some(deadline.or_sooner(cx.deadline));
+        cx.shorten(deadline);
     }
     Ok(())
 }
@@ -167,12 +169,7 @@ fn respond<E: 'static>(
         },
     };
     if let Some(report) = report {
-        let failure = response.extensions().get::<Failure>().cloned();
-        let mut record = report.record();
-        let is_answer = failure.as_ref().is_none_or(Failure::is_answer);
-        record.served = is_answer.then(|| record.served.unwrap_or(Served::Primary));
-        record.failure = failure;
-        drop(record);
+        report.conclude(response.extensions().get().cloned());
         if response.body().is_stream() {
             let report = report.clone();
             response.body_mut().on_end(move |end| {

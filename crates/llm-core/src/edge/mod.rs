@@ -1,7 +1,10 @@
 //! Where steps meet tower: the services that run a step around an inner service.
 
 mod attempt;
+mod backstop;
+mod classified;
 mod errors;
+mod handoff;
 mod http;
 mod inspect;
 mod typed;
@@ -12,9 +15,10 @@ use futures_util::future::BoxFuture;
 use tower_service::Service;
 
 pub use self::{
+    classified::{Classified, Classify, RefuseWith},
     errors::{ClassifyErrors, ClassifyErrorsLayer, ResponseExt},
     http::{HttpService, Layered},
-    typed::{Classified, Classify, RefuseWith, Typed},
+    typed::Typed,
 };
 
 /// The future of every layer's service. Dropping it stops the call and frees what it held.
@@ -58,7 +62,7 @@ macro_rules! layer {
         $crate::layer!(@http $layer => $service);
 
         impl $layer {
-            $crate::layer!(@classify <Res, Err>);
+            $crate::layer!(@classify <Req, Res, Err>);
         }
     };
     ($layer:ident<P> => $service:ident) => {
@@ -86,7 +90,7 @@ macro_rules! layer {
         /// `classify` names the failure in a result, as a `Kind` or a `Failure`. With `None`, a response is
         /// good and an error passes through untouched. What the layer itself refuses becomes an error through
         /// `From<Failure>`, or through `refuse_with`.
-        pub fn classify<$($generic,)* F, V>(self, classify: F) -> $crate::Classified<Self, F>
+        pub fn classify<$($generic,)* F, V>(self, classify: F) -> $crate::Classified<Self, F, Req, Res, Err>
         where
             F: Fn(&Result<Res, Err>) -> Option<V>,
             V: Into<$crate::Failure>,

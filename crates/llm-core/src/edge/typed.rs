@@ -1,5 +1,7 @@
 use std::{
     fmt,
+    future::poll_fn,
+    pin::pin,
     sync::Arc,
     task::{self, Poll},
 };
@@ -8,83 +10,15 @@ use parking_lot::Mutex;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{ResponseFuture, attempt::Recorder, call_when_ready};
-use crate::{Backend, Call, Context, Custom, Detached, Failed, Failure, Kind, Next, Outcome, Report, Step};
+use super::{
+    Classified, Classify, ResponseFuture, attempt::Recorder, backstop::Backstop, call_when_ready, handoff,
+};
+use crate::{Backend, Call, Custom, Detached, Failed, Kind, Next, Outcome, Report, Step};
 
-/// Reads a user's own results. It is implemented for the closures that `classify` takes.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot classify a `Result<{Res}, {Err}>`",
-    note = "give a `Clone + Send + Sync` closure from `&Result<{Res}, {Err}>` to `Option<Kind>` or `Option<Failure>`",
-    note = "`{Err}` must implement `From<Failure>`, or else add `.refuse_with(|failure| ..)`"
-)]
-pub trait Classify<Res, Err>: Clone + Send + Sync + 'static {
-    /// The failure in `result`, if it is one that layers should act on.
-    fn classify(&self, result: &Result<Res, Err>) -> Option<Failure>;
-
-    /// The error for something that a layer refused, such as an open circuit.
-    fn refuse(&self, failure: Failure) -> Err;
-}
-
-impl<F, V, Res, Err> Classify<Res, Err> for F
+impl<S, L: Clone, C: Clone, Req, Res, Err> Layer<S> for Classified<L, C, Req, Res, Err>
 where
-    F: Fn(&Result<Res, Err>) -> Option<V> + Clone + Send + Sync + 'static,
-    V: Into<Failure>,
-    Err: From<Failure>,
+    S: Service<Req, Response = Res, Error = Err>,
 {
-    fn classify(&self, result: &Result<Res, Err>) -> Option<Failure> {
-        self(result).map(V::into)
-    }
-
-    fn refuse(&self, failure: Failure) -> Err {
-        failure.into()
-    }
-}
-
-/// A classifying closure with one that makes errors. See [`Classified::refuse_with`].
-#[derive(Clone, Debug)]
-pub struct RefuseWith<F, R>(F, R);
-
-impl<F, R, V, Res, Err> Classify<Res, Err> for RefuseWith<F, R>
-where
-    F: Fn(&Result<Res, Err>) -> Option<V> + Clone + Send + Sync + 'static,
-    R: Fn(Failure) -> Err + Clone + Send + Sync + 'static,
-    V: Into<Failure>,
-{
-    fn classify(&self, result: &Result<Res, Err>) -> Option<Failure> {
-        self.0(result).map(V::into)
-    }
-
-    fn refuse(&self, failure: Failure) -> Err {
-        self.1(failure)
-    }
-}
-
-/// A layer for a user's own types, made by a layer's `classify` method.
-#[derive(Clone)]
-pub struct Classified<L, C> {
-    step: L,
-    classify: C,
-}
-
-impl<L, C> Classified<L, C> {
-    /// Joins a step and the closure that reads results for it.
-    pub fn new(step: L, classify: C) -> Self {
-        Self { step, classify }
-    }
-
-    /// Makes the layer's own refusals into errors with `refuse`, for an error type that is not `From<Failure>`.
-    pub fn refuse_with<R: Fn(Failure) -> Err, Err>(self, refuse: R) -> Classified<L, RefuseWith<C, R>> {
-        Classified::new(self.step, RefuseWith(self.classify, refuse))
-    }
-}
-
-impl<L: fmt::Debug, C> fmt::Debug for Classified<L, C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Classified").field("step", &self.step).finish_non_exhaustive()
-    }
-}
-
-impl<S, L: Clone, C: Clone> Layer<S> for Classified<L, C> {
     type Service = Typed<S, Self>;
 
     fn layer(&self, inner: S) -> Self::Service {
@@ -105,32 +39,48 @@ impl<S, L: fmt::Debug> fmt::Debug for Typed<S, L> {
     }
 }
 
-impl<S, L, C, Req> Service<Req> for Typed<S, Classified<L, C>>
+impl<S, L, C, Req, Res, Err> Service<Req> for Typed<S, Classified<L, C, Req, Res, Err>>
 where
-    S: Service<Req, Response: Send + 'static, Error: Send + 'static, Future: Send> + Clone + Send + 'static,
-    L: Step<Custom<Req, S::Response, S::Error>>,
-    C: Classify<S::Response, S::Error>,
+    S: Service<Req, Response = Res, Error = Err, Future: Send> + Clone + Send + 'static,
+    L: Step<Custom<Req, Res, Err>>,
+    C: Classify<Res, Err>,
     Req: Send + 'static,
+    Res: Send + 'static,
+    Err: Send + 'static,
 {
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = ResponseFuture<S::Response, S::Error>;
+    type Response = Res;
+    type Error = Err;
+    type Future = ResponseFuture<Res, Err>;
 
-    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<(), S::Error>> {
+    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<(), Err>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let Classified { step, classify } = self.layer.clone();
-        let inner = Inner { service: Mutex::new(self.inner.clone()), classify };
-        let report = L::NEEDS_REPORT.then(Report::new);
+        let Classified { step, classify, wishes, listener } = &self.layer;
+        let (mut cx, refusal) = handoff::accept();
+        wishes.iter().for_each(|wishes| wishes(&request, &mut cx));
+        if L::NEEDS_REPORT || listener.is_some() || cx.deadline.is_some() {
+            cx.report.get_or_insert_with(Report::new);
+        }
+        let (step, listener) = (step.clone(), listener.clone().and_then(|it| Some((it, cx.report.clone()?))));
+        let inner = Inner { service: Mutex::new(self.inner.clone()), classify: classify.clone() };
         ResponseFuture::new(async move {
-            let outcome =
-                step.run(Call::new(request, Context { report, ..Context::default() }), &inner).await;
-            outcome.or_else(|Failed { failure, reply }| match reply {
+            let outcome = Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await;
+            if let Some((_, report)) = &listener {
+                report.conclude(outcome.as_ref().err().map(|failed| failed.failure.clone()));
+            }
+            let mut result = outcome.or_else(|Failed { failure, reply }| match reply {
                 Some(reply) => *reply,
-                None => Err(inner.classify.refuse(failure)),
-            })
+                None => {
+                    refusal.tell(&failure);
+                    Err(inner.classify.refuse(failure))
+                }
+            });
+            if let Some((listener, report)) = listener {
+                listener(&mut result, &report);
+            }
+            result
         })
     }
 }
@@ -165,14 +115,21 @@ where
         Call { request, cx, backend }: Call<Custom<Req, Res, Err>>,
     ) -> Outcome<Custom<Req, Res, Err>> {
         let recorder = Recorder::start(&cx);
+        let mut refusal = handoff::Refusal::default();
         let reply = match backend {
             Some(backend) => backend.0(request).await,
             None => {
-                let service = self.service.lock().clone();
-                call_when_ready(service, request).await
+                let mut service = self.service.lock().clone();
+                let (cx, refusal) = (&cx, &mut refusal);
+                async move {
+                    poll_fn(|cx| service.poll_ready(cx)).await?;
+                    handoff::offer(cx, refusal, || service.call(request)).await
+                }
+                .await
             }
         };
         let outcome = match (self.classify.classify(&reply), reply) {
+            (_, Err(_)) if let Some(refused) = refusal.failure() => Err(refused.into()),
             (None, Ok(response)) => Ok(response),
             // An error that the closure does not claim is the caller's own: nothing retries, falls back or counts it.
             (failure, reply) => {

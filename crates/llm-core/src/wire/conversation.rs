@@ -12,7 +12,8 @@ use crate::{
     json::{self, Text},
 };
 
-const CONTINUE: &str = "Your answer was cut off. Continue from exactly where it stopped, repeating nothing.";
+pub(super) const CONTINUE: &str =
+    "Your answer was cut off. Continue from exactly where it stopped, repeating nothing.";
 
 impl Request {
     /// This conversation, then `answer` as the model's turn, then `user_text` as the user's.

@@ -11,6 +11,7 @@ mod format;
 mod gemini;
 mod lenient;
 mod openai;
+mod prompt;
 mod responses;
 mod stored;
 mod turn;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use self::format::Emit;
 pub(crate) use self::format::{Flow, Format, Sink, StreamWriter, Unread};
+pub use self::prompt::Chat;
 use crate::{
     Answer, Body, Failure, Kind, Request, Signals,
     answer::Delta,

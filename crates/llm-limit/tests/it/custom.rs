@@ -1,5 +1,5 @@
 use llm_core::{Failure, Kind, Layer};
-use llm_limit::{Budget, Estimate, Limit, LimitLayer, Per, Quota, QuotaLayer, Usage};
+use llm_limit::{Budget, Estimate, Limit, LimitLayer, Per, Quota, QuotaLayer, Scope, Usage};
 use tokio::time::Instant;
 use tower::{ServiceExt, service_fn};
 
@@ -38,10 +38,10 @@ async fn a_route_limit_works_on_your_own_types() {
 
 #[tokio::test(start_paused = true)]
 async fn tenants_budgets_work_on_your_own_types() {
-    let layer =
-        QuotaLayer::custom(estimate, usage).tenant_of(|ask| Some(ask.user)).counters(&counters(), "p");
+    let layer = QuotaLayer::custom(estimate, usage).counters(&counters(), "p");
     let layer = layer.each_tenant(Quota::new().budget(Budget::tokens(100, Per::Day))).unwrap();
-    let service = layer.classify(classify).layer(service_fn(model));
+    let service =
+        layer.classify(classify).scope(|ask| Scope::new().tenant(ask.user)).layer(service_fn(model));
     for (user, expected) in [("ann", None), ("ann", Some(Kind::OverBudget)), ("bob", None)] {
         let result = service.clone().oneshot(Ask { user, tokens: 40 }).await;
         assert_eq!(result.err().map(|failure| failure.kind()), expected);

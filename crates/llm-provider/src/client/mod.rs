@@ -1,8 +1,6 @@
 //! The HTTP backend.
 
 mod connect;
-mod fault;
-mod headers;
 mod pool;
 mod proxy;
 mod tls;
@@ -16,21 +14,22 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, Version, request::Parts};
+use http::{Request, Response};
 use http_body_util::BodyExt;
-use llm_core::{Body, ConfigError, Context, Failure, Kind, ResponseFuture, Wire};
+use llm_core::{Body, ConfigError, ResponseFuture, Wire};
 use tower_service::Service;
 
-use self::{connect::Connector, headers::remove_hop_by_hop, pool::Pool, proxy::Proxies};
+use self::{connect::Connector, pool::Pool, proxy::Proxies};
+use crate::transport;
 
 /// Sends requests to the host in their URI, which a [`Route`](llm_core::Route) with a base URL fills in.
 ///
 /// It keeps connections, speaks HTTP/2 where TLS offers it, trusts the system's roots, obeys `HTTP_PROXY`,
 /// `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`, and follows no redirect. A provider that cannot be reached is a
-/// response that carries a [`Failure`]. Clones share their connections.
+/// response that carries a [`Failure`](llm_core::Failure). Clones share their connections.
 ///
 /// ```no_run
-/// use llm_core::ResponseExt;
+/// use llm_provider::ResponseExt;
 /// use tower::ServiceExt;
 ///
 /// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
@@ -106,12 +105,9 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (mut parts, body) = request.map(Body::new).into_parts();
         let wire = Wire::of(&parts);
-        if let Err(cause) = check_destination(&parts, wire) {
-            let response = Failure::new(Kind::Unsupported, cause).into_response(wire);
-            return ResponseFuture::new(std::future::ready(Ok(response)));
+        if let Err(failure) = transport::prepare(&mut parts, wire) {
+            return ResponseFuture::new(std::future::ready(Ok(failure.into_response(wire))));
         }
-        parts.version = Version::default();
-        remove_hop_by_hop(&mut parts.headers);
         self.0.connector().authorize(&mut parts);
 
         let (client, seat) = self.0.client_for(&parts.uri);
@@ -119,31 +115,14 @@ where
         ResponseFuture::new(async move {
             let (mut parts, body) = match pending.await {
                 Ok(response) => response.into_parts(),
-                Err(error) => return Ok(fault::of_call(&error).into_response(wire)),
+                Err(error) => return Ok(transport::of_call(&error).into_response(wire)),
             };
-            parts.version = Version::default();
-            remove_hop_by_hop(&mut parts.headers);
+            transport::receive(&mut parts);
             let body = body.map_err(move |error| {
                 let _held_by_the_body = &seat;
-                fault::of_body(&error)
+                transport::of_body(&error)
             });
             Ok(Response::from_parts(parts, Body::new(body)))
         })
-    }
-}
-
-fn check_destination(parts: &Parts, wire: Option<Wire>) -> Result<(), &'static str> {
-    let api = parts.extensions.get::<Context>().and_then(|cx| cx.route()?.spoken_api());
-    if wire.zip(api).is_some_and(|(wire, api)| wire.api() != api) {
-        return Err(
-            "the route speaks another API than the request: put a `TranslateLayer` around the backend",
-        );
-    }
-    if parts.uri.host().is_none_or(str::is_empty) {
-        return Err("the request's URI has no host: use a full URL, or a route with a `base_url`");
-    }
-    match parts.uri.scheme_str() {
-        Some("http" | "https") => Ok(()),
-        _ => Err("the request's URI must start with http:// or https://"),
     }
 }

@@ -24,11 +24,13 @@ mod semantic;
 mod settings;
 mod values;
 
+pub use llm_core::secret_from_env;
+
 pub use self::{
     layers::{
         BreakerSettings, CacheSettings, DegradeSettings, RetrySettings, SignalSettings, ValidateSettings,
     },
-    parse::{parse, secret_from_env},
+    parse::parse,
     semantic::SemanticSettings,
     settings::{PolicySettings, ProviderSettings, QuotaSettings, RouteSettings, Settings},
     values::{ChainStep, HedgeSetting, Share, Time},

@@ -7,7 +7,7 @@ use llm_core::{Failure, Kind};
 type AnyError = dyn Error + 'static;
 
 /// Why no response came.
-pub(super) fn of_call(error: &AnyError) -> Failure {
+pub(crate) fn of_call(error: &AnyError) -> Failure {
     if chain(error).any(<dyn Error>::is::<Failure>) {
         return Failure::new(Kind::InvalidRequest, "the request body broke off");
     }
@@ -18,7 +18,7 @@ pub(super) fn of_call(error: &AnyError) -> Failure {
 }
 
 /// Why a response's body stopped.
-pub(super) fn of_body(error: &AnyError) -> Failure {
+pub(crate) fn of_body(error: &AnyError) -> Failure {
     Failure::new(Kind::Interrupted, format!("the answer stopped before its end: {}", reasons(error)))
 }
 

@@ -1,0 +1,174 @@
+use std::{
+    convert::Infallible,
+    fmt,
+    ops::Deref,
+    sync::Arc,
+    task::{self, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use llm_core::{
+    Answer, Body, Chat, Deadline, Failure, HttpService, Kind, Layer, Report, ResponseExt, ResponseFuture,
+    Scope, Served, Wire,
+};
+use tower_service::Service;
+
+type Sent = ResponseFuture<Response<Body>, Infallible>;
+
+/// Layers around a backend, ready to call. Clones are cheap and share all state.
+///
+/// The layers are a [`Stack`](crate::Stack), any single layer, or a tuple of them with the outermost first. A client
+/// is itself a tower `Service` that never fails, as axum wants, and with the feature of that name it plugs into
+/// `async-openai` (`with_http_service`), `rig` (`connect` or `with_http`) and `reqwest` (`SendThrough`).
+///
+/// ```no_run
+/// use llm_stack::{Client, Route, Stack};
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let stack = Stack::builder().route(Route::openai("gpt-5.5").api_key_env("OPENAI_API_KEY")).build()?;
+/// println!("{}", Client::new(stack).ask("Hi").await?.text());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    service: Arc<dyn Fn(Request<Body>) -> Sent + Send + Sync>,
+    scope: Option<Scope>,
+    deadline: Option<Duration>,
+}
+
+impl Client {
+    /// `layers` around an [`HttpBackend`](crate::HttpBackend).
+    #[cfg(feature = "client")]
+    pub fn new(layers: impl Layer<Self, Service: HttpService + Sync>) -> Self {
+        Self::with_backend(layers, crate::HttpBackend::new())
+    }
+
+    /// `layers` around any HTTP service, whose errors are `network` failures.
+    pub fn with_backend(
+        layers: impl Layer<Self, Service: HttpService + Sync>,
+        backend: impl HttpService + Sync,
+    ) -> Self {
+        Self::of(layers.layer(Self::of(backend)))
+    }
+
+    fn of(service: impl HttpService + Sync) -> Self {
+        let send = move |request: Request<Body>| {
+            let (parts, body) = request.into_parts();
+            let wire = Wire::of(&parts);
+            let sent = service.clone().send(Request::from_parts(parts, body));
+            Sent::new(async move {
+                Ok(sent.await.unwrap_or_else(|_| Failure::from(Kind::Network).into_response(wire)))
+            })
+        };
+        Self { service: Arc::new(send), scope: None, deadline: None }
+    }
+
+    /// This client for one tenant or user: `scope` goes on every request. Further scopes, a request's own included, only
+    /// narrow it.
+    pub fn scope(&self, scope: Scope) -> Self {
+        Self { scope: Some(narrowed(self.scope.clone().unwrap_or_default(), &scope)), ..self.clone() }
+    }
+
+    /// This client with the stack's deadline shortened to `limit` for each request.
+    pub fn deadline(&self, limit: Duration) -> Self {
+        Self { deadline: Some(limit), ..self.clone() }
+    }
+
+    /// The whole answer to a [`Chat`], or to a string as the user's one turn.
+    pub async fn ask(&self, chat: impl Into<Chat>) -> Result<Answered, Failure> {
+        let response = self.send(chat.into().into_request()?).await?;
+        let no_layer = || Failure::new(Kind::Unsupported, "the client has no layer that reads answers");
+        let report = response.report().cloned().ok_or_else(no_layer)?;
+        Ok(Answered { answer: response.into_answer().await?, report })
+    }
+
+    /// The answer as a stream, once its first content has come. Read it with [`Body::next_text`].
+    pub async fn stream(&self, chat: impl Into<Chat>) -> Result<Response<Body>, Failure> {
+        self.send(chat.into().stream().into_request()?).await
+    }
+
+    /// Sends a request in any provider's own format. A failure is an `Err`, a refusal included.
+    pub async fn send(&self, request: Request<impl Into<Body>>) -> Result<Response<Body>, Failure> {
+        let Ok(response) = self.respond(request.map(Into::into)).await;
+        response.error_for_failure()
+    }
+
+    pub(crate) fn respond(&self, mut request: Request<Body>) -> Sent {
+        let extensions = request.extensions_mut();
+        if let Some(scope) = self.scope.clone() {
+            let scope = match extensions.get::<Scope>() {
+                Some(own) => narrowed(scope, own),
+                None => scope,
+            };
+            extensions.insert(scope);
+        }
+        if let Some(deadline) = self.deadline.map(Deadline::after)
+            && extensions.get::<Deadline>().is_none_or(|own| deadline.instant() < own.instant())
+        {
+            extensions.insert(deadline);
+        }
+        (self.service)(request)
+    }
+}
+
+/// `scope` with all of `own`. A second tenant becomes a label, so that its answers are still kept apart.
+fn narrowed(scope: Scope, own: &Scope) -> Scope {
+    let scope = match (scope.tenant_name(), own.tenant_name()) {
+        (None, Some(tenant)) => scope.tenant(tenant),
+        (Some(first), Some(second)) if first != second => scope.label("tenant", second),
+        _ => scope,
+    };
+    own.labels().fold(scope, |scope, (name, value)| scope.label(name, value))
+}
+
+impl<B> Service<Request<B>> for Client
+where
+    B: http_body::Body<Data = Bytes, Error: 'static> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = ResponseFuture<Response<Body>, Infallible>;
+
+    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        self.respond(request.map(Body::new))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("scope", &self.scope).finish_non_exhaustive()
+    }
+}
+
+/// An [`Answer`], whose methods it has, and how it came about.
+#[derive(Clone, Debug)]
+pub struct Answered {
+    answer: Answer,
+    report: Report,
+}
+
+impl Answered {
+    /// Whether the first route wrote it, or a fallback, the cache or the degrade layer.
+    pub fn served(&self) -> Served {
+        self.report.served().unwrap_or(Served::Primary)
+    }
+
+    /// Every attempt, with usage and cost.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}
+
+impl Deref for Answered {
+    type Target = Answer;
+
+    fn deref(&self) -> &Answer {
+        &self.answer
+    }
+}
