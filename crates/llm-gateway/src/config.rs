@@ -37,7 +37,7 @@ pub struct Config {
     /// A larger request gets a 413.
     #[serde(default = "default_max_request_bytes")]
     pub(crate) max_request_bytes: usize,
-    /// The most that the bodies of all unanswered requests may take together; four times
+    /// The most that the request bodies held at one time may take together; four times
     /// `max_request_bytes`, and at least 512 MiB, by default.
     max_buffered_bytes: Option<usize>,
     /// Further connections wait until one closes.

@@ -35,7 +35,7 @@ pub struct Gateway {
 /// What the two ports share.
 pub(crate) struct State {
     pub(crate) setup: ArcSwap<Setup>,
-    pub(crate) buffered: AtomicUsize,
+    pub(crate) buffered: Arc<AtomicUsize>,
     pub(crate) owners: Owners,
     /// Why the latest reload was refused, if it was.
     pub(crate) reload_error: Mutex<Option<String>>,
@@ -54,7 +54,7 @@ impl Gateway {
         let setup = Arc::new(Setup::new(config, &env, lasting)?);
         let state = Arc::new(State {
             setup: ArcSwap::new(setup.clone()),
-            buffered: AtomicUsize::new(0),
+            buffered: Arc::default(),
             owners: Owners::default(),
             reload_error: Mutex::default(),
             draining: AtomicBool::new(false),

@@ -2,7 +2,10 @@
 
 use std::{
     pin::pin,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -11,7 +14,7 @@ use http::StatusCode;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use llm_core::{Failure, Kind, later};
+use llm_core::{Body, Failure, Kind, later};
 use tokio::time::Instant;
 
 /// So much of each body is not counted, so that small requests go on while large ones fill the room.
@@ -32,13 +35,21 @@ pub(crate) struct Intake {
 
 /// One request's part of all the bytes that are buffered. Dropping it gives the part back.
 pub(crate) struct Share<'a> {
-    total: &'a AtomicUsize,
+    total: &'a Arc<AtomicUsize>,
     own: usize,
 }
 
 impl<'a> Share<'a> {
-    pub(crate) fn of(total: &'a AtomicUsize) -> Self {
+    pub(crate) fn of(total: &'a Arc<AtomicUsize>) -> Self {
         Self { total, own: 0 }
+    }
+
+    /// Keeps the part until `response` ends, if a layer still holds `request`, as a cache does during a stream.
+    pub(crate) fn keep_while_held(mut self, request: &Bytes, response: &mut Body) {
+        if self.own > 0 && !request.is_unique() {
+            let (total, own) = (self.total.clone(), std::mem::take(&mut self.own));
+            response.on_end(move |_| drop(Share { total: &total, own }));
+        }
     }
 
     fn grow_to(&mut self, size: usize, limit: usize) -> Result<(), Failure> {

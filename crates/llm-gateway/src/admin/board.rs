@@ -14,11 +14,8 @@ use tokio::time::Instant;
 pub(super) const SLOT_SECONDS: u64 = 5;
 pub(super) const SLOTS: u64 = 60;
 
-/// How many trails are kept of untroubled requests, and how many of the others.
-const TRAILS: usize = 12;
-
-/// Untroubled requests are all alike, so one is kept this often.
-const SAMPLE_EVERY: Duration = Duration::from_millis(250);
+/// How many different trails are kept. Alike ones are counted as one, so that a flood hides no rare one.
+const TRAILS: usize = 16;
 
 /// The board of each policy that a request or the configuration still holds. Their slots begin together.
 pub(crate) struct Boards {
@@ -34,8 +31,7 @@ pub(crate) struct Board {
 #[derive(Clone, Default)]
 pub(super) struct History {
     pub(super) slots: VecDeque<Slot>,
-    pub(super) untroubled: VecDeque<Trail>,
-    pub(super) troubled: VecDeque<Trail>,
+    pub(super) trails: VecDeque<Trail>,
 }
 
 #[derive(Clone, Default)]
@@ -72,10 +68,12 @@ pub(super) struct RouteTally {
 #[derive(Clone, Default)]
 pub(super) struct Spread(BTreeMap<u16, u64>);
 
+/// Requests that went the same way; `ended` and `duration_ms` are the latest one's.
 #[derive(Clone, Serialize)]
 pub(super) struct Trail {
     #[serde(skip)]
     pub(super) ended: Instant,
+    times: u64,
     tenant: Option<String>,
     served: Option<&'static str>,
     outcome: &'static str,
@@ -121,15 +119,14 @@ impl Board {
                 slot.counts.cost_usd += cost_usd;
                 attempts.iter().filter(|attempt| attempt.called).for_each(|attempt| slot.tally(attempt));
             }
-            let is_untroubled =
-                matches!(request.served, Some(Served::Primary | Served::Cache | Served::Semantic))
-                    && request.succeeded()
-                    && attempts.len() <= 1;
-            let trails = if is_untroubled { &mut history.untroubled } else { &mut history.troubled };
-            let is_due = |last: &Trail| ended.duration_since(last.ended) >= SAMPLE_EVERY;
-            if !is_untroubled || trails.back().is_none_or(is_due) {
-                push(trails, Trail::new(request, attempts, ended), TRAILS);
-            }
+            let alike = history.trails.iter().rposition(|trail| trail.is_like(request, attempts));
+            let alike = alike
+                .and_then(|at| history.trails.remove(at))
+                .filter(|it| ended.duration_since(it.ended).as_secs() < SLOTS * SLOT_SECONDS);
+            let mut trail = alike.unwrap_or_else(|| Trail::new(request, attempts, ended));
+            (trail.ended, trail.duration_ms) = (ended, request.duration.as_secs_f64() * 1e3);
+            trail.times += 1;
+            push(&mut history.trails, trail, TRAILS);
         });
     }
 }
@@ -214,15 +211,27 @@ impl Spread {
 }
 
 impl Trail {
+    fn is_like(&self, request: &Finished<'_>, attempts: &[Attempt]) -> bool {
+        let is_known = |attempt: &Attempt| {
+            self.attempts.iter().any(|(route, verdict)| {
+                (&**route, *verdict) == (attempt.route_name(), attempt.verdict.as_str())
+            })
+        };
+        (self.served, self.outcome, self.tenant.as_deref(), self.attempts.len())
+            == (request.served.map(Served::as_str), request.outcome.as_str(), request.tenant, attempts.len())
+            && attempts.iter().all(is_known)
+    }
+
     fn new(request: &Finished<'_>, attempts: &[Attempt], ended: Instant) -> Self {
         let mut attempts: Vec<_> = attempts.iter().collect();
         attempts.sort_by_key(|attempt| attempt.started);
         Self {
             ended,
+            times: 0,
             tenant: request.tenant.map(str::to_owned),
             served: request.served.map(Served::as_str),
             outcome: request.outcome.as_str(),
-            duration_ms: request.duration.as_secs_f64() * 1e3,
+            duration_ms: 0.0,
             attempts: attempts.iter().map(|it| (it.route_name().to_owned(), it.verdict.as_str())).collect(),
         }
     }

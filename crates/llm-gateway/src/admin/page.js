@@ -6,7 +6,7 @@
  * @typedef {{name: string, circuit: string, open_seconds: number, calls: number, failed: number,
  *   p95_latency_ms: ?number, p95_first_content_ms: ?number}} Route
  * @typedef {{name: string, state: State, routes: Route[], slots: Counts[]}} Policy
- * @typedef {{policy: string, seconds_ago: number, tenant: ?string, served: ?string, outcome: string,
+ * @typedef {{policy: string, seconds_ago: number, times: number, tenant: ?string, served: ?string, outcome: string,
  *   duration_ms: number, attempts: [string, string][]}} Trail
  * @typedef {{policies: Policy[], trails: Trail[], safe_hit_ratio: ?number, reload_error: ?string}} Status
  * @typedef {"good" | "warn" | "bad" | ""} Tone
@@ -147,7 +147,7 @@ function policyCard({ name, state, routes, slots }) {
     "tr",
     {},
     ...["Route", "Health"].map((text) => make("th", {}, text)),
-    ...measures.map((text) => make("th", { class: "number wraps" }, text)),
+    ...measures.map((text) => make("th", { class: "number" }, text)),
   );
   return make(
     "article",
@@ -158,7 +158,7 @@ function policyCard({ name, state, routes, slots }) {
 }
 
 /** @param {Trail} trail */
-function trailRow({ policy, seconds_ago, tenant, served, outcome, duration_ms, attempts }) {
+function trailRow({ policy, seconds_ago, times, tenant, served, outcome, duration_ms, attempts }) {
   /** @param {string} verdict */
   const answered = (verdict) => verdict === "ok" || verdict === "truncated";
   const usual = ["primary", "cache", "semantic"].includes(served ?? "");
@@ -167,6 +167,7 @@ function trailRow({ policy, seconds_ago, tenant, served, outcome, duration_ms, a
     "tr",
     {},
     make("td", { class: "faint" }, seconds_ago < 1 ? "now" : `${duration(Math.floor(seconds_ago) * 1e3).replace(".0", "")} ago`),
+    number(whole(times)),
     make("td", {}, policy),
     make("td", {}, tenant ?? "–"),
     make("td", {}, answered(outcome) ? tag(served ?? outcome, usual ? "good" : "warn") : tag(outcome, "bad")),
@@ -187,8 +188,8 @@ function announce(state, headline, detail) {
 /** @param {Policy} policy */
 function trouble({ name, state, routes }) {
   const out = routes.filter((route) => route.circuit !== "closed").map((route) => route.name);
-  const cause = out.length ? ` (${out.join(", ")} out of service)` : "";
-  return `${name} ${state === "down" ? "gets no answer from its models" : "is not on its first choice"}${cause}.`;
+  const cause = out.length ? `: ${out.join(", ")} ${out.length > 1 ? "are" : "is"} out of service` : "";
+  return `“${name}” ${state === "down" ? "gets no answer from its models" : "is off its first choice"}${cause}.`;
 }
 
 /** @param {Status} status */
@@ -212,7 +213,10 @@ function show(status) {
   if (part("policies").querySelector("button:active")) return;
   const buttons = () => [...part("policies").querySelectorAll("button")];
   const focused = buttons().find((button) => button === document.activeElement)?.dataset.route;
+  const tables = () => [...part("policies").querySelectorAll(".scrolls")];
+  const scrolled = tables().map((table) => table.scrollLeft);
   part("policies").replaceChildren(...policies.map(policyCard));
+  tables().forEach((table, at) => (table.scrollLeft = scrolled[at] ?? 0));
   buttons().find((button) => button.dataset.route === focused)?.focus({ preventScroll: true });
 }
 

@@ -61,7 +61,7 @@ struct TrailStatus<'a> {
 impl<'a> Status<'a> {
     pub(super) fn new(state: &State, setup: &'a Setup) -> Self {
         let now = Instant::now();
-        let (mut policies, mut troubled, mut untroubled) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut policies, mut trails) = (Vec::new(), Vec::new());
         for (name, policy) in &setup.policies {
             let history = policy.board.history();
             policies.push(PolicyStatus::new(setup, name, policy, &history, now));
@@ -70,19 +70,12 @@ impl<'a> Status<'a> {
                 seconds_ago: now.duration_since(trail.ended).as_secs_f64(),
                 trail,
             };
-            troubled.extend(history.troubled.into_iter().map(dated));
-            untroubled.extend(history.untroubled.into_iter().map(dated));
+            trails.extend(history.trails.into_iter().map(dated));
         }
-        // Each sort gets half of the room, so that a flood of good requests cannot hide the bad ones.
-        let mut trails = latest(troubled, TRAILS_SHOWN / 2);
-        trails.extend(latest(untroubled, TRAILS_SHOWN / 2));
+        trails.sort_by(|a, b| a.seconds_ago.total_cmp(&b.seconds_ago));
+        trails.truncate(TRAILS_SHOWN);
         let reload_error = state.reload_error.lock().clone();
-        Self {
-            policies,
-            trails: latest(trails, TRAILS_SHOWN),
-            safe_hit_ratio: safe_hit_ratio(setup),
-            reload_error,
-        }
+        Self { policies, trails, safe_hit_ratio: safe_hit_ratio(setup), reload_error }
     }
 }
 
@@ -100,12 +93,6 @@ fn safe_hit_ratio(setup: &Setup) -> Option<f64> {
 #[cfg(not(feature = "semantic"))]
 fn safe_hit_ratio(_: &Setup) -> Option<f64> {
     None
-}
-
-fn latest(mut trails: Vec<TrailStatus<'_>>, count: usize) -> Vec<TrailStatus<'_>> {
-    trails.sort_by(|a, b| a.seconds_ago.total_cmp(&b.seconds_ago));
-    trails.truncate(count);
-    trails
 }
 
 impl<'a> PolicyStatus<'a> {

@@ -65,7 +65,7 @@ async fn answer(
         parts.extensions.insert(client.scope.clone());
     }
     let limits = Limits { request_bytes: bytes.len(), ..Limits::DEFAULT };
-    let request = Request::read(parts, bytes.into(), limits).await?;
+    let request = Request::read(parts, bytes.clone().into(), limits).await?;
     // A cache hashes the body anyway, and a body that it has seen is then not scanned at all.
     if setup.always_caches {
         request.recall();
@@ -84,6 +84,7 @@ async fn answer(
     if let Some(client) = client {
         state.owners.note(&client.name, wire, &response);
     }
+    share.keep_while_held(&bytes, response.body_mut());
     headers::clean_response(&mut response);
     Ok(response)
 }

@@ -14,7 +14,11 @@ async fn a_route_is_taken_out_and_put_back() {
     let route = json!({ "route": "a/m" });
     assert_eq!(rig.admin.post("/circuits/open", &[], route.clone()).await.json()["circuit"], "forced_open");
     assert_eq!(rig.data.ask("p", &[]).await.served(), "fallback");
-    assert_eq!(rig.admin.post("/circuits/reset", &[], route).await.json()["circuit"], "closed");
+    let page = format!("http://{}", rig.admin.0);
+    assert_eq!(
+        rig.admin.post("/circuits/reset", &[("origin", &page)], route).await.json()["circuit"],
+        "closed"
+    );
     assert_eq!(rig.data.ask("p", &[]).await.served(), "primary");
 
     assert_eq!(rig.admin.post("/circuits/open", &[], json!({ "route": "a/typo" })).await.status, 404);
@@ -68,6 +72,9 @@ async fn the_status_follows_an_outage_and_the_recovery() {
     assert_eq!((&route["calls"], &route["failed"]), (&json!(4), &json!(2)));
     let trails = rig.admin.get("/status", &[]).await.json()["trails"].take();
     assert_eq!(trails[2]["attempts"], json!([["a/m", "overloaded"], ["b/m", "ok"]]));
+
+    rig.data.ask("p", &[]).await;
+    assert_eq!(rig.admin.get("/status", &[]).await.json()["trails"][0]["times"], 2);
 
     skip(300).await;
     assert_eq!(policy(&rig).await["routes"][0]["calls"], 0);

@@ -48,6 +48,21 @@ async fn large_bodies_share_a_bounded_room_while_small_ones_go_on() {
 }
 
 #[tokio::test]
+async fn a_streams_request_counts_for_as_long_as_it_is_held() {
+    let cached = "policies.cached = { chain = ['a/m'], cache = { ttl = '1h' } }";
+    let rig =
+        Rig::start(&format!("max_request_bytes = 300_000\nmax_buffered_bytes = 300_000\n{CHAIN}{cached}"))
+            .await;
+    rig.providers.a.play([Reply::text("one two three").stall_after(2)]);
+    let open =
+        async |policy| rig.data.open("POST", CHAT, &[], chat_stream(policy, &"x".repeat(250_000))).await;
+    let (plain, kept_by_the_cache) = (open("p").await, open("cached").await);
+    assert_eq!([plain.status(), kept_by_the_cache.status(), open("p").await.status()], [200, 200, 503]);
+    drop(kept_by_the_cache);
+    eventually(async || open("p").await.status() == 200).await;
+}
+
+#[tokio::test]
 async fn a_reader_who_stalls_loses_the_stream() {
     let rig = Rig::start(CHAIN).await;
     let chunk =
