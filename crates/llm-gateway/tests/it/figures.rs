@@ -105,3 +105,33 @@ async fn percentiles_come_out_as_scripted() {
     let route = rig.admin.get("/status", &[]).await.json()["policies"][1]["routes"][0].take();
     assert!((120e3..150e3).contains(&route["p95_latency_ms"].as_f64().unwrap()), "{route}");
 }
+
+#[cfg(feature = "semantic")]
+#[tokio::test]
+async fn the_safe_hit_ratio_comes_out_as_scripted() {
+    let policy = "[policies.audited]
+        chain = ['a/m']
+        semantic = { ttl = '1h', embedder = 'b/embed', verifier = 'b/judge', timeout = '1m', audit = 1.0 }";
+    let rig = Rig::start(policy).await;
+    rig.providers.b.follow(|request| match request.wire() {
+        Some(llm_core::Wire::OpenAiEmbeddings) => {
+            Reply::raw(200, "application/json", r#"{"data":[{"embedding":[1]}]}"#)
+        }
+        _ if String::from_utf8_lossy(request.bytes().unwrap()).contains("Changed") => Reply::text("NO"),
+        _ => Reply::text("YES"),
+    });
+    let audits = async |label| {
+        let metrics = Metrics(rig.admin.get("/metrics", &[]).await.text);
+        metrics.sum("llm_semantic_audits_total", &[r#"policy="audited""#, label])
+    };
+    rig.providers.a.play(["Same", "Same", "Same", "Same", "Changed"].map(Reply::text));
+    rig.data.post(CHAT, &[], chat("audited", "How do I reset my password?")).await;
+    for audited in 1..=4 {
+        let got = rig.data.post(CHAT, &[], chat("audited", "How can I reset my password?")).await;
+        assert_eq!(got.served(), "semantic");
+        eventually(async || audits("").await == f64::from(audited)).await;
+    }
+    let (agreed, disagreed) = (audits(r#"result="agreed""#).await, audits(r#"result="disagreed""#).await);
+    assert_eq!(agreed / (agreed + disagreed), 0.75);
+    assert_eq!(rig.admin.get("/status", &[]).await.json()["safe_hit_ratio"], 0.75);
+}
