@@ -60,7 +60,7 @@ impl Ledger {
         let unspent = limit.saturating_sub(spent);
         let free = unspent.saturating_sub(held);
         if least > free {
-            return Ok(if least > unspent { Funds::Spent } else { Funds::Held });
+            return Ok(if least > unspent { Funds::Spent } else { Funds::Held { spent } });
         }
         let amount = most.min(free);
         let sums = Sums { spent, held: held + amount };

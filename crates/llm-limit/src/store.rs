@@ -109,7 +109,10 @@ pub enum Funds {
     /// The call may go ahead.
     Reserved(Box<dyn Lease>),
     /// There is enough only if calls in flight use less than they reserved.
-    Held,
+    Held {
+        /// What ended calls have used. While it moves, waiting is worthwhile.
+        spent: u64,
+    },
     /// Too little is left in this period.
     Spent,
 }
@@ -136,7 +139,7 @@ impl fmt::Debug for Funds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Reserved(_) => "Reserved",
-            Self::Held => "Held",
+            Self::Held { .. } => "Held",
             Self::Spent => "Spent",
         })
     }

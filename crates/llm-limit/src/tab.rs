@@ -16,8 +16,8 @@ use crate::{
     store::{Claim, Funds, Key, Lease, MAX_AMOUNT, Period, Unavailable},
 };
 
-/// The longest wait for calls in flight to give back what they reserved and did not use.
-const MAX_WAIT: Duration = Duration::from_secs(10);
+/// A request that waits for others to give back what they reserved leaves once none has ended for this long.
+const MAX_STANDSTILL: Duration = Duration::from_secs(10);
 
 /// One budget of one policy or tenant.
 #[derive(Clone)]
@@ -108,24 +108,29 @@ impl Tab {
         }
         let price = price.or(outer.and_then(|outer| outer.price));
         let mut tab = Self { accounts: own, price, holds: Mutex::default() };
-        let (mut pause, mut give_up) = (Duration::from_millis(5), None);
-        while let Some(held) = tab.reserve(estimate, std::mem::take(&mut holds)).await? {
+        let arrived = Instant::now();
+        let (mut seen, mut moved) = (None, arrived);
+        while let Some((held, spent)) = tab.reserve(estimate, std::mem::take(&mut holds)).await? {
             let now = Instant::now();
-            if now + pause > *give_up.get_or_insert(later(now, patience.min(MAX_WAIT))) {
+            if seen.replace(spent) != Some(spent) {
+                moved = now;
+            }
+            let pause = ((now - arrived) / 4).clamp(Duration::from_millis(5), Duration::from_secs(2));
+            if now + pause > later(arrived, patience).min(moved + MAX_STANDSTILL) {
                 return Err(held.with_wait(Duration::from_secs(1)));
             }
             tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_millis(200));
         }
         Ok(tab)
     }
 
-    /// Reserves in every account, keeping the `inherited` holds that fit. Returns a refusal that may pass.
+    /// Reserves in every account, keeping the `inherited` holds that fit. Returns a refusal that may pass, with
+    /// what that account has spent.
     async fn reserve(
         &mut self,
         estimate: Estimate,
         mut inherited: Vec<Hold>,
-    ) -> Result<Option<Failure>, Failure> {
+    ) -> Result<Option<(Failure, u64)>, Failure> {
         let mut holds = Vec::with_capacity(self.accounts.len());
         for account in &self.accounts {
             let now = account.counters.now();
@@ -140,7 +145,9 @@ impl Tab {
                 Ok(Funds::Reserved(lease)) => {
                     holds.push(Hold { budget: account.budget, claim, lease: Some(lease) })
                 }
-                Ok(Funds::Held) => return Ok(Some(account.refusal("is reserved by calls in flight"))),
+                Ok(Funds::Held { spent }) => {
+                    return Ok(Some((account.refusal("is reserved by calls in flight"), spent)));
+                }
                 Ok(Funds::Spent) if claim.least > claim.limit => {
                     return Err(account.refusal("is less than this request may use"));
                 }

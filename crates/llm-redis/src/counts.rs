@@ -55,7 +55,7 @@ impl BudgetStore for Redis {
                 return Ok(Funds::Reserved(Box::new(held)));
             }
             held.refused();
-            Ok(if verdict == "held" { Funds::Held } else { Funds::Spent })
+            Ok(if verdict == "held" { Funds::Held { spent } } else { Funds::Spent })
         })
     }
 

@@ -32,6 +32,27 @@ async fn a_request_waits_for_what_others_reserved_and_did_not_use() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_long_queue_that_reserves_more_than_the_budget_is_still_served() {
+    let route = limited(Limit::new().max_in_flight(2)).layer(Mock::new([ok().after(secs(1))]));
+    assert_eq!(answered(&tokens(10_000).layer(route), (0..200).map(|_| sized(1000))).await, 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_does_not_wait_long_behind_a_call_that_hangs() {
+    let service = tokens(1000).layer(Mock::new([Reply::hang()]));
+    let waiting = async {
+        sleep(secs(1)).await;
+        failure(&service, sized(600)).await
+    };
+    let start = Instant::now();
+    tokio::select! {
+        _ = send(&service, sized(600)) => unreachable!("it hangs"),
+        failure = waiting => assert_eq!(failure, Some(Kind::OverBudget)),
+    }
+    assert!(start.elapsed() <= secs(11));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_request_with_no_cap_does_not_block_the_others() {
     let service = tokens(500).layer(Mock::new([ok().every(secs(60)), ok()]));
     let _open = send(&service, chat_stream("Hi")).await;
