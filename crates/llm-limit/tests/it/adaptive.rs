@@ -28,7 +28,8 @@ async fn a_thousand_at_once_succeed_with_half_the_calls_of_plain_backoff() {
         assert_eq!(answered(&batch(&ours, RetryLayer::batch(), true), (0..1000).map(|_| hi())).await, 1000);
         answered(&batch(&theirs, RetryLayer::batch().jitter(Jitter::None), false), (0..1000).map(|_| hi()))
             .await;
-        assert!(2 * ours.calls() <= theirs.calls(), "{} calls against {}", ours.calls(), theirs.calls());
+        println!("{} calls against {}", ours.calls(), theirs.calls());
+        assert!(2 * ours.calls() <= theirs.calls());
     }
 }
 
