@@ -63,7 +63,10 @@ fn check_configuration(text: &str) -> Checked {
     let mut tables: Table = text.parse()?;
     tables.retain(|key, _| ["providers", "routes", "policies"].contains(&key));
     let mut settings: Settings = tables.try_into()?;
-    settings.policies.values_mut().for_each(|policy| policy.validate.schema_file = None);
+    for policy in settings.policies.values_mut() {
+        // These would read files and load models.
+        (policy.validate.schema_file, policy.semantic) = (None, None);
+    }
     settings.build(&Shared::new(), |_| Some("a key".into()))?;
     Ok(())
 }
