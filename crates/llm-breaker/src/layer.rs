@@ -76,6 +76,12 @@ impl BreakerLayer {
         self.change(|settings| settings.last_route_cooldown = cooldown)
     }
 
+    /// Has requests with no other route wait for an open circuit, up to their deadline or `max_pause`, instead of
+    /// failing at once. They all go through once a probe has run three times as long as the last one took to fail.
+    pub fn wait_for_recovery(self, waits: bool) -> Self {
+        self.change(|settings| settings.waits_for_recovery = waits)
+    }
+
     /// How many probes may run at once; at least 1.
     pub fn probes(self, probes: u32) -> Self {
         self.change(|settings| settings.probes = probes.max(1))

@@ -31,6 +31,16 @@ struct Open {
     forced: bool,
     successes: u32,
     probed_at: Instant,
+    /// How long the last probe took to fail.
+    fails_in: Option<Duration>,
+}
+
+impl Open {
+    fn trusted_at(&self) -> Option<Instant> {
+        const LEAST: Duration = Duration::from_millis(50);
+        let fails_in = self.fails_in.filter(|_| !self.hangs)?;
+        Some(later(self.probed_at, fails_in.saturating_mul(3).max(LEAST)))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +68,8 @@ pub(crate) enum Admission {
     /// The probes' places are taken.
     Probing {
         worth_waiting: bool,
+        /// When the probe will have run long enough for others to follow it.
+        trusted_at: Option<Instant>,
     },
     Open {
         next_probe: Option<Duration>,
@@ -120,14 +132,15 @@ impl Machine {
             if let Some(due) = open.failed_at.map(|at| later(at, rest)).filter(|due| *due > now) {
                 return Admission::Open { next_probe: Some(due - now) };
             }
-            if self.pending >= settings.probes {
-                if now < later(open.probed_at, settings.cooldown) {
-                    return Admission::Probing { worth_waiting: !open.hangs || open.successes > 0 };
-                }
+            let trusted_at = open.trusted_at().filter(|_| settings.waits_for_recovery && !others_remain);
+            if self.pending < settings.probes {
+                open.probed_at = now;
+            } else if now >= later(open.probed_at, settings.cooldown) {
                 // Probes that have run for a whole cooldown give up their places, but still count if they end.
-                self.pending = 0;
+                (self.pending, open.probed_at) = (0, now);
+            } else if trusted_at.is_none_or(|at| now < at) {
+                return Admission::Probing { worth_waiting: !open.hangs || open.successes > 0, trusted_at };
             }
-            open.probed_at = now;
         }
         self.pending = self.pending.saturating_add(1);
         Admission::Go(Ticket { epoch: self.epoch, is_pending: true, is_probe: self.open.is_some() })
@@ -199,6 +212,7 @@ impl Machine {
 
     fn trip(&mut self, now: Instant, hangs: bool) -> &mut Open {
         let since = self.open.as_ref().map_or(now, |open| open.since);
+        let fails_in = self.open.as_ref().map(|open| now - open.probed_at);
         (self.epoch, self.pending) = (self.epoch + 1, 0);
         self.open.insert(Open {
             since,
@@ -207,6 +221,7 @@ impl Machine {
             forced: false,
             successes: 0,
             probed_at: now,
+            fails_in,
         })
     }
 

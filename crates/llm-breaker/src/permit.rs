@@ -41,10 +41,15 @@ pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) 
             Admission::Paused { left, .. } => {
                 return Err(Failure::new(Kind::Throttled, "the provider asked for a pause").with_wait(left));
             }
-            Admission::Probing { worth_waiting }
+            Admission::Probing { worth_waiting, trusted_at }
                 if worth_waiting && !others_remain && !patience.is_zero() =>
             {
-                until(moved, || give_up_at).await;
+                until(moved, || trusted_at.map_or(give_up_at, |at| at.min(give_up_at))).await;
+            }
+            Admission::Open { next_probe: Some(left) }
+                if settings.waits_for_recovery && !others_remain && left < patience =>
+            {
+                until(moved, || later(Instant::now(), left)).await;
             }
             Admission::Probing { .. } => {
                 return Err(Failure::from(Kind::CircuitOpen).with_wait(settings.rest(false)));

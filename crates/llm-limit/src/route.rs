@@ -125,6 +125,10 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
             let admitted = admitted.map_err(|failure| call.cx.refuse(failure))?;
             (meter, turn) = (Some(admitted.0), admitted.1);
         }
+        // A price is there to tell the cost, which a stream that reports no usage would leave out.
+        if route.as_ref().is_some_and(|route| route.price().is_some()) {
+            P::ask_for_usage(&mut call.request);
+        }
         let mut outcome = next.run(call).await;
         if let Ok(response) = &outcome {
             counters.paces().learn(P::headroom(response), turn, || paced(route.as_ref(), partition));

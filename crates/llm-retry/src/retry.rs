@@ -60,7 +60,8 @@ impl RetryLayer {
         self.change(|settings| settings.max_retries = retries)
     }
 
-    /// How many times the last usable route is tried again, if not `max_retries`.
+    /// How many times the last usable route is tried again, if not `max_retries`. These retries go on
+    /// even after a failure has opened the route's circuit.
     pub fn last_route_retries(self, retries: u32) -> Self {
         self.change(|settings| settings.last_route_retries = Some(retries))
     }
@@ -118,6 +119,7 @@ impl RetryLayer {
             // With no other route, failing at once would answer fewer requests than an SDK's retries do.
             (Kind::CircuitOpen, Position::Only) => true,
             (Kind::RateLimited, _) | (_, Position::Only) => settings.retries(failure),
+            (_, Position::Last) if settings.last_route_retries.is_some() => settings.retries(failure),
             _ => settings.retries(failure) && cx.route().is_none_or(|route| route.is_usable()),
         };
         let remaining = cx.remaining();

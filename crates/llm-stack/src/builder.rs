@@ -42,10 +42,6 @@ pub struct StackBuilder<P: Protocol = Http> {
 }
 
 impl StackBuilder {
-    pub(crate) fn http() -> Self {
-        Self::new().validate(ValidateLayer::new())
-    }
-
     /// Marks the stable start of each prompt for the provider's own cache.
     pub fn prompt_cache(self, prompt_cache: PromptCacheLayer) -> Self {
         Self { prompt_cache: Some(prompt_cache), ..self }
@@ -65,6 +61,7 @@ impl StackBuilder {
 
     /// The stack, or the first setting that cannot work.
     pub fn build(mut self) -> Result<Stack, ConfigError> {
+        self.validate.get_or_insert_with(|| self.preset.validate());
         if self.each_route.limit.is_none() {
             self.each_route.limit = Some(LimitLayer::new().limit(self.preset.limit())?);
         }
@@ -131,7 +128,7 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
         Self { shared: Some(shared.clone()), ..self }
     }
 
-    /// Takes the retry, breaker and limit that were not given from `preset`.
+    /// Takes the retry, breaker, limit and validation that were not given from `preset`.
     pub fn preset(self, preset: Preset) -> Self {
         Self { preset, ..self }
     }

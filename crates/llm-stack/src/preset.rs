@@ -3,6 +3,7 @@ use std::time::Duration;
 use llm_breaker::BreakerLayer;
 use llm_limit::Limit;
 use llm_retry::RetryLayer;
+use llm_validate::ValidateLayer;
 
 /// A starting point for a stack's settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,7 +16,8 @@ pub enum Preset {
     Standard,
     /// For work that nobody waits on: 5 retries from 1 s to 60 s, and an adaptive cap on calls in flight.
     Batch,
-    /// For a short deadline: leaves a failing route at once, and spends all the time left on the last one.
+    /// For a short deadline: leaves a failing route at once, spends all the time left on the last one, and holds
+    /// back a stream under a contract until it has passed.
     Persistent,
 }
 
@@ -25,7 +27,7 @@ impl Preset {
             Self::Standard => RetryLayer::new(),
             Self::Batch => RetryLayer::batch(),
             Self::Persistent => {
-                RetryLayer::new().max_retries(0).last_route_retries(100).base(Duration::from_millis(25))
+                RetryLayer::new().max_retries(0).last_route_retries(20).base(Duration::from_millis(25))
             }
         }
     }
@@ -33,8 +35,14 @@ impl Preset {
     pub(crate) fn breaker(self) -> BreakerLayer {
         match self {
             Self::Standard | Self::Batch => BreakerLayer::new(),
-            Self::Persistent => BreakerLayer::new().last_route_cooldown(Duration::from_millis(200)),
+            Self::Persistent => {
+                BreakerLayer::new().last_route_cooldown(Duration::from_millis(50)).wait_for_recovery(true)
+            }
         }
+    }
+
+    pub(crate) fn validate(self) -> ValidateLayer {
+        ValidateLayer::new().buffer(self == Self::Persistent)
     }
 
     pub(crate) fn limit(self) -> Limit {

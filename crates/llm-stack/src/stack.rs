@@ -28,7 +28,7 @@ llm_core::layer!(Stack<P> => Stacked);
 impl Stack {
     /// A stack for `http` requests, with the defaults and no route yet.
     pub fn builder() -> StackBuilder {
-        StackBuilder::http()
+        StackBuilder::new()
     }
 
     /// What the semantic cache has done, if the stack has one.

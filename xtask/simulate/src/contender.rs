@@ -12,7 +12,7 @@ use tower::Service;
 
 use crate::{
     provider::{Question, providers},
-    resilience,
+    resilience::{self, Probing},
     scenario::{Scenario, World},
 };
 
@@ -33,7 +33,7 @@ pub(crate) enum Contender {
     Own(Arc<Settings>),
     /// One retry rule on the primary alone.
     Plain(Plain),
-    Resilience,
+    Resilience(Probing),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,11 +63,15 @@ impl Contender {
             true => &[Sdk, NoRetry, Exponential],
             false => &[Sdk, NoRetry, Immediate, Fixed, Linear, Exponential, Jittered, JitteredWithBreaker],
         };
-        [Self::Resilience].into_iter().chain(plain.iter().copied().map(Self::Plain)).collect()
+        [Probing::OneAtATime, Probing::AllAtOnce]
+            .map(Self::Resilience)
+            .into_iter()
+            .chain(plain.iter().copied().map(Self::Plain))
+            .collect()
     }
 
     pub(crate) fn is_alternative(&self) -> bool {
-        matches!(self, Self::Plain(_) | Self::Resilience)
+        matches!(self, Self::Plain(_) | Self::Resilience(_))
     }
 
     pub(crate) fn name(&self) -> &'static str {
@@ -75,7 +79,8 @@ impl Contender {
             Self::Defaults => "llm-stack",
             Self::Persistent => "llm-stack, persistent",
             Self::Own(_) => "your policy",
-            Self::Resilience => "tower-resilience",
+            Self::Resilience(Probing::OneAtATime) => "tower-resilience",
+            Self::Resilience(Probing::AllAtOnce) => "the same, eager",
             Self::Plain(Plain::Sdk) => "official SDK",
             Self::Plain(Plain::NoRetry) => "no retry",
             Self::Plain(Plain::Immediate) => "immediate retry",
@@ -90,7 +95,7 @@ impl Contender {
     pub(crate) fn client(&self, world: &World) -> Result<Client, Box<dyn std::error::Error + Send + Sync>> {
         let scenario = &world.scenario;
         let mut settings = match self {
-            Self::Resilience => return resilience::client(world),
+            Self::Resilience(probing) => return resilience::client(world, *probing),
             Self::Plain(plain) => return Ok(plain.client(world)),
             Self::Own(settings) => Settings::clone(settings),
             Self::Defaults | Self::Persistent => two_routes(),

@@ -51,6 +51,8 @@ pub(crate) struct Bucket {
 #[derive(Clone)]
 pub(crate) struct Question {
     pub(crate) number: u64,
+    /// Seeds what its calls meet, so that every contender has the same luck on the same call.
+    pub(crate) luck: u64,
     pub(crate) streams: bool,
     pub(crate) kind: Questions,
     pub(crate) tally: Arc<Tally>,
@@ -84,17 +86,14 @@ impl Question {
 /// The world's providers behind one service; `route_of` says which of them a request is for.
 pub(crate) fn providers(world: &World, route_of: impl Fn(&Request) -> usize + Send + 'static) -> Mock {
     let (started, outage) = (Instant::now(), world.scenario.outage.clone().unwrap_or_default());
-    let new = |(at, behaviour): (u64, &Behaviour)| Provider {
-        behaviour: *behaviour,
-        rng: Rng::with_seed(1000 * world.seed + at + 1),
-        tokens: f64::MAX,
-        filled_at: 0.0,
-    };
-    let mut providers: Vec<_> = (0..).zip(&world.scenario.providers).map(new).collect();
+    let new = |&behaviour| Provider { behaviour, rng: Rng::with_seed(0), tokens: f64::MAX, filled_at: 0.0 };
+    let mut providers: Vec<_> = world.scenario.providers.iter().map(new).collect();
     Mock::from_fn(move |request| {
         let Some(question) = request.extensions().get::<Question>() else { return Reply::status(400) };
         let (route, now) = (route_of(request).min(providers.len() - 1), started.elapsed().as_secs_f64());
-        (if route == 0 { &question.tally.primary } else { &question.tally.spare }).fetch_add(1, Relaxed);
+        let calls = if route == 0 { &question.tally.primary } else { &question.tally.spare };
+        let call = 2 * u64::from(calls.fetch_add(1, Relaxed)) + route as u64;
+        providers[route].rng = Rng::with_seed(question.luck ^ Rng::with_seed(call).u64(..));
         providers[route].reply(question, now, outage.contains(&now))
     })
 }

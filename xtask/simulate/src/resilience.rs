@@ -22,22 +22,40 @@ use crate::{
     scenario::World,
 };
 
+const BASE_DELAY: Duration = Duration::from_millis(25);
+
 type Route = BoxCloneSyncService<Question, String, Kind>;
+
+/// How the last route's half-open circuit is tested. The second fails fewer requests, and makes far more calls.
+#[derive(Clone, Copy)]
+pub(crate) enum Probing {
+    OneAtATime,
+    AllAtOnce,
+}
 
 struct Tuning {
     attempts: usize,
-    base: Duration,
+    probes: usize,
     max_delay: Duration,
     cooldown: Duration,
     time_limit: Duration,
 }
 
-pub(crate) fn client(world: &World) -> Result<Client, Box<dyn Error + Send + Sync>> {
+pub(crate) fn client(world: &World, probing: Probing) -> Result<Client, Box<dyn Error + Send + Sync>> {
     let deadline = Duration::from_secs_f64(world.scenario.deadline.unwrap_or(600.0));
-    let (base, max_delay) = (Duration::from_millis(25), deadline / 16);
-    let last =
-        Tuning { attempts: 100, base, max_delay, cooldown: Duration::from_millis(200), time_limit: deadline };
-    let ahead = Tuning { attempts: 1, cooldown: Duration::from_secs(60), time_limit: deadline / 2, ..last };
+    let probes = match probing {
+        Probing::OneAtATime => 1,
+        Probing::AllAtOnce => 1000,
+    };
+    let (max_delay, cooldown) = (deadline / 16, Duration::from_millis(50));
+    let last = Tuning { attempts: 100, probes, max_delay, cooldown, time_limit: deadline };
+    let ahead = Tuning {
+        attempts: 1,
+        probes: 1,
+        cooldown: Duration::from_secs(60),
+        time_limit: deadline / 2,
+        ..last
+    };
     let service = match world.scenario.providers.len() {
         1 => route(world, 0, &last)?,
         _ => {
@@ -53,7 +71,7 @@ pub(crate) fn client(world: &World) -> Result<Client, Box<dyn Error + Send + Syn
 }
 
 fn route(world: &World, route: usize, tuning: &Tuning) -> Result<Route, Box<dyn Error + Send + Sync>> {
-    let Tuning { attempts, base, max_delay, cooldown, time_limit } = *tuning;
+    let Tuning { attempts, probes, max_delay, cooldown, time_limit } = *tuning;
     let provider = ValidateLayer::new().layer(providers(world, move |_| route));
     let provider = service_fn(move |question: Question| {
         let seen = llm_mock::ask(&provider, question.request());
@@ -65,10 +83,9 @@ fn route(world: &World, route: usize, tuning: &Tuning) -> Result<Route, Box<dyn 
     let opened_at = Arc::new(Mutex::new(None::<Instant>));
     let gate = opened_at.clone();
     let breaker = CircuitBreakerLayer::builder()
-        .sliding_window_size(40)
-        .minimum_number_of_calls(40)
-        .failure_rate_threshold(0.9)
-        .permitted_calls_in_half_open(1)
+        // Its count-based window never forgets a success, so a rate would not open it. 15 is past mere chance.
+        .consecutive_failures(15)
+        .permitted_calls_in_half_open(probes)
         .wait_duration_in_open(Duration::ZERO)
         .on_state_transition(move |_, to| *opened_at.lock() = (to == CircuitState::Open).then(Instant::now))
         .build()?;
@@ -85,7 +102,7 @@ fn route(world: &World, route: usize, tuning: &Tuning) -> Result<Route, Box<dyn 
     });
 
     let jittered =
-        move |retries: usize| (base * (1 << retries.min(16))).min(max_delay).mul_f64(fastrand::f64());
+        move |retries: usize| (BASE_DELAY * (1 << retries.min(16))).min(max_delay).mul_f64(fastrand::f64());
     let retry = RetryLayer::builder().max_attempts(attempts).backoff(FnInterval::new(jittered)).build();
     Ok(Route::new(retry.layer(gated)))
 }

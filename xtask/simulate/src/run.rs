@@ -78,7 +78,7 @@ fn question(kind: Questions, count: u64, rng: &mut Rng) -> Question {
         // Log-uniform ranks: the nth question is asked about 1/n as often as the first.
         Questions::Zipf => (ZIPF_QUESTIONS.powf(rng.f64()) as u64, false),
     };
-    Question { number, streams, kind, tally: Arc::default() }
+    Question { number, luck: rng.u64(..), streams, kind, tally: Arc::default() }
 }
 
 async fn follow(

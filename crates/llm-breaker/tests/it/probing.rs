@@ -93,3 +93,18 @@ async fn nobody_waits_for_a_probe_of_a_route_that_hangs() {
     let seen = rig.start(Position::Last).await.unwrap();
     assert_eq!((seen.outcome(), seen.elapsed), (Err(Kind::CircuitOpen), secs(0)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn callers_can_wait_for_recovery_and_follow_a_probe_that_outlives_the_failures() {
+    let rig = Rig::opened().await;
+    let service = tower::Layer::layer(&rig.layer.clone().wait_for_recovery(true), rig.provider.clone());
+    let start = || tokio::spawn(llm_mock::ask(&service, crate::at(Position::Last, llm_mock::chat("Hi"))));
+    rig.provider.play([Reply::status(503).after(secs(1)), Reply::text("A").after(secs(10))]);
+    assert_eq!(start().await.unwrap().outcome(), Err(Kind::Overloaded));
+
+    // A second's rest, then three times the second that the failure took, then the answer's ten.
+    for (call, elapsed) in [start(), start(), start()].into_iter().zip([11, 14, 14]) {
+        let seen = call.await.unwrap();
+        assert_eq!((seen.outcome(), seen.elapsed), (Ok("A"), secs(elapsed)));
+    }
+}

@@ -202,7 +202,7 @@ impl PolicySettings {
         Ok(Stack::builder()
             .preset(self.preset)
             .order(self.order)
-            .validate(self.validate.layer().map_err(|error| error.under("validate"))?)
+            .validate(self.validate.apply(self.preset.validate()).map_err(|error| error.under("validate"))?)
             .set_time(positive("deadline", self.deadline)?, StackBuilder::deadline)
             .set_some(self.fall_back_on.clone(), StackBuilder::fall_back_on)
             .set_some(self.hedge, |builder, HedgeSetting(hedge)| builder.hedge(hedge))

@@ -64,6 +64,8 @@ table! {
         pub cooldown: Option<Time>,
         /// The same for a request that has no other route; 1 s by default.
         pub last_route_cooldown: Option<Time>,
+        /// Has requests with no other route wait for an open circuit instead of failing at once.
+        pub wait_for_recovery: Option<bool>,
         /// How many probes may run at once; 1 by default.
         pub probes: Option<NonZeroU32>,
         /// How many good probes close the circuit; 2 by default.
@@ -84,6 +86,7 @@ impl BreakerSettings {
             .set_some(count(self.window), BreakerLayer::window)
             .set_time(self.cooldown, BreakerLayer::cooldown)
             .set_time(self.last_route_cooldown, BreakerLayer::last_route_cooldown)
+            .set_some(self.wait_for_recovery, BreakerLayer::wait_for_recovery)
             .set_some(count(self.probes), BreakerLayer::probes)
             .set_some(count(self.successes), BreakerLayer::successes)
             .set_time(self.pause, BreakerLayer::pause)
@@ -135,8 +138,8 @@ table! {
 }
 
 impl ValidateSettings {
-    pub(super) fn layer(&self) -> Result<ValidateLayer, ConfigError> {
-        let validate = ValidateLayer::new()
+    pub(super) fn apply(&self, validate: ValidateLayer) -> Result<ValidateLayer, ConfigError> {
+        let validate = validate
             .try_set(self.schema.as_ref(), ValidateLayer::schema)?
             .try_set(self.schema_file.as_ref(), ValidateLayer::schema_file)?
             .set_some(self.required.as_ref(), ValidateLayer::required)

@@ -143,3 +143,11 @@ async fn a_malformed_or_oversized_request_is_refused_before_any_call() {
     assert_eq!(ask(&service, chat(&"long ".repeat(50))).await.status, 413);
     assert_eq!(a.calls() + b.calls(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_priced_stream_reports_its_cost_though_the_caller_asked_for_no_usage() {
+    let (service, ..) = two(Reply::text("A"), Reply::text("B"), |stack| stack);
+    let (parts, body) = tower::ServiceExt::oneshot(service, chat_stream("Hi")).await.unwrap().into_parts();
+    assert!(!String::from_utf8_lossy(&body.bytes().await.unwrap()).contains("prompt_tokens"));
+    assert_eq!(parts.extensions.get::<Report>().unwrap().cost(), 20.0);
+}
