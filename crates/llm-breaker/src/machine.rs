@@ -86,15 +86,12 @@ pub(crate) enum Signal {
 }
 
 impl Signal {
-    pub(crate) fn of_kind(kind: Kind) -> Self {
-        if COUNTED.contains(kind) { Self::Fault { hangs: kind == Kind::Timeout } } else { Self::Nothing }
-    }
-
     pub(crate) fn of(failure: &Failure) -> Self {
         match failure.kind() {
             _ if failure.is_answer() => Self::Success,
             Kind::RateLimited => Self::RateLimited(failure.wait()),
-            kind => Self::of_kind(kind),
+            kind if COUNTED.contains(kind) => Self::Fault { hangs: kind == Kind::Timeout },
+            _ => Self::Nothing,
         }
     }
 }

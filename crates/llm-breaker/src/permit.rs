@@ -127,7 +127,11 @@ impl<'a> Permit<'a> {
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         if self.ticket.is_some() {
-            self.report(Signal::of_kind(self.cx.drop_reason()));
+            self.report(if self.cx.route_was_too_slow() {
+                Signal::Fault { hangs: true }
+            } else {
+                Signal::Nothing
+            });
         }
     }
 }

@@ -175,6 +175,20 @@ impl Context {
         self.record(|record| record.too_slow.push(self.leg));
     }
 
+    /// Whether the call that has just been dropped under this context was too slow, with a fair part of the request's
+    /// time. One that began near the deadline, after retries or in a queue, says nothing about its route.
+    pub fn route_was_too_slow(&self) -> bool {
+        const FAIR_PART: u32 = 5;
+        let Some(report) = self.report().filter(|_| self.drop_reason() == Kind::Timeout) else {
+            return false;
+        };
+        let fair = report.started().elapsed() / FAIR_PART;
+        report.with_attempts(|attempts| {
+            let latest = attempts.iter().rfind(|attempt| attempt.leg.is_within(self.leg));
+            latest.is_some_and(|it| it.verdict == Verdict::Failed(Kind::Timeout) && it.latency >= fair)
+        })
+    }
+
     /// Why a call under this context is being dropped: `Timeout` if it was too slow, else `Cancelled`.
     pub fn drop_reason(&self) -> Kind {
         let slow = self.record(|record| record.too_slow.iter().any(|&leg| self.leg.is_within(leg)));

@@ -36,7 +36,7 @@ impl Preset {
         match self {
             Self::Standard | Self::Batch => BreakerLayer::new(),
             Self::Persistent => {
-                BreakerLayer::new().last_route_cooldown(Duration::from_millis(50)).wait_for_recovery(true)
+                BreakerLayer::new().last_route_cooldown(Duration::from_millis(100)).wait_for_recovery(true)
             }
         }
     }

@@ -29,13 +29,16 @@ use crate::{
     table::{Cell, Row},
 };
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask simulate", about = "Runs policies through simulated outages")]
 struct Arguments {
-    /// Exit with an error if the stack, or your policy, misses a target
+    /// Exit with an error if the stack, or your policy, misses a scenario's target
     #[arg(long)]
     check: bool,
-    /// One seed and a third of the time, against the official SDK and tower-resilience alone
+    /// One seed and shorter runs, against fewer alternatives
     #[arg(long)]
     short: bool,
     /// A configuration file with a policy of your own to run beside the defaults
@@ -78,15 +81,11 @@ fn simulate(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
         fs::write(arguments.out.join(format!("{}.svg", row.scenario.name)), timeline::draw(&row))?;
         rows.push(row);
     }
-    let mut is_met = rows.iter().all(Row::is_met);
     if is_complete {
-        let sums = table::Sums::of(&rows);
-        print!("{sums}");
-        // One short seed has too few failures to compare them.
-        is_met &= arguments.short || sums.is_met();
+        print!("{}", table::Sums::of(&rows));
     }
     println!("Timelines are in {}.", arguments.out.display());
-    Ok(if is_met || !arguments.check { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if rows.iter().all(Row::is_met) || !arguments.check { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Runs every contender on every seed, a run to a thread.

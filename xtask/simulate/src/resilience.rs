@@ -47,7 +47,7 @@ pub(crate) fn client(world: &World, probing: Probing) -> Result<Client, Box<dyn 
         Probing::OneAtATime => 1,
         Probing::AllAtOnce => 1000,
     };
-    let (max_delay, cooldown) = (deadline / 16, Duration::from_millis(50));
+    let (max_delay, cooldown) = (deadline / 16, Duration::from_millis(100));
     let last = Tuning { attempts: 100, probes, max_delay, cooldown, time_limit: deadline };
     let ahead = Tuning {
         attempts: 1,

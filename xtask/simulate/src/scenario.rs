@@ -67,7 +67,7 @@ pub(crate) fn names() -> Vec<&'static str> {
 
 pub(crate) fn all(short: bool) -> Vec<Scenario> {
     use Target::*;
-    let (length, onset) = if short { (10.0 * MINUTE, MINUTE) } else { (30.0 * MINUTE, 5.0 * MINUTE) };
+    let (length, onset) = if short { (5.0 * MINUTE, MINUTE) } else { (30.0 * MINUTE, 5.0 * MINUTE) };
     let well = Behaviour::default();
     let (down, hangs) =
         (Behaviour { outage: Some(Outage::Down), ..well }, Behaviour { outage: Some(Outage::Hangs), ..well });

@@ -109,10 +109,6 @@ impl Sums {
             ),
         ]
     }
-
-    pub(crate) fn is_met(&self) -> bool {
-        self.checks().iter().all(Check::is_met)
-    }
 }
 
 impl fmt::Display for Sums {

@@ -151,3 +151,13 @@ async fn a_priced_stream_reports_its_cost_though_the_caller_asked_for_no_usage()
     assert!(!String::from_utf8_lossy(&body.bytes().await.unwrap()).contains("prompt_tokens"));
     assert_eq!(parts.extensions.get::<Report>().unwrap().cost(), 20.0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_queued_until_near_the_deadline_do_not_count_against_their_route() {
+    let limit = LimitLayer::new().limit(Limit::new().max_in_flight(5)).unwrap();
+    let stack = Stack::builder().deadline(secs(8)).limit(limit).build().unwrap();
+    let service = stack.layer(Mock::new([Reply::text("A").after(secs(7))]));
+    let seen = futures_util::future::join_all((0..20).map(|_| ask(&service, chat("Hi")))).await;
+    assert_eq!(seen.iter().filter(|seen| seen.status == 200).count(), 5);
+    assert_eq!(stack.circuits().health(Route::UNNAMED), Health::Healthy);
+}
