@@ -15,7 +15,8 @@ use crate::{
 pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) -> Result<Ticket, Failure> {
     let others_remain = cx.others_remain();
     let patience = match (others_remain, cx.retries()) {
-        (false, _) => settings.max_pause.min(cx.remaining()),
+        // A sixteenth stays for the call. A probe that the deadline cut off at once would prove nothing.
+        (false, _) => settings.max_pause.min(cx.remaining() - cx.remaining() / 16),
         // A retry has chosen to stay, so it sits out a brief pause.
         (true, 1..) => settings.pause.min(cx.remaining() / 2),
         (true, 0) => std::time::Duration::ZERO,
@@ -31,9 +32,7 @@ pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) 
         let patience = give_up_at.saturating_duration_since(Instant::now());
         match admission {
             Admission::Go(ticket) => return Ok(ticket),
-            Admission::Paused { left, worth_waiting }
-                if worth_waiting && left <= patience && left < cx.remaining() =>
-            {
+            Admission::Paused { left, worth_waiting } if worth_waiting && left <= patience => {
                 // Spread out, or everyone who waited would hit the provider in one burst.
                 let spread = (left / 4).min((patience - left) / 4).mul_f64(fastrand::f64());
                 until(moved, || later(Instant::now(), left + spread)).await;
