@@ -11,7 +11,7 @@ use crate::{Call, Limits, Outcome, Protocol};
 /// run in one future, with no allocation or clone between them.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not work on these request and response types",
-    note = "on your own types, call `.classify(..)` on the layer; retry and fallback also need a `Clone` request"
+    note = "a layer that may send a request twice, such as retry, fallback or cache, needs it to be `Clone`"
 )]
 pub trait Step<P: Protocol>: Clone + Send + Sync + 'static {
     /// Whether the step needs a [`Report`](crate::Report) even where the caller cannot read one.

@@ -18,6 +18,7 @@ pub trait Classify<Res, Err>: Clone + Send + Sync + 'static {
     fn refuse(&self, failure: Failure) -> Err;
 }
 
+#[diagnostic::do_not_recommend]
 impl<F, V, Res, Err> Classify<Res, Err> for F
 where
     F: Fn(&Result<Res, Err>) -> Option<V> + Clone + Send + Sync + 'static,

@@ -42,6 +42,7 @@ pub trait HttpService: Clone + Send + 'static {
     ) -> impl Future<Output = Result<Response<Body>, Self::Error>> + Send;
 }
 
+#[diagnostic::do_not_recommend]
 impl<S, B> HttpService for S
 where
     S: Service<http::Request<Body>, Response = Response<B>, Error: Send + 'static, Future: Send>,

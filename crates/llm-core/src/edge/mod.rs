@@ -76,7 +76,8 @@ macro_rules! layer {
         #[doc = concat!("The service that [`", stringify!($layer), "`] makes.")]
         pub type $service<S> = $crate::Layered<S, $layer>;
 
-        impl<S> $crate::Layer<S> for $layer {
+        // Bounded here, so that a service of other types is an error at `layer`, with a hint.
+        impl<S: $crate::HttpService> $crate::Layer<S> for $layer {
             type Service = $service<S>;
 
             fn layer(&self, inner: S) -> Self::Service {

@@ -15,9 +15,14 @@ use super::{
 };
 use crate::{Backend, Call, Custom, Detached, Failed, Kind, Next, Outcome, Report, Step};
 
-impl<S, L: Clone, C: Clone, Req, Res, Err> Layer<S> for Classified<L, C, Req, Res, Err>
+// The bounds go through `S`, which is not yet known when `layer` is looked up. So a mistake gets its trait's
+// hint there, rather than a missing method on the service later.
+impl<S, L, C, Req> Layer<S> for Classified<L, C, Req, S::Response, S::Error>
 where
-    S: Service<Req, Response = Res, Error = Err>,
+    S: Service<Req, Response: Send + 'static, Error: Send + 'static> + Clone,
+    L: Step<Custom<Req, S::Response, S::Error>>,
+    C: Classify<S::Response, S::Error>,
+    Req: Send + 'static,
 {
     type Service = Typed<S, Self>;
 
