@@ -106,7 +106,10 @@ impl Config {
 
     /// The JSON Schema of the whole file, as JSON text.
     pub fn schema() -> String {
-        format!("{:#}\n", schemars::schema_for!(Self).as_value())
+        let mut schema = schemars::schema_for!(Self).to_value();
+        // Any crate in a build can turn on serde_json's `preserve_order`.
+        schema.sort_all_objects();
+        format!("{schema:#}\n")
     }
 
     fn check(&self) -> Result<(), ConfigError> {
