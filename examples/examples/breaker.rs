@@ -26,6 +26,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         assert_eq!(ask().await?.into_answer().await?.text(), "Hello");
     }
     println!("after two good probes: {:?}", breaker.circuits().health("backend"));
-    assert_ne!(breaker.circuits().health("backend"), Health::Unhealthy);
+    assert_eq!(breaker.circuits().health("backend"), Health::Healthy);
     Ok(())
 }
