@@ -22,6 +22,7 @@ pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) 
         (true, 0) => std::time::Duration::ZERO,
     };
     let give_up_at = later(Instant::now(), patience);
+    let put_off_if = |last_would_go_on: bool| (others_remain && last_would_go_on).then(|| cx.retries());
     loop {
         let moved = pin!(circuit.moved.notified());
         let admission = circuit.update(|machine, now| {
@@ -37,8 +38,9 @@ pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) 
                 let spread = (left / 4).min((patience - left) / 4).mul_f64(fastrand::f64());
                 until(moved, || later(Instant::now(), left + spread)).await;
             }
-            Admission::Paused { left, .. } => {
-                return Err(Failure::new(Kind::Throttled, "the provider asked for a pause").with_wait(left));
+            Admission::Paused { left, worth_waiting } => {
+                let failure = Failure::new(Kind::Throttled, "the provider asked for a pause").with_wait(left);
+                return Err(failure.with_put_off(put_off_if(worth_waiting)));
             }
             Admission::Probing { worth_waiting, trusted_at }
                 if worth_waiting && !others_remain && !patience.is_zero() =>
@@ -50,12 +52,19 @@ pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) 
             {
                 until(moved, || later(Instant::now(), left)).await;
             }
-            Admission::Probing { .. } => {
-                return Err(Failure::from(Kind::CircuitOpen).with_wait(settings.rest(false)));
+            Admission::Probing { worth_waiting, .. } => {
+                let failure = Failure::from(Kind::CircuitOpen).with_wait(settings.rest(false));
+                return Err(failure.with_put_off(put_off_if(worth_waiting)));
             }
-            Admission::Open { next_probe } => {
-                let failure = Failure::from(Kind::CircuitOpen).with_wait(next_probe);
-                return Err(if next_probe.is_none() { failure.with_should_retry(false) } else { failure });
+            Admission::Open { next_probe: Some(left) } => {
+                // A request that its other routes fail may probe as soon as on a last route.
+                let left =
+                    left.saturating_sub(settings.rest(others_remain).saturating_sub(settings.rest(false)));
+                let failure = Failure::from(Kind::CircuitOpen).with_wait(left);
+                return Err(failure.with_put_off(put_off_if(left.is_zero() || settings.waits_for_recovery)));
+            }
+            Admission::Open { next_probe: None } => {
+                return Err(Failure::from(Kind::CircuitOpen).with_should_retry(false));
             }
         }
     }

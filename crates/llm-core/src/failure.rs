@@ -22,6 +22,7 @@ struct Facts {
     should_retry: Option<bool>,
     is_answer: bool,
     blocks_provider: bool,
+    put_off: Option<u32>,
 }
 
 impl Failure {
@@ -37,6 +38,7 @@ impl Failure {
             should_retry: None,
             is_answer: false,
             blocks_provider: false,
+            put_off: None,
         }))
     }
 
@@ -73,6 +75,12 @@ impl Failure {
     /// States whether the provider turns this account away. See [`blocks_provider`](Self::blocks_provider).
     pub fn with_blocks_provider(mut self, blocks: bool) -> Self {
         self.0.blocks_provider = blocks;
+        self
+    }
+
+    /// States that the route was only put off, with this many retries used. See [`put_off`](Self::put_off).
+    pub fn with_put_off(mut self, retries: impl Into<Option<u32>>) -> Self {
+        self.0.put_off = retries.into();
         self
     }
 
@@ -121,6 +129,12 @@ impl Failure {
     /// provider can help.
     pub fn blocks_provider(&self) -> bool {
         self.0.blocks_provider
+    }
+
+    /// If the route was given up only because others remained, how many of its retries are used. A chain comes
+    /// back to it when those others fail.
+    pub fn put_off(&self) -> Option<u32> {
+        self.0.put_off
     }
 
     /// An error response in the format of `wire`, or OpenAI's where the wire is unknown.

@@ -42,9 +42,23 @@ impl<P: Protocol> Failures<P> {
             kind if Kinds::LOCAL.contains(kind) => Worth::Local,
             _ => Worth::Outage,
         };
-        if self.best.as_ref().is_none_or(|(best, ..)| worth > *best) {
+        // The caller can come back as soon as any route will have them.
+        let ends_sooner = |best: &Failed<P>| {
+            let waits = failed.failure.wait().zip(best.failure.wait());
+            waits.is_some_and(|(this, best)| this < best)
+        };
+        if self
+            .best
+            .as_ref()
+            .is_none_or(|(most, best, _)| worth > *most || (worth == *most && ends_sooner(best)))
+        {
             self.best = Some((worth, failed, origin));
         }
+    }
+
+    /// Whether one of them is a poor answer, which the caller can be given.
+    pub(crate) fn have_an_answer(&self) -> bool {
+        self.best.as_ref().is_some_and(|(worth, ..)| *worth == Worth::Answer)
     }
 
     /// The failure to report, and where it came from.

@@ -1,6 +1,6 @@
 //! One request's way down the chain: routes run in turn, and side by side when one is slow.
 
-use std::{future::poll_fn, pin::Pin, task::Poll};
+use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
 
 use llm_core::{
     Call, Context, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol, Served, later,
@@ -9,6 +9,9 @@ use llm_core::{
 use tokio::time::Instant;
 
 use crate::{Hedge, Order, failures::Failures, layer::Chain, plan::Stop};
+
+/// How long before the deadline a poor answer is handed over, so that the deadline does not drop it.
+const HANDOVER: Duration = Duration::from_millis(5);
 
 pub(crate) struct Race<'a, P: Protocol> {
     chain: &'a Chain<P>,
@@ -19,6 +22,16 @@ pub(crate) struct Race<'a, P: Protocol> {
     failures: Failures<P>,
     /// Whether a provider has judged the request yet, rather than being skipped as unfit.
     has_first_word: bool,
+    put_off: Option<PutOff<'a, P>>,
+}
+
+/// Of the routes that were left only because others remained, the one that is ready first.
+struct PutOff<'a, P: Protocol> {
+    stop: Stop<'a, P>,
+    retries: u32,
+    ready_at: Instant,
+    /// Whether the layer that refused the call will do the waiting, in its own queue.
+    is_local: bool,
 }
 
 /// A route that is running.
@@ -36,7 +49,15 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
     pub(crate) fn new(chain: &'a Chain<P>, mut stops: Vec<Stop<'a, P>>, call: Call<P>) -> Self {
         stops.reverse();
         let is_lone = stops.len() == 1;
-        Self { chain, call, waiting: stops, is_lone, failures: Failures::new(), has_first_word: false }
+        Self {
+            chain,
+            call,
+            waiting: stops,
+            is_lone,
+            failures: Failures::new(),
+            has_first_word: false,
+            put_off: None,
+        }
     }
 
     pub(crate) async fn run(mut self, next: &impl Next<P>) -> Outcome<P> {
@@ -48,8 +69,16 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             {
                 running.push(self.start(stop, running.is_empty(), |call| next.run(call)));
             }
-            let Some(newest) = running.last() else { return Err(self.give_up()) };
-            let alarm = newest.hedge_at.into_iter().chain(newest.share_ends).min();
+            let Some(newest) = running.last() else {
+                let Some(put_off) = self.put_off.take().filter(|it| self.is_worth_going_back_to(it)) else {
+                    return Err(self.give_up());
+                };
+                Box::pin(self.go_back(put_off)).await;
+                wants_another = true;
+                continue;
+            };
+            let handover = self.handover();
+            let alarm = newest.hedge_at.into_iter().chain(newest.share_ends).chain(handover).min();
             let first_to_end = poll_fn(|cx| {
                 let mut polls = running
                     .iter_mut()
@@ -71,9 +100,34 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
                     wants_another = at + 1 == running.len();
                     self.note_failure(running.remove(at), failed);
                 }
+                None if alarm == handover => {
+                    running.iter().for_each(blame);
+                    return Err(self.give_up());
+                }
                 None => wants_another = self.on_alarm(&mut running),
             }
         }
+    }
+
+    /// When to settle for a poor answer that is in hand.
+    fn handover(&self) -> Option<Instant> {
+        self.call.cx.deadline().filter(|_| self.failures.have_an_answer())?.instant().checked_sub(HANDOVER)
+    }
+
+    /// Inside another chain, that one's spare routes go first.
+    fn is_worth_going_back_to(&self, put_off: &PutOff<'a, P>) -> bool {
+        let is_in_time = self.call.cx.deadline().is_none_or(|deadline| put_off.ready_at < deadline.instant());
+        is_in_time && !self.failures.have_an_answer() && !self.call.cx.others_remain()
+    }
+
+    /// The other routes were no help, so this one becomes the last route, with a last route's patience.
+    async fn go_back(&mut self, PutOff { stop, retries, ready_at, is_local }: PutOff<'a, P>) {
+        if !is_local {
+            tokio::time::sleep_until(ready_at).await;
+        }
+        (0..retries).for_each(|_| self.call.cx.count_retry());
+        self.has_first_word = !stop.is_primary;
+        self.waiting.push(stop);
     }
 
     fn start<F>(
@@ -190,6 +244,15 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         };
         if !moves_on {
             self.waiting.clear();
+        }
+        if let Some(retries) = failed.failure.put_off().filter(|_| cx.others_remain()) {
+            let ready_at = later(Instant::now(), failed.failure.wait().unwrap_or_default());
+            if self.put_off.as_ref().is_none_or(|other| ready_at < other.ready_at) {
+                let is_local = Kinds::LOCAL.contains(kind);
+                self.put_off = Some(PutOff { stop: Stop { ..stop }, retries, ready_at, is_local });
+            }
+        } else if !moves_on {
+            self.put_off = None;
         }
         self.failures.add(failed, (cx, served(&stop)), !moves_on);
     }

@@ -14,6 +14,7 @@ use crate::{
     line::{Line, NoRoom},
     meter::assumed,
     store::{Demand, Key, Lease, LimitStore, MAX_AMOUNT, Room},
+    window::Window,
 };
 
 /// How often the head of a line asks a shared store whether another instance's call has ended.
@@ -30,6 +31,9 @@ pub(crate) struct Gate {
 #[derive(Default)]
 struct State {
     requests: Bucket,
+    window: Window,
+    /// The provider has answered with a rate limit, so it may well count second by second.
+    is_strict: bool,
     tokens: Bucket,
     /// Kept apart from the bucket: refunding tokens that it has since refilled would count them twice.
     reserved: u64,
@@ -131,7 +135,9 @@ impl Gate {
     fn look(self: &Arc<Self>, entry: &Entry<'_>, demand: &Demand, ahead: u32) -> Result<Pass, NoRoom> {
         let mut state = self.state.lock();
         let now = Instant::now();
-        state.requests.refill(now, demand.requests);
+        let trial = entry.limit.trial(entry.holder);
+        let on_trial = trial.filter(|_| !state.is_strict).map(|trial| trial.rate);
+        state.requests.refill(now, on_trial.or(demand.requests));
         state.tokens.refill(now, demand.tokens);
         let pause =
             state.pause.filter(|(paused, _)| *paused == entry.partition).map(|(_, until)| until - now);
@@ -139,6 +145,7 @@ impl Gate {
             let requests = demand.requests.map(|_| state.requests.wait_for(f64::from(ahead) + 1.0));
             requests
                 .max(demand.tokens.map(|_| state.tokens.wait_for(tokens as f64)))
+                .max(trial.map(|trial| state.window.wait(trial, ahead, now)))
                 .max(pause)
                 .unwrap_or_default()
         };
@@ -150,6 +157,7 @@ impl Gate {
             return Err(NoRoom { at_least: wait_for(demand.reserve), look_in });
         }
         state.requests.take(1.0);
+        trial.into_iter().for_each(|trial| state.window.take(trial, now));
         state.reserved = state.reserved.saturating_add(demand.reserve);
         state.in_flight += 1;
         let round = state.adaptive.round;
@@ -168,7 +176,10 @@ impl Gate {
     /// Whether forgetting this gate would hand out room that it has not.
     pub(crate) fn counts(self: &Arc<Self>) -> bool {
         let (mut state, now) = (self.state.lock(), Instant::now());
-        Arc::strong_count(self) > 1 || !state.requests.is_full(now) || !state.tokens.is_full(now)
+        Arc::strong_count(self) > 1
+            || !state.requests.is_full(now)
+            || !state.tokens.is_full(now)
+            || !state.window.is_empty(now)
     }
 }
 
@@ -182,7 +193,12 @@ impl Pass {
         let mut state = self.gate.state.lock();
         let in_flight = state.in_flight;
         state.adaptive.learn(failure.map(Failure::kind), self.round, in_flight);
-        let pause = failure.filter(|failure| failure.kind() == Kind::RateLimited).and_then(Failure::wait);
+        let rate_limit = failure.filter(|failure| failure.kind() == Kind::RateLimited);
+        if rate_limit.is_some() && !state.window.is_empty(Instant::now()) && !state.is_strict {
+            // The burst is not carried over as a debt: the provider has not taken it.
+            (state.is_strict, state.requests) = (true, Bucket::default());
+        }
+        let pause = rate_limit.and_then(Failure::wait);
         if let Some(pause) = pause.filter(|pause| *pause <= MAX_PAUSE)
             && self.holder == Holder::Route
             && !self.gate.line.is_empty()
@@ -212,6 +228,7 @@ impl Drop for Pass {
         state.tokens.take(used.unwrap_or(self.reserved) as f64);
         if self.sent.is_none() {
             state.requests.take(-1.0);
+            state.window.refund();
         }
         drop(state);
         self.gate.line.wake();

@@ -39,6 +39,7 @@ mod route;
 pub mod store;
 mod tab;
 mod table;
+mod window;
 
 pub use llm_core::{Estimate, common::*};
 

@@ -3,9 +3,13 @@ use std::time::Duration;
 use llm_core::{ConfigError, Context};
 use serde::Deserialize;
 
-use crate::store::Rate;
+use crate::{store::Rate, window::Trial};
 
 const MINUTE: Duration = Duration::from_secs(60);
+/// The longest wait while another route remains.
+const BRIEF: Duration = Duration::from_secs(2);
+/// The calls that a route may make at once until its provider objects.
+const TRIAL_BURST: f64 = 20.0;
 
 /// How much a route or a tenant may do. The default is no limit at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -75,7 +79,10 @@ impl Limit {
     }
 
     /// How much of `rpm` may go at once, up to a minute's worth. By default a minute's for a tenant, and half a
-    /// second's for a route, since providers check over less than a minute. One request always may.
+    /// second's for a route, since some providers check second by second. One request always may.
+    ///
+    /// Without this setting a route may also make 20 calls at once, within `rpm` in any minute, until its provider
+    /// first answers with a rate limit.
     pub fn burst(self, worth: impl Into<Option<Duration>>) -> Self {
         Self { burst: worth.into(), ..self }
     }
@@ -115,6 +122,22 @@ impl Limit {
         Some(holder.rate(self.rpm?, self.burst.unwrap_or(usual)))
     }
 
+    /// The looser pace that a route is tried at, where that allows more at once than [`requests`](Self::requests).
+    pub(crate) fn trial(&self, holder: Holder) -> Option<Trial> {
+        let rpm = self.rpm.filter(|_| holder == Holder::Route && self.burst.is_none())?;
+        let (strict, burst) = (self.requests(holder)?, TRIAL_BURST.min(rpm as f64));
+        (burst > strict.burst).then(|| Trial {
+            rate: Rate { burst, ..strict },
+            calls: rpm as usize,
+            span: Duration::from_secs_f64(rpm as f64 / strict.per_second),
+        })
+    }
+
+    /// Whether a request that found no room while other routes remained would wait for it on the last one.
+    pub(crate) fn would_wait_as_last(&self, wait: Option<Duration>) -> bool {
+        self.max_wait.is_none_or(|longest| longest > wait.unwrap_or_default().max(BRIEF))
+    }
+
     pub(crate) fn tokens(&self, holder: Holder) -> Option<Rate> {
         Some(holder.rate(self.tpm?, MINUTE))
     }
@@ -127,7 +150,7 @@ impl Limit {
     pub(crate) fn patience(&self, cx: &Context, latency: Duration) -> Duration {
         let remaining = cx.remaining();
         let patience = match cx.others_remain() {
-            true => (remaining / 10).min(Duration::from_secs(2)),
+            true => (remaining / 10).min(BRIEF),
             // A call that starts as the deadline passes is paid for, lost, and blamed on the route.
             false => remaining - latency.saturating_mul(2).clamp(remaining / 50, remaining / 2),
         };

@@ -122,7 +122,12 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
         if limit.is_set() || call.cx.ledger::<Tab>().is_some() || counters.paces().any() {
             // Boxed, so that a stack with no limits does not carry this future's size.
             let admitted = Box::pin(self.admit(&mut call, partition)).await;
-            let admitted = admitted.map_err(|failure| call.cx.refuse(failure))?;
+            let admitted = admitted.map_err(|failure| {
+                let lacked_time = failure.kind() == Kind::Throttled && failure.should_retry() != Some(false);
+                let is_put_off =
+                    lacked_time && call.cx.others_remain() && limit.would_wait_as_last(failure.wait());
+                call.cx.refuse(failure.with_put_off(is_put_off.then(|| call.cx.retries())))
+            })?;
             (meter, turn) = (Some(admitted.0), admitted.1);
         }
         // A price is there to tell the cost, which a stream that reports no usage would leave out.

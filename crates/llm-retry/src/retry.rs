@@ -112,8 +112,7 @@ impl RetryLayer {
         Self(Arc::new(Shared { settings, budget: Allowance::new(settings.budget, BUDGET_BURST) }))
     }
 
-    /// How long to wait before trying again, if that is worth doing.
-    fn delay(&self, failure: &Failure, cx: &Context) -> Option<Duration> {
+    fn plan(&self, failure: &Failure, cx: &Context) -> Plan {
         let Shared { settings, budget } = &*self.0;
         let worthwhile = match (failure.kind(), cx.position()) {
             // With no other route, failing at once would answer fewer requests than an SDK's retries do.
@@ -123,17 +122,25 @@ impl RetryLayer {
             _ => settings.retries(failure) && cx.route().is_none_or(|route| route.is_usable()),
         };
         let remaining = cx.remaining();
-        let longest = match cx.others_remain() {
-            true => settings.backoff.max_delay.min(remaining / 2),
-            false => settings.max_wait.min(remaining),
-        };
-        let delay = match failure.wait() {
-            Some(wait) => Some(wait).filter(|wait| *wait <= longest),
-            // Half of what is left stays for the call itself.
-            None => Some(settings.backoff.delay(cx.retries(), remaining / 2)),
-        };
-        delay.filter(|delay| worthwhile && *delay < remaining && (!cx.others_remain() || budget.spend()))
+        // Half of what is left stays for the call itself.
+        let delay = failure.wait().unwrap_or_else(|| settings.backoff.delay(cx.retries(), remaining / 2));
+        let is_brief = delay <= settings.backoff.max_delay.min(remaining / 2);
+        let is_bearable = failure.wait().is_none_or(|wait| wait <= settings.max_wait);
+        match cx.others_remain() {
+            _ if !worthwhile || delay >= remaining => Plan::GiveUp,
+            true if is_brief && budget.spend() => Plan::RetryIn(delay),
+            true if is_bearable => Plan::PutOff,
+            false if is_bearable => Plan::RetryIn(delay),
+            _ => Plan::GiveUp,
+        }
     }
+}
+
+enum Plan {
+    RetryIn(Duration),
+    /// A last route would be retried, but the others go first.
+    PutOff,
+    GiveUp,
 }
 
 impl Settings {
@@ -163,12 +170,15 @@ impl<P: Protocol<Request: Clone>> Step<P> for RetryLayer {
                 Ok(response) => return Ok(response),
                 Err(failed) => failed,
             };
-            let delay = (call.cx.retries() < most).then(|| self.delay(&failed.failure, &call.cx)).flatten();
+            let plan =
+                if call.cx.retries() < most { self.plan(&failed.failure, &call.cx) } else { Plan::GiveUp };
+            let put_off =
+                matches!(plan, Plan::PutOff).then(|| call.cx.retries() + 1).or(failed.failure.put_off());
             // The provider's last word tells the caller more than our own refusal to call it again.
             let failed = earlier.filter(|_| Kinds::LOCAL.contains(failed.kind())).unwrap_or(failed);
-            let Some(delay) = delay else {
+            let Plan::RetryIn(delay) = plan else {
                 call.cx.give_up();
-                return Err(failed);
+                return Err(Failed { failure: failed.failure.with_put_off(put_off), ..failed });
             };
             earlier = Some(failed);
             tokio::time::sleep(delay).await;

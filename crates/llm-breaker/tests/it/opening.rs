@@ -15,7 +15,7 @@ async fn five_faults_in_a_row_open_it_even_after_a_clean_record() {
         let seen = rig.ask().await;
         assert_eq!(
             (seen.outcome(), seen.status, seen.header("retry-after")),
-            (Err(Kind::CircuitOpen), 503, "60")
+            (Err(Kind::CircuitOpen), 503, "1")
         );
         assert_eq!(rig.provider.calls(), successes + 5);
     }

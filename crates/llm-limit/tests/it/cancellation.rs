@@ -49,7 +49,7 @@ async fn no_limit_or_budget_is_exceeded_and_nothing_leaks() {
         let (mut random, billed) = (fastrand::Rng::with_seed(seed), Arc::new(AtomicU64::new(0)));
         let (cap, budget) = (random.u32(1..8), random.u64(2000..30_000));
         let bill = billed.clone();
-        let (mut requests, mut tokens) = (Bucket::new(5.0, 5.0), Bucket::new(6000.0, 100.0));
+        let (mut requests, mut tokens) = (Bucket::new(20.0, 5.0), Bucket::new(6000.0, 100.0));
         let provider = Mock::from_fn(move |_| {
             assert!(requests.take(1.0), "seed {seed} passed the rpm");
             if random.u8(..5) == 0 {

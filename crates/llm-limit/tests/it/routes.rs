@@ -34,7 +34,7 @@ async fn a_full_route_spills_without_waiting_in_vain() {
     let provider = Mock::new([ok()]);
     let service = ServiceBuilder::new()
         .layer(FallbackLayer::new(["a/one", "b/two"]).unwrap())
-        .layer(limited(Limit::new().rpm(5)))
+        .layer(limited(Limit::new().rpm(5).burst(secs(0))))
         .service(provider.clone());
     let start = Instant::now();
     assert_eq!(send(&service, hi()).await.headers()["x-llm-trail"], "a/one=ok");
@@ -68,7 +68,7 @@ async fn under_overload_no_call_starts_too_late_to_finish() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn rpm_stays_inside_a_providers_one_second_burst() {
+async fn rpm_stays_inside_a_providers_one_second_burst_from_its_first_rate_limit_on() {
     for rpm in [1, 5, 60, 90, 2000] {
         let per_second = rpm as f64 / 60.0;
         let mut bucket = Bucket::new(per_second.max(1.0), per_second);
@@ -76,9 +76,25 @@ async fn rpm_stays_inside_a_providers_one_second_burst() {
             Mock::from_fn(move |_| if bucket.take(1.0) { ok() } else { Reply::rate_limited(secs(1)) });
         let service = limited(Limit::new().rpm(rpm)).layer(provider.clone());
         let (start, count) = (Instant::now(), 200.max(rpm as usize));
-        assert_eq!(poisson(&service, count, 1.5 * per_second, hi).await, count, "a 429 at {rpm} rpm");
+        let refused = count - poisson(&service, count, 1.5 * per_second, hi).await;
+        assert!(refused <= if rpm < 1200 { 2 } else { 0 }, "{refused} refused at {rpm} rpm");
         let share = count as f64 / start.elapsed().as_secs_f64() / per_second;
         assert!(share > 0.93, "only {share} of {rpm} rpm was used");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_few_calls_go_at_once_and_no_minute_has_more_than_rpm() {
+    for (rpm, at_once) in [(1, 1), (5, 5), (60, 20), (500, 20), (6000, 50)] {
+        let (sent, times) = std::sync::mpsc::channel();
+        let provider = Mock::from_fn(move |_| sent.send(Instant::now()).map(|()| ok()).unwrap());
+        let (service, start) = (limited(Limit::new().rpm(rpm as u64)).layer(provider), Instant::now());
+        let count = (3 * rpm).min(1200);
+        assert_eq!(answered(&service, (0..count).map(|_| hi())).await, count);
+        let times: Vec<_> = times.try_iter().collect();
+        assert_eq!(times.iter().filter(|at| **at == start).count(), at_once, "at {rpm} rpm");
+        assert!(times.windows(rpm + 1).all(|calls| calls[rpm] - calls[0] > secs(60)), "over {rpm} rpm");
+        assert!(start.elapsed() < secs(185), "{rpm} rpm was not used");
     }
 }
 

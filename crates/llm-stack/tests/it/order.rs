@@ -161,3 +161,63 @@ async fn calls_that_queued_until_near_the_deadline_do_not_count_against_their_ro
     assert_eq!(seen.iter().filter(|seen| seen.status == 200).count(), 5);
     assert_eq!(stack.circuits().health(Route::UNNAMED), Health::Healthy);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_route_that_asked_for_a_long_wait_is_come_back_to_when_the_others_fail() {
+    let (service, a, _) = two(Reply::hang(), Reply::status(401), |stack| stack);
+    a.play([Reply::rate_limited(secs(20)), Reply::text("A")]);
+    let first = tokio::spawn(ask(&service, chat("Hi")));
+    sleep(secs(1)).await;
+    let paused = ask(&service, chat("Hi")).await;
+    assert_eq!(paused.header("x-llm-trail"), "a/m=throttled, b/m=auth, a/m=ok");
+    let first = first.await.unwrap();
+    assert_eq!(first.header("x-llm-trail"), "a/m=rate_limited, b/m=auth, a/m=ok");
+    assert_eq!((first.header("x-llm-served"), first.elapsed), ("primary", secs(20)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn coming_back_to_a_route_adds_no_retries_and_outlasts_no_deadline() {
+    for (retries, deadline, calls) in [(2, 600, 3), (0, 600, 1), (2, 15, 1)] {
+        let (service, a, _) = two(Reply::rate_limited(secs(20)), Reply::status(401), |stack| {
+            stack.retry(RetryLayer::new().max_retries(retries)).deadline(secs(deadline))
+        });
+        let seen = ask(&service, chat("Hi")).await;
+        assert_eq!((seen.status, a.calls(), seen.elapsed.as_secs()), (429, calls, 20 * (calls as u64 - 1)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_route_is_waited_for_when_the_others_fail() {
+    let one = LimitLayer::new().limit(Limit::new().max_in_flight(1)).unwrap();
+    let (service, ..) = two(Reply::text("A").after(secs(5)), Reply::status(401), |stack| stack.limit(one));
+    let (_, second) = tokio::join!(ask(&service, chat("Hi")), ask(&service, chat("Hi")));
+    assert_eq!(second.header("x-llm-trail"), "a/m=throttled, b/m=auth, a/m=ok");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_circuit_is_probed_like_a_last_routes_when_the_others_fail() {
+    let (service, a, _) = two(Reply::status(503), Reply::status(401), |stack| stack);
+    for _ in 0..2 {
+        ask(&service, chat("Hi")).await;
+    }
+    a.play([Reply::text("A")]);
+    assert_eq!(ask(&service, chat("Hi")).await.header("x-llm-trail"), "a/m=circuit_open, b/m=auth");
+    sleep(secs(1)).await;
+    assert_eq!(ask(&service, chat("Hi")).await.header("x-llm-trail"), "a/m=circuit_open, b/m=auth, a/m=ok");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poor_answer_is_not_lost_to_a_silent_spare() {
+    let (service, ..) = two(Reply::refusal(), Reply::hang(), |stack| stack.deadline(secs(8)));
+    let seen = ask(&service, chat("Hi")).await;
+    assert_eq!((seen.status, seen.header("x-llm-trail")), (200, "a/m=refused, b/m=timeout"));
+    assert!(seen.elapsed > secs(7));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_caller_is_told_the_soonest_time_to_come_back() {
+    for (a, b) in [(300, 90), (90, 300)] {
+        let (service, ..) = two(Reply::rate_limited(secs(a)), Reply::rate_limited(secs(b)), |stack| stack);
+        assert_eq!(ask(&service, chat("Hi")).await.header("retry-after"), "90");
+    }
+}
