@@ -165,13 +165,17 @@ impl<P: Protocol<Request: Clone>> Step<P> for RetryLayer {
         let most =
             settings.last_route_retries.filter(|_| !call.cx.others_remain()).unwrap_or(settings.max_retries);
         let mut earlier: Option<Failed<P>> = None;
+        let mut follows_call = false;
         loop {
             let failed = match next.run(call.clone()).await {
                 Ok(response) => return Ok(response),
                 Err(failed) => failed,
             };
-            let plan =
-                if call.cx.retries() < most { self.plan(&failed.failure, &call.cx) } else { Plan::GiveUp };
+            // A backoff that ends before the circuit's next probe is no try: the retry waits on for that probe.
+            let is_early = follows_call && failed.kind() == Kind::CircuitOpen;
+            follows_call = !Kinds::LOCAL.contains(failed.kind());
+            let may_retry = is_early || call.cx.retries() < most;
+            let plan = if may_retry { self.plan(&failed.failure, &call.cx) } else { Plan::GiveUp };
             let put_off =
                 matches!(plan, Plan::PutOff).then(|| call.cx.retries() + 1).or(failed.failure.put_off());
             // The provider's last word tells the caller more than our own refusal to call it again.
@@ -182,7 +186,9 @@ impl<P: Protocol<Request: Clone>> Step<P> for RetryLayer {
             };
             earlier = Some(failed);
             tokio::time::sleep(delay).await;
-            call.cx.count_retry();
+            if !is_early {
+                call.cx.count_retry();
+            }
         }
     }
 }

@@ -64,15 +64,19 @@ async fn with_every_circuit_open_requests_fail_at_once_and_either_route_can_come
 
 #[tokio::test(start_paused = true)]
 async fn a_lone_route_that_comes_back_answers_those_whom_an_sdk_would_have() {
-    let provider = Mock::new([Reply::status(503)]);
-    let service = Stack::builder().build().unwrap().layer(provider.clone());
-    for _ in 0..3 {
-        ask(&service, chat("Hi")).await;
+    // Wherever in the circuit's rest the request arrives, and whatever the jitter.
+    for tenths in 0..20 {
+        let provider = Mock::new([Reply::status(503)]);
+        let service = Stack::builder().build().unwrap().layer(provider.clone());
+        for _ in 0..3 {
+            ask(&service, chat("Hi")).await;
+        }
+        sleep(secs(tenths) / 10).await;
+        let waiting = tokio::spawn(ask(&service, chat("Hi")));
+        sleep(secs(1) / 2).await;
+        provider.play([Reply::text("Back")]);
+        assert_eq!(waiting.await.unwrap().outcome(), Ok("Back"), "{tenths}");
     }
-    let waiting = tokio::spawn(ask(&service, chat("Hi")));
-    sleep(secs(1) / 2).await;
-    provider.play([Reply::text("Back")]);
-    assert_eq!(waiting.await.unwrap().outcome(), Ok("Back"));
 }
 
 #[tokio::test(start_paused = true)]
