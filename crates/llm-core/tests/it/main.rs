@@ -5,6 +5,7 @@ mod classifier;
 mod conversation;
 mod corpus;
 mod facts;
+mod json;
 mod lifecycle;
 mod properties;
 mod readers;

@@ -1,17 +1,14 @@
 //! A shallow view of a JSON object: its top-level members, with their values left as they were written.
 
+mod scan;
+
 use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
-use serde::{
-    Deserialize, Serialize,
-    de::{Error, MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use serde::{Deserialize, Serialize};
 
+use self::scan::{Fault, MAX_DEPTH};
 use crate::{Failure, Kind};
-
-const MAX_MEMBERS: usize = 256;
 
 /// The top-level members of a JSON object, in their order. Clones share the values.
 #[derive(Clone, Default)]
@@ -20,7 +17,8 @@ pub struct Object {
 }
 
 impl Object {
-    /// Reads a request body. A repeated name is an error, since a provider might read the other copy.
+    /// Reads a request body, nested up to 128 levels deep. A repeated name is an error, since a provider might
+    /// read the other copy.
     pub fn parse(bytes: &Bytes) -> Result<Self, Failure> {
         let invalid = |cause: &dyn fmt::Display| {
             Failure::new(
@@ -29,20 +27,37 @@ impl Object {
             )
         };
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| invalid(&"it is not UTF-8"))?;
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        // Checked here because serde's message for another type would quote the text.
-        if !text.trim_ascii_start().starts_with('{') {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text).as_bytes();
+        if !text.trim_ascii_start().starts_with(b"{") {
             return Err(invalid(&"it does not start with `{`"));
         }
-        let Members(members) = serde_json::from_str(text).map_err(|error| invalid(&error))?;
-        let members = members.into_iter().map(|(Text(name), value)| {
-            let name = match name {
-                Cow::Borrowed(name) => bytes.slice_ref(name.as_bytes()),
-                Cow::Owned(name) => name.into(),
-            };
-            (name, bytes.slice_ref(value.get().as_bytes()))
-        });
-        Ok(Self { members: members.collect() })
+        let mut object = Self { members: Vec::with_capacity(8) };
+        match scan::members(text, |name, value| object.add(bytes, &text[name], &text[value])) {
+            Ok(()) => Ok(object),
+            Err(Fault::Syntax(at)) if at == text.len() => Err(invalid(&"it ends too soon")),
+            Err(Fault::Syntax(at)) => Err(invalid(&format_args!("it has a syntax error at byte {}", at + 1))),
+            Err(Fault::Member(cause)) => Err(invalid(&cause)),
+            Err(Fault::TooDeep) => {
+                let cause = format!("the request body is nested more than {MAX_DEPTH} levels deep");
+                Err(Failure::new(Kind::InvalidRequest, cause))
+            }
+        }
+    }
+
+    /// Adds a member whose quoted name and value lie `within` the object's text.
+    fn add(&mut self, within: &Bytes, name: &[u8], value: &[u8]) -> Result<(), &'static str> {
+        let name = match name.contains(&b'\\') {
+            true => serde_json::from_slice::<String>(name).map_err(|_| "a name is not Unicode")?.into(),
+            false => within.slice_ref(&name[1..name.len() - 1]),
+        };
+        if self.members.len() == 256 {
+            return Err("it has more than 256 members");
+        }
+        if self.members.iter().any(|(seen, _)| *seen == name) {
+            return Err("a member is repeated");
+        }
+        self.members.push((name, within.slice_ref(value)));
+        Ok(())
     }
 
     /// A member's JSON text. `null` counts as absent, as it does for providers.
@@ -129,34 +144,5 @@ impl std::ops::Deref for Text<'_> {
 
     fn deref(&self) -> &str {
         &self.0
-    }
-}
-
-struct Members<'a>(Vec<(Text<'a>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::with_capacity(8)))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(name) = map.next_key::<Text>()? {
-            if self.0.len() == MAX_MEMBERS {
-                return Err(A::Error::custom(format_args!("it has more than {MAX_MEMBERS} members")));
-            }
-            if self.0.iter().any(|(seen, _)| *seen == name) {
-                return Err(A::Error::custom("a member is repeated"));
-            }
-            self.0.push((name, map.next_value()?));
-        }
-        Ok(self)
     }
 }
