@@ -20,120 +20,157 @@ pub enum Position {
 }
 
 /// What layers tell each other about one request. A backend finds it among the request's extensions.
+///
+/// Layers copy it far more often than they change it, so copies share their facts until one does.
 #[derive(Clone, Debug, Default)]
-pub struct Context {
-    pub(crate) deadline: Option<Deadline>,
-    pub(crate) scope: Option<Scope>,
-    pub(crate) route: Option<Route>,
-    pub(crate) position: Position,
-    pub(crate) leg: Leg,
-    pub(crate) retries: u32,
+pub struct Context(Option<Arc<Facts>>);
+
+#[derive(Clone, Debug, Default)]
+struct Facts {
+    deadline: Option<Deadline>,
+    scope: Option<Scope>,
+    route: Option<Route>,
+    position: Position,
+    leg: Leg,
+    retries: u32,
     /// Absent where nobody could read it: a single layer on the user's own types.
-    pub(crate) report: Option<Report>,
-    pub(crate) ledger: Option<Arc<dyn Any + Send + Sync>>,
+    report: Option<Report>,
+    ledger: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Context {
+    /// This context, with a new report if it has none.
+    pub(crate) fn reporting(mut self) -> Self {
+        if self.report().is_none() {
+            self.edit().report = Some(Report::new());
+        }
+        self
+    }
+
+    fn edit(&mut self) -> &mut Facts {
+        Arc::make_mut(self.0.get_or_insert_default())
+    }
+
     /// A context of its own, with a new report, for a call made on this request's behalf in the background.
     pub fn detached(&self) -> Self {
-        Self { scope: self.scope.clone(), report: Some(Report::new()), ..Self::default() }
+        let mut detached = Self::default().reporting();
+        detached.edit().scope = self.scope().cloned();
+        detached
     }
 
     /// When the answer is due.
+    #[inline]
     pub fn deadline(&self) -> Option<Deadline> {
-        self.deadline
+        self.0.as_ref()?.deadline
     }
 
     /// The time to the deadline; [`Duration::MAX`] without one.
     pub fn remaining(&self) -> Duration {
-        self.deadline.map_or(Duration::MAX, Deadline::remaining)
+        self.deadline().map_or(Duration::MAX, Deadline::remaining)
     }
 
     /// Sets the deadline to `limit` after the request's entry, unless it is sooner already.
     pub fn limit_to(&mut self, limit: Duration) -> Deadline {
-        if self.deadline.is_some_and(Deadline::is_callers_own) {
+        if self.deadline().is_some_and(Deadline::is_callers_own) {
             self.record(|record| record.is_timed = true);
         }
-        let entry = self.report.as_ref().map_or_else(Instant::now, Report::started);
-        *self.deadline.insert(Deadline::of_policy(later(entry, limit)).or_sooner(self.deadline))
+        let entry = self.report().map_or_else(Instant::now, Report::started);
+        let deadline = Deadline::of_policy(later(entry, limit));
+        self.shorten(deadline);
+        self.deadline().unwrap_or(deadline)
     }
 
     pub(crate) fn shorten(&mut self, deadline: Deadline) {
-        self.deadline = Some(deadline.or_sooner(self.deadline));
+        let deadline = Some(deadline.or_sooner(self.deadline()));
+        if self.deadline() != deadline {
+            self.edit().deadline = deadline;
+        }
     }
 
     /// Whose request this is.
+    #[inline]
     pub fn scope(&self) -> Option<&Scope> {
-        self.scope.as_ref()
+        self.0.as_ref()?.scope.as_ref()
     }
 
     /// Replaces the scope.
     pub fn set_scope(&mut self, scope: Scope) {
-        self.scope = Some(scope);
+        self.edit().scope = Some(scope);
     }
 
     /// What the layer that admitted the request left for its attempts to be charged to.
     pub fn ledger<T: Any>(&self) -> Option<&T> {
-        self.ledger.as_deref()?.downcast_ref()
+        self.0.as_ref()?.ledger.as_deref()?.downcast_ref()
     }
 
     /// Has the attempts under this copy of the context charged to `ledger`.
     pub fn set_ledger(&mut self, ledger: Arc<dyn Any + Send + Sync>) {
-        self.ledger = Some(ledger);
+        self.edit().ledger = Some(ledger);
     }
 
     /// The route being tried.
+    #[inline]
     pub fn route(&self) -> Option<&Route> {
-        self.route.as_ref()
+        self.0.as_ref()?.route.as_ref()
     }
 
     /// Where that route stands.
+    #[inline]
     pub fn position(&self) -> Position {
-        self.position
+        self.0.as_ref().map_or(Position::Only, |facts| facts.position)
     }
 
     /// Whether a usable route remains behind this one.
+    #[inline]
     pub fn others_remain(&self) -> bool {
-        self.position == Position::Ahead
+        self.position() == Position::Ahead
     }
 
     /// Points this copy of the context at `route`. A chain inside a chain keeps the outer one's spare routes.
     pub fn enter(&mut self, route: Route, position: Position) {
-        self.route = Some(route);
-        if position != Position::Only && !self.others_remain() {
-            self.position = position;
-        }
         let next_leg = |record: &mut Record| {
             record.legs = record.legs.wrapping_add(1);
-            self.leg.branch(record.legs)
+            self.leg().branch(record.legs)
         };
-        self.leg = self.record(next_leg).unwrap_or_default();
+        let leg = self.record(next_leg).unwrap_or_default();
+        let facts = self.edit();
+        (facts.route, facts.leg) = (Some(route), leg);
+        if position != Position::Only && facts.position != Position::Ahead {
+            facts.position = position;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn leg(&self) -> Leg {
+        self.0.as_ref().map_or(Leg::default(), |facts| facts.leg)
     }
 
     /// How many times this route has been tried already.
+    #[inline]
     pub fn retries(&self) -> u32 {
-        self.retries
+        self.0.as_ref().map_or(0, |facts| facts.retries)
     }
 
     /// Counts one more try of this route.
     pub fn count_retry(&mut self) {
-        self.retries = self.retries.saturating_add(1);
+        self.edit().retries = self.retries().saturating_add(1);
     }
 
     /// The request's report.
+    #[inline]
     pub fn report(&self) -> Option<&Report> {
-        self.report.as_ref()
+        self.0.as_ref()?.report.as_ref()
     }
 
     pub(crate) fn record<T>(&self, edit: impl FnOnce(&mut Record) -> T) -> Option<T> {
-        self.report.as_ref().map(|report| edit(&mut report.record()))
+        self.report().map(|report| edit(&mut report.record()))
     }
 
     /// Reports that this context's route wrote the answer, unless a layer inside has said otherwise.
     pub fn served_by_route(&self, served: Served) {
         self.record(|record| {
             if matches!(record.author, Author::Unknown) {
-                (record.served, record.author) = (Some(served), Author::Leg(self.leg));
+                (record.served, record.author) = (Some(served), Author::Leg(self.leg()));
             }
         });
     }
@@ -166,13 +203,13 @@ impl Context {
 
     pub(crate) fn edit_latest(&self, edit: impl FnOnce(&mut Attempt)) {
         self.record(|record| {
-            record.attempts.iter_mut().rfind(|attempt| attempt.leg.is_within(self.leg)).map(edit)
+            record.attempts.iter_mut().rfind(|attempt| attempt.leg.is_within(self.leg())).map(edit)
         });
     }
 
     /// Says that the calls under this context are about to be dropped for being too slow.
     pub fn mark_too_slow(&self) {
-        self.record(|record| record.too_slow.push(self.leg));
+        self.record(|record| record.too_slow.push(self.leg()));
     }
 
     /// Whether the call that has just been dropped under this context was too slow, with a fair part of the request's
@@ -191,7 +228,7 @@ impl Context {
 
     /// Why a call under this context is being dropped: `Timeout` if it was too slow, else `Cancelled`.
     pub fn drop_reason(&self) -> Kind {
-        let slow = self.record(|record| record.too_slow.iter().any(|&leg| self.leg.is_within(leg)));
+        let slow = self.record(|record| record.too_slow.iter().any(|&leg| self.leg().is_within(leg)));
         if slow == Some(true) { Kind::Timeout } else { Kind::Cancelled }
     }
 
@@ -206,7 +243,7 @@ impl Context {
 
     pub(crate) fn attempt(&self, verdict: Verdict, started: Instant) -> Attempt {
         Attempt {
-            route: self.route.clone(),
+            route: self.route().cloned(),
             verdict,
             called: false,
             started,
@@ -214,7 +251,7 @@ impl Context {
             latency: Duration::ZERO,
             usage: None,
             model: None,
-            leg: self.leg,
+            leg: self.leg(),
         }
     }
 }

@@ -116,7 +116,7 @@ fn paced(route: Option<&Route>, partition: Option<[u8; 16]>) -> Key {
 impl<P: Protocol> Step<P> for LimitLayer<P> {
     async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
         let Settings { limit, counters, reader } = &*self.0;
-        let (route, partition) = (call.cx.route().cloned(), P::partition(&call.request, call.cx.route()));
+        let (cx, partition) = (call.cx.clone(), P::partition(&call.request, call.cx.route()));
 
         let (mut meter, mut turn) = (None, None);
         if limit.is_set() || call.cx.ledger::<Tab>().is_some() || counters.paces().any() {
@@ -136,7 +136,7 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
         }
         let mut outcome = next.run(call).await;
         if let Ok(response) = &outcome {
-            counters.paces().learn(P::headroom(response), turn, || paced(route.as_ref(), partition));
+            counters.paces().learn(P::headroom(response), turn, || paced(cx.route(), partition));
         }
         if let Some(meter) = meter {
             meter.finish(&mut outcome, reader);

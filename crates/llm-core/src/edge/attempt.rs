@@ -14,7 +14,8 @@ pub(super) struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub(super) fn start(cx: &'a Context) -> Self {
-        let so_far = cx.record(|record| record.attempts.iter().filter(|it| it.leg.is_within(cx.leg)).count());
+        let so_far =
+            cx.record(|record| record.attempts.iter().filter(|it| it.leg.is_within(cx.leg())).count());
         Self { cx, start: so_far.map(|so_far| (Instant::now(), so_far)) }
     }
 
@@ -26,7 +27,7 @@ impl<'a> Recorder<'a> {
     fn write(&mut self, verdict: Verdict, answer: Option<&Answer>) -> bool {
         let (Some((started, so_far)), cx) = (self.start.take(), self.cx) else { return false };
         let written = cx.record(|record| {
-            let grown = record.attempts.iter().filter(|it| it.leg.is_within(cx.leg)).count() > so_far;
+            let grown = record.attempts.iter().filter(|it| it.leg.is_within(cx.leg())).count() > so_far;
             if grown || matches!(record.author, Author::Stored { .. }) {
                 return false;
             }

@@ -110,9 +110,8 @@ where
         let (mut parts, body) = request.map(Body::new).into_parts();
         let (wire, inherited) = (Wire::of(&parts), parts.extensions.remove::<Context>());
         let is_outermost = inherited.is_none();
-        let mut cx =
-            inherited.unwrap_or_else(|| Context { report: Some(Report::new()), ..Context::default() });
-        let report = cx.report.clone().filter(|_| is_outermost);
+        let mut cx = inherited.unwrap_or_default().reporting();
+        let report = cx.report().filter(|_| is_outermost).cloned();
         ResponseFuture::new(async move {
             let outcome = async {
                 read_wishes(&mut parts, &mut cx)?;
@@ -129,10 +128,12 @@ fn read_wishes(parts: &mut Parts, cx: &mut Context) -> Result<(), Failure> {
     const SCOPE: HeaderName = HeaderName::from_static("x-llm-scope");
     const DEADLINE: HeaderName = HeaderName::from_static("x-llm-deadline-ms");
 
-    cx.scope = parts.extensions.remove::<Scope>().or(cx.scope.take());
+    if let Some(scope) = parts.extensions.remove::<Scope>() {
+        cx.set_scope(scope);
+    }
     if parts.headers.contains_key(SCOPE) {
         let labels = parts.headers.get_all(SCOPE).into_iter().map(|value| value.as_bytes());
-        cx.scope = Some(cx.scope.take().unwrap_or_default().narrowed(labels)?);
+        cx.set_scope(cx.scope().cloned().unwrap_or_default().narrowed(labels)?);
         parts.headers.remove(SCOPE);
     }
     let stated = parts.headers.remove(DEADLINE).map(|value| {

@@ -13,7 +13,7 @@ use tower_service::Service;
 use super::{
     Classified, Classify, ResponseFuture, attempt::Recorder, backstop::Backstop, call_when_ready, handoff,
 };
-use crate::{Backend, Call, Custom, Detached, Failed, Kind, Next, Outcome, Report, Step};
+use crate::{Backend, Call, Custom, Detached, Failed, Kind, Next, Outcome, Step};
 
 // The bounds go through `S`, which is not yet known when `layer` is looked up. So a mistake gets its trait's
 // hint there, rather than a missing method on the service later.
@@ -65,10 +65,10 @@ where
         let Classified { step, classify, wishes, listener } = &self.layer;
         let (mut cx, refusal) = handoff::accept();
         wishes.iter().for_each(|wishes| wishes(&request, &mut cx));
-        if L::NEEDS_REPORT || listener.is_some() || cx.deadline.is_some() {
-            cx.report.get_or_insert_with(Report::new);
+        if L::NEEDS_REPORT || listener.is_some() || cx.deadline().is_some() {
+            cx = cx.reporting();
         }
-        let (step, listener) = (step.clone(), listener.clone().and_then(|it| Some((it, cx.report.clone()?))));
+        let (step, listener) = (step.clone(), listener.clone().and_then(|it| Some((it, cx.report()?.clone()))));
         let inner = Inner { service: Mutex::new(self.inner.clone()), classify: classify.clone() };
         ResponseFuture::new(async move {
             let outcome = Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await;
