@@ -14,6 +14,9 @@ use crate::cargo::Arguments;
 enum Command {
     /// Shows what a bare client and the stack get from failing providers
     Demo(demo::Demo),
+    /// Measures the library and the gateway beside their peers
+    #[command(disable_help_flag = true)]
+    Bench(Arguments),
     /// Runs policies through simulated outages, on a paused clock
     #[command(disable_help_flag = true)]
     Simulate(Arguments),
@@ -25,6 +28,7 @@ enum Command {
 fn main() -> ExitCode {
     let result: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
         Command::Demo(demo) => demo.run(),
+        Command::Bench(arguments) => arguments.pass_to(&["--package", "bench", "--release"]),
         Command::Simulate(arguments) => arguments.pass_to(&["--package", "simulate", "--profile", "fast"]),
         Command::SemanticEval(arguments) => arguments.pass_to(&[
             "--package=llm-semantic",
