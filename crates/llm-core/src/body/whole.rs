@@ -2,7 +2,11 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use crate::{Answer, Failure, json::Object, reuse::Known};
+use crate::{
+    Answer, Failure,
+    json::{Object, TOO_DEEP},
+    reuse::Known,
+};
 
 /// Buffered bytes, with what has been read from them so that no layer reads it again.
 pub(crate) struct Whole {
@@ -32,6 +36,14 @@ impl Whole {
 
     pub(crate) fn object(&self) -> Result<&Object, Failure> {
         self.object.get_or_init(|| Object::parse(&self.bytes)).as_ref().map_err(Failure::clone)
+    }
+
+    /// Refuses JSON that a layer has found too deep to read, since a provider might read what that layer missed.
+    pub(crate) fn check_depth(&self) -> Result<(), Failure> {
+        match self.object.get() {
+            Some(Err(failure)) if failure.message() == TOO_DEEP => Err(failure.clone()),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn may_contain(&self, needle: &str) -> bool {

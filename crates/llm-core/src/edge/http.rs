@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Backend, Body, Call, Context, Deadline, Detached, Ending, Failed, Failure, Http, InnerError, Kind, Next,
-    Outcome, Reply, Report, Request, Scope, Step, Wire, address::address, redact,
+    Outcome, Reply, Report, Request, Scope, Step, Wire, address::address, body::Whole, redact,
 };
 
 /// A service that a layer can wrap: it takes an `http::Request<Body>` and returns any body of bytes.
@@ -191,11 +191,12 @@ struct Inner<S>(Mutex<S>);
 
 impl<S: HttpService> Next<Http> for Inner<S> {
     async fn run(&self, Call { mut request, cx, backend }: Call<Http>) -> Outcome<Http> {
+        request.whole().map_or(Ok(()), Whole::check_depth)?;
         if let Some(signals) = cx.route().and_then(|route| route.0.signals.clone()) {
             request.parts_mut().extensions.insert(signals);
         }
         let mut outgoing = match cx.route() {
-            Some(route) => address(&request, route)?,
+            Some(route) => address(&request, route, &cx)?,
             None => request.to_http(),
         };
         outgoing.extensions_mut().insert(cx.clone());

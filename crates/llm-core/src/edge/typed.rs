@@ -68,7 +68,8 @@ where
         if L::NEEDS_REPORT || listener.is_some() || cx.deadline().is_some() {
             cx = cx.reporting();
         }
-        let (step, listener) = (step.clone(), listener.clone().and_then(|it| Some((it, cx.report()?.clone()))));
+        let (step, listener) =
+            (step.clone(), listener.clone().and_then(|it| Some((it, cx.report()?.clone()))));
         let inner = Inner { service: Mutex::new(self.inner.clone()), classify: classify.clone() };
         ResponseFuture::new(async move {
             let outcome = Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await;

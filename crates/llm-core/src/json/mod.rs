@@ -7,7 +7,8 @@ use std::{borrow::Cow, fmt};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use self::scan::{Fault, MAX_DEPTH};
+use self::scan::Fault;
+pub(crate) use self::scan::{TOO_DEEP, plain_run};
 use crate::{Failure, Kind};
 
 /// The top-level members of a JSON object, in their order. Clones share the values.
@@ -37,10 +38,7 @@ impl Object {
             Err(Fault::Syntax(at)) if at == text.len() => Err(invalid(&"it ends too soon")),
             Err(Fault::Syntax(at)) => Err(invalid(&format_args!("it has a syntax error at byte {}", at + 1))),
             Err(Fault::Member(cause)) => Err(invalid(&cause)),
-            Err(Fault::TooDeep) => {
-                let cause = format!("the request body is nested more than {MAX_DEPTH} levels deep");
-                Err(Failure::new(Kind::InvalidRequest, cause))
-            }
+            Err(Fault::TooDeep) => Err(Failure::new(Kind::InvalidRequest, TOO_DEEP)),
         }
     }
 

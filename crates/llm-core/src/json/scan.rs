@@ -8,7 +8,8 @@ use std::ops::Range;
 use wide::u8x16;
 
 /// The outermost object is the first level.
-pub(super) const MAX_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
+pub(crate) const TOO_DEEP: &str = "the request body is nested more than 128 levels deep";
 
 pub(super) enum Fault {
     /// The byte at this position cannot stand there, or the text ends there too soon.
@@ -152,7 +153,7 @@ static IS_HEX: [bool; 256] = {
 
 /// Up to the next quote, backslash or control character.
 #[inline(always)]
-fn plain_run(text: &[u8], mut at: usize) -> usize {
+pub(crate) fn plain_run(text: &[u8], mut at: usize) -> usize {
     let stops = |bytes: [u8; 16]| {
         // Flipping one bit puts the quote right after the control characters.
         let (bytes, flipped) = (u8x16::from_array(bytes), u8x16::from_array(bytes) ^ u8x16::splat(2));
