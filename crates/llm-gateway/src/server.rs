@@ -95,6 +95,8 @@ async fn serve(listener: TcpListener, handler: impl Handler, mut drain: oneshot:
                 let connection = http1::Builder::new()
                     .timer(TokioTimer::new())
                     .header_read_timeout(patience)
+                    // Most writes are a few tokens, which are cheaper to copy than to gather.
+                    .writev(false)
                     .max_header_size(MAX_HEAD_BYTES)
                     .serve_connection(TokioIo::new(Peer { stream, patience, stalled: None }), service);
                 connections.spawn(watcher.watch(connection));
