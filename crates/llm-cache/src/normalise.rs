@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 /// Which differences in the user's text do not make a different request. The provider still gets the text as
 /// it was sent.
@@ -27,10 +27,16 @@ impl Normalise {
 
     pub(crate) fn apply(self, text: &str) -> String {
         let mut text = if self.case { text.to_lowercase() } else { text.to_owned() };
-        if self.spacing {
+        if self.spacing && !is_plainly_spaced(&text) {
             text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         }
         // Not NFKC, which would make `10²` into `102`.
-        if self.unicode { text.nfc().collect() } else { text }
+        if self.unicode && !text.is_ascii() && !is_nfc(&text) { text.nfc().collect() } else { text }
     }
+}
+
+/// Whether single spaces between words are all its white space, which is far quicker to see than to bring about.
+fn is_plainly_spaced(text: &str) -> bool {
+    let is_other_space = |character: char| (character != ' ') & character.is_whitespace();
+    text.trim().len() == text.len() && !text.contains("  ") && !text.contains(is_other_space)
 }
