@@ -48,20 +48,20 @@ fn tokens(bytes: usize) -> u64 {
 /// value of a member whose name ends in `data`.
 fn attachment_excess(body: &[u8]) -> usize {
     const COUNTED: usize = ATTACHMENT_TOKENS * BYTES_PER_TOKEN;
-    if body.len() <= COUNTED {
-        return 0;
-    }
     let (mut excess, mut start) = (0, 0);
-    let mut before: [&[u8]; 2] = [&[]; 2];
-    for end in memchr::memchr_iter(b'"', body) {
-        let run = &body[start..end];
-        if run.len() > COUNTED
-            && (run.starts_with(b"data:") || before[0].ends_with(b"data"))
-            && memchr::memchr(b' ', run).is_none()
-        {
-            excess += run.len() - COUNTED;
+    // Only a long run between quotes matters, so each step goes to the last quote within that length.
+    while let Some(window) = body[start..].get(..=COUNTED) {
+        if let Some(quote) = memchr::memrchr(b'"', window) {
+            start += quote + 1;
+            continue;
         }
-        (before, start) = ([before[1], run], end + 1);
+        let Some(length) = memchr::memchr(b'"', &body[start..]) else { break };
+        let run = &body[start..start + length];
+        let name = || body[..start].rsplit(|byte| *byte == b'"').nth(2).unwrap_or_default();
+        if memchr::memchr(b' ', run).is_none() && (run.starts_with(b"data:") || name().ends_with(b"data")) {
+            excess += length - COUNTED;
+        }
+        start += length + 1;
     }
     excess
 }

@@ -15,9 +15,9 @@ pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
             out.write_all(&json[start..at - 1])?;
             start = at;
         } else if *byte == b'"' {
-            while let Some(skip) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-                at += skip;
-                if json[at] == b'"' {
+            while at < json.len() {
+                at = crate::json::plain_run(json, at);
+                if json.get(at) != Some(&b'\\') {
                     at += 1;
                     break;
                 }
