@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, header, uri::PathAndQuery};
 
-use crate::{Api, Body, Failure, Kind, Request, Route};
+use crate::{Api, Body, Context, Failure, Kind, Request, Route};
 
 /// Every header that identifies a caller to some provider.
 pub static CREDENTIAL_HEADERS: [HeaderName; 9] = [
@@ -19,20 +19,25 @@ pub static CREDENTIAL_HEADERS: [HeaderName; 9] = [
 
 /// Marks a request that has been addressed to a route, so that layers further in leave it alone.
 #[derive(Clone)]
-struct Addressed(Route);
+struct Addressed(Context);
 
-/// The request as `route` should get it.
+/// The request as `route`, which is that of `cx`, should get it.
 ///
 /// A route on another API gets its address and key but the caller's body, which a translation layer further
 /// in then rewrites.
-pub(crate) fn address(request: &Request, route: &Route) -> Result<http::Request<Body>, Failure> {
-    if request.extensions().get().is_some_and(|Addressed(done)| std::sync::Arc::ptr_eq(&done.0, &route.0)) {
+pub(crate) fn address(
+    request: &Request,
+    route: &Route,
+    cx: &Context,
+) -> Result<http::Request<Body>, Failure> {
+    let done = request.extensions().get().and_then(|Addressed(earlier)| earlier.route());
+    if done.is_some_and(|done| std::sync::Arc::ptr_eq(&done.0, &route.0)) {
         return Ok(request.to_http());
     }
     let settings = &route.0;
     let wire = request.wire().filter(|wire| settings.api.is_none_or(|api| api == wire.api()));
     let mut outgoing = match wire {
-        Some(_) => with_members(request, route)?.to_http(),
+        Some(_) => with_members(request, route)?.into_http(),
         None => request.to_http(),
     };
 
@@ -57,7 +62,7 @@ pub(crate) fn address(request: &Request, route: &Route) -> Result<http::Request<
     }
     if let Some(wire) = wire {
         wire.complete_headers(outgoing.headers_mut());
-        outgoing.extensions_mut().insert(Addressed(route.clone()));
+        outgoing.extensions_mut().insert(Addressed(cx.clone()));
     }
     Ok(outgoing)
 }
@@ -94,7 +99,7 @@ fn is_credential(name: &str) -> bool {
 }
 
 fn remove_credentials(headers: &mut HeaderMap) {
-    for name in &CREDENTIAL_HEADERS {
+    while let Some(name) = headers.keys().find(|name| CREDENTIAL_HEADERS.contains(name)).cloned() {
         headers.remove(name);
     }
 }
@@ -130,7 +135,8 @@ pub(crate) fn join(base: &str, path: &str) -> String {
 /// `uri` with another path and query.
 pub(crate) fn relocate(uri: &Uri, path_and_query: &str) -> Result<Uri, Failure> {
     let invalid = || Failure::new(Kind::InvalidRequest, "the model and the route do not make a valid URL");
-    let mut parts = uri.clone().into_parts();
+    let mut parts = http::uri::Parts::default();
+    (parts.scheme, parts.authority) = (uri.scheme().cloned(), uri.authority().cloned());
     parts.path_and_query = Some(PathAndQuery::try_from(path_and_query).map_err(|_| invalid())?);
     Uri::from_parts(parts).map_err(|_| invalid())
 }

@@ -57,7 +57,10 @@ impl<P: Protocol> Step<P> for TimeoutLayer {
             None => next.run(call).await?,
             Some(first) => {
                 let cx = call.cx.clone();
-                let limit = || scale(first, self.growth.powf(cx.retries().into()));
+                let limit = || match cx.retries() {
+                    0 => first,
+                    retries => scale(first, self.growth.powf(retries.into())),
+                };
                 let outcome = until(std::pin::pin!(next.run(call)), || later(Instant::now(), limit())).await;
                 outcome.ok_or_else(|| {
                     cx.amend(Kind::Timeout);

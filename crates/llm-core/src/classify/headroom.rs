@@ -82,6 +82,11 @@ static OUTPUT_TOKENS: Bucket = bucket(
 impl Headroom {
     /// Reads OpenAI's, Anthropic's and the plain `x-ratelimit-*` headers.
     pub fn of(headers: &HeaderMap) -> Self {
+        // Quicker than looking up each long name.
+        let is_about_limits = |name: &str| name.starts_with("x-ratelimit-") || name.starts_with("anthropic-");
+        if !headers.keys().map(HeaderName::as_str).any(is_about_limits) {
+            return Self::default();
+        }
         let tightest = |buckets: &[Bucket]| {
             buckets.iter().filter_map(|bucket| read(headers, bucket)).min_by_key(|left| left.remaining)
         };
