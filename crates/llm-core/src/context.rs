@@ -221,7 +221,7 @@ impl Context {
         };
         let fair = report.started().elapsed() / FAIR_PART;
         report.with_attempts(|attempts| {
-            let latest = attempts.iter().rfind(|attempt| attempt.leg.is_within(self.leg));
+            let latest = attempts.iter().rfind(|attempt| attempt.leg.is_within(self.leg()));
             latest.is_some_and(|it| it.verdict == Verdict::Failed(Kind::Timeout) && it.latency >= fair)
         })
     }

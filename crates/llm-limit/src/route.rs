@@ -131,7 +131,7 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
             (meter, turn) = (Some(admitted.0), admitted.1);
         }
         // A price is there to tell the cost, which a stream that reports no usage would leave out.
-        if route.as_ref().is_some_and(|route| route.price().is_some()) {
+        if cx.route().is_some_and(|route| route.price().is_some()) {
             P::ask_for_usage(&mut call.request);
         }
         let mut outcome = next.run(call).await;
