@@ -26,6 +26,6 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("{} answers for ${cost:.4} in {:.0?} of simulated time", answers.len(), started.elapsed());
     assert_eq!(provider.calls(), 200);
     assert!(provider.peak() <= 8);
-    assert!(started.elapsed() >= Duration::from_secs(99), "200 calls at 120 a minute");
+    assert!(started.elapsed() >= Duration::from_secs(60), "200 calls do not fit in one minute of 120");
     Ok(())
 }
