@@ -8,6 +8,9 @@ const ENOUGH: u32 = 20;
 /// The set number of failures in a row opens the circuit on a route that usually fails this often, or less.
 const USUAL_SHARE: f64 = 1.0 / 16.0;
 
+/// Opening a last route by mistake loses requests, so there a streak must be this many times less likely.
+const LAST_ROUTE_CAUTION: f64 = 1000.0;
+
 /// A closed circuit's latest results, one bit each with the newest lowest; a 1 is a failure.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Record {
@@ -37,16 +40,18 @@ impl Record {
     pub(crate) fn shows_outage(&self, settings: &Settings, pending: u32, others_remain: bool) -> bool {
         // A last route that answers at all is better than none.
         let nearly_all_fail = others_remain && self.recent_share(settings.window) >= settings.failure_rate;
-        nearly_all_fail || (self.streak >= settings.failures && !self.streak_is_chance(settings, pending))
+        nearly_all_fail
+            || (self.streak >= settings.failures && !self.streak_is_chance(settings, pending, others_remain))
     }
 
-    fn streak_is_chance(&self, settings: &Settings, pending: u32) -> bool {
+    fn streak_is_chance(&self, settings: &Settings, pending: u32, others_remain: bool) -> bool {
         let before = self.len.saturating_sub(self.streak);
         if before < ENOUGH {
             // Failures come back faster than answers, so a busy route's first results are mostly failures.
             return self.streak <= pending && self.streak < CAPACITY;
         }
         let usual = f64::from((self.bits >> self.streak).count_ones()) / f64::from(before);
-        usual.powf(self.streak.into()) > USUAL_SHARE.powf(settings.failures.into())
+        let caution = if others_remain { 1.0 } else { LAST_ROUTE_CAUTION };
+        usual.powf(self.streak.into()) * caution > USUAL_SHARE.powf(settings.failures.into())
     }
 }

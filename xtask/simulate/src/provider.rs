@@ -12,7 +12,6 @@ use std::{
 use fastrand::Rng;
 use llm_mock::{Mock, Reply};
 use llm_stack::{Body, Request};
-use serde_json::json;
 use tokio::time::Instant;
 
 use crate::scenario::{Questions, World};
@@ -67,13 +66,12 @@ pub(crate) struct Tally {
 
 impl Question {
     pub(crate) fn request(&self) -> http::Request<Body> {
-        let mut more = json!({ "stream": self.streams });
-        if self.kind == Questions::Structured {
-            let schema = json!({ "type": "object", "required": ["answer"] });
-            more["response_format"] =
-                json!({ "type": "json_schema", "json_schema": { "name": "a", "schema": schema } });
-        }
-        let mut request = llm_mock::chat_with(&format!("question {}", self.number), more);
+        const SCHEMA: &str = r#","response_format":{"type":"json_schema","json_schema":{"schema":{"required":["answer"],"type":"object"}}}"#;
+        let Self { number, streams, kind, .. } = self;
+        let schema = if *kind == Questions::Structured { SCHEMA } else { "" };
+        let turn = format!(r#"{{"role":"user","content":"question {number}"}}"#);
+        let body = format!(r#"{{"model":"mock","messages":[{turn}],"stream":{streams}{schema}}}"#);
+        let mut request = llm_mock::post("/v1/chat/completions", body);
         request.extensions_mut().insert(self.clone());
         request
     }
