@@ -29,18 +29,18 @@ impl CacheLayer {
 
     /// Treats requests as the same if their user's text differs only in these ways.
     pub fn normalise(self, normalise: Normalise) -> Self {
-        self.edit(|settings| settings.normalise = normalise)
+        self.change(|settings| settings.normalise = normalise)
     }
 
     /// Keeps only the answers that `keep` approves of, among those that are fit to keep at all.
     pub fn store_if(self, keep: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
         let keep = move |saved: &Saved| matches!(saved, Saved::Wire(recording) if keep(&recording.answer));
-        self.edit(|settings| settings.store_if = Some(Arc::new(keep)))
+        self.change(|settings| settings.store_if = Some(Arc::new(keep)))
     }
 
     /// How long a request waits for an identical stream that has begun before it makes its own call: 3 seconds.
     pub fn stream_wait(self, wait: Duration) -> Self {
-        self.edit(|settings| settings.stream_wait = wait)
+        self.change(|settings| settings.stream_wait = wait)
     }
 }
 
@@ -59,45 +59,45 @@ where
     /// Keeps only the responses that `keep` approves of, among those that are no failure.
     pub fn store_if(self, keep: impl Fn(&Res) -> bool + Send + Sync + 'static) -> Self {
         let keep = move |saved: &Saved| matches!(saved, Saved::Own { response, .. } if response.downcast_ref().is_some_and(&keep));
-        self.edit(|settings| settings.store_if = Some(Arc::new(keep)))
+        self.change(|settings| settings.store_if = Some(Arc::new(keep)))
     }
 
     /// Says how many bytes a response takes. Without this, each counts as 4 KiB.
     pub fn weigh(self, weigh: impl Fn(&Res) -> usize + Send + Sync + 'static) -> Self {
-        self.edit(|settings| settings.weigh = Some(Arc::new(weigh)))
+        self.change(|settings| settings.weigh = Some(Arc::new(weigh)))
     }
 }
 
 impl<P: Protocol> CacheLayer<P> {
     /// Serves an answer up to this long after it expired, if no route answers and the caller is not at fault.
     pub fn stale_if_error(self, limit: Duration) -> Self {
-        self.edit(|settings| settings.stale_if_error = limit)
+        self.change(|settings| settings.stale_if_error = limit)
     }
 
     /// Keeps the answers in `store`. Layers over different backends need different
     /// [namespaces](Self::namespace) to share one.
-    pub fn store(self, store: CacheStore) -> Self {
-        self.edit(|settings| settings.store = store)
+    pub fn sharing(self, store: &CacheStore) -> Self {
+        self.change(|settings| settings.store = store.clone())
     }
 
     /// Names the policy that this layer serves, which is part of each key and which invalidation goes by.
     pub fn namespace(self, namespace: Namespace) -> Self {
-        self.edit(|settings| settings.namespace = namespace)
+        self.change(|settings| settings.namespace = namespace)
     }
 
     /// Serves only the hits that meet `contract`, such as a `ValidateLayer`.
     pub fn contract(self, contract: Arc<dyn Contract<P>>) -> Self {
-        self.edit(|settings| settings.contract = Some(contract))
+        self.change(|settings| settings.contract = Some(contract))
     }
 
     /// Gives a request a TTL of its own. `None` leaves the layer's, and zero bypasses the cache.
     pub fn ttl_for(self, ttl: impl Fn(&P::Request) -> Option<Duration> + Send + Sync + 'static) -> Self {
-        self.edit(|settings| settings.ttl_for = Some(Arc::new(ttl)))
+        self.change(|settings| settings.ttl_for = Some(Arc::new(ttl)))
     }
 
     /// Neither serves nor keeps an answer for the requests that `bypass` picks.
     pub fn bypass_if(self, bypass: impl Fn(&P::Request) -> bool + Send + Sync + 'static) -> Self {
-        self.edit(|settings| settings.bypass_if = Some(Arc::new(bypass)))
+        self.change(|settings| settings.bypass_if = Some(Arc::new(bypass)))
     }
 
     /// The handle that invalidates the answers in this layer's store.
@@ -122,7 +122,7 @@ impl<P: Protocol> CacheLayer<P> {
         }))
     }
 
-    fn edit(mut self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
+    fn change(mut self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
         edit(Arc::make_mut(&mut self.0));
         self
     }

@@ -32,11 +32,6 @@ pub struct CacheStore {
 impl CacheStore {
     /// A store that holds up to about `max_bytes` in memory.
     pub fn new(max_bytes: u64) -> Self {
-        Self::with_invalidator(max_bytes, Invalidator::new())
-    }
-
-    /// [`new`](Self::new), obeying an invalidator that other caches have too.
-    pub fn with_invalidator(max_bytes: u64, invalidator: Invalidator) -> Self {
         let max_bytes = max_bytes.min(1 << 60);
         let options = OptionsBuilder::new()
             .shards(1 << (max_bytes / SHARD_BYTES).clamp(1, 64).ilog2())
@@ -50,7 +45,7 @@ impl CacheStore {
             entries,
             normalised: Cache::new(NORMALISED_KEYS),
             flights: Flights::default(),
-            invalidator,
+            invalidator: Invalidator::new(),
         });
         memory.invalidator.add_follower(Arc::downgrade(&memory) as Weak<dyn Follower>);
         Self { memory, tier: None }

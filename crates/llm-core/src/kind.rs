@@ -109,7 +109,7 @@ impl Kinds {
         Self::of(&[Kind::CircuitOpen, Kind::Throttled, Kind::OverBudget, Kind::Unsupported, Kind::Cancelled]);
 
     /// Failures that are the caller's to fix, so that no stand-in answer may hide them.
-    pub const CALLERS_OWN: Self =
+    pub(crate) const CALLERS_OWN: Self =
         Self::of(&[Kind::Auth, Kind::InvalidRequest, Kind::ContextTooLong, Kind::Refused, Kind::Unsupported]);
 
     /// The set of the given kinds.

@@ -9,7 +9,7 @@
 //! use llm_core::{Api, signed};
 //!
 //! assert_eq!(signed::read_thinking_signature("llm-stack:gemini:c2ln"), Some((Api::Gemini, "c2ln")));
-//! assert_eq!(signed::read_thinking_signature(signed::UNSIGNED), None);
+//! assert_eq!(signed::read_thinking_signature("llm-stack:none:"), None);
 //! assert_eq!(signed::signer_of_format("anthropic-claude-v1"), Some(Api::Anthropic));
 //! ```
 
@@ -22,15 +22,15 @@ pub const TEXT_DETAIL: &str = "reasoning.text";
 /// The `type` of a `reasoning_details` entry that holds only opaque `data`.
 pub const ENCRYPTED_DETAIL: &str = "reasoning.encrypted";
 /// The `format` of a `reasoning_details` entry that Anthropic signed.
-pub const ANTHROPIC_FORMAT: &str = "anthropic-claude-v1";
+pub(crate) const ANTHROPIC_FORMAT: &str = "anthropic-claude-v1";
 /// The `format` of a `reasoning_details` entry that Gemini signed.
-pub const GEMINI_FORMAT: &str = "google-gemini-v1";
+const GEMINI_FORMAT: &str = "google-gemini-v1";
 /// What every `thinking` signature that Anthropic did not write starts with.
 pub const FOREIGN_PREFIX: &str = "llm-stack:";
 /// What goes before Gemini's signature in a `thinking` block.
-pub const GEMINI_PREFIX: &str = "llm-stack:gemini:";
+const GEMINI_PREFIX: &str = "llm-stack:gemini:";
 /// The signature of a `thinking` block that nobody signed.
-pub const UNSIGNED: &str = "llm-stack:none:";
+pub(crate) const UNSIGNED: &str = "llm-stack:none:";
 
 /// The `format` that names `signer` in `reasoning_details`.
 pub fn format_of(signer: Api) -> Option<&'static str> {
@@ -47,7 +47,7 @@ pub fn signer_of_format(format: &str) -> Option<Api> {
 }
 
 /// What an Anthropic caller gets as the `signature` of a `thinking` block.
-pub fn thinking_signature(signature: &Signature) -> Cow<'_, str> {
+pub(crate) fn thinking_signature(signature: &Signature) -> Cow<'_, str> {
     match signature.signer {
         Api::Anthropic => signature.value.as_str().into(),
         Api::Gemini => [GEMINI_PREFIX, &signature.value].concat().into(),

@@ -48,5 +48,5 @@ pub use crate::{
     counters::Counters,
     limit::Limit,
     quota::{Quota, QuotaLayer, WithQuota},
-    route::{LimitLayer, Limited},
+    route::{LimitLayer, WithLimit},
 };

@@ -139,7 +139,7 @@ impl<P: Protocol> QuotaLayer<P> {
 
     /// Counts in `counters`, where the policy's budgets go by the name `policy`. A tenant's counts are shared
     /// with every other layer there.
-    pub fn counters(self, counters: &Counters, policy: impl Into<String>) -> Self {
+    pub fn sharing(self, counters: &Counters, policy: impl Into<String>) -> Self {
         self.change(|settings| (settings.counters, settings.name) = (counters.clone(), policy.into()))
     }
 

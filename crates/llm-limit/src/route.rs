@@ -30,7 +30,7 @@ struct Settings<P: Protocol> {
     reader: Arc<Reader<P>>,
 }
 
-llm_core::layer!(LimitLayer<P> => Limited);
+llm_core::layer!(LimitLayer<P> => WithLimit);
 
 impl LimitLayer {
     /// No limit yet.
@@ -58,7 +58,7 @@ impl<P: Protocol> LimitLayer<P> {
     }
 
     /// Counts in `counters`, together with every other layer that does, instead of on its own.
-    pub fn counters(self, counters: &Counters) -> Self {
+    pub fn sharing(self, counters: &Counters) -> Self {
         self.change(|settings| settings.counters = counters.clone())
     }
 

@@ -98,66 +98,66 @@ impl SemanticLayer {
 
     /// The most memory that answers and their index may take; 256 MiB by default.
     pub fn max_bytes(self, bytes: usize) -> Self {
-        self.with(|settings| settings.max_bytes = bytes)
+        self.change(|settings| settings.max_bytes = bytes)
     }
 
     /// The cosine below which a stored question is not worth verifying; 0.5 by default. Raising it makes
     /// misses quicker and hits rarer.
     pub fn min_similarity(self, cosine: f32) -> Self {
-        self.with(|settings| settings.min_similarity = cosine)
+        self.change(|settings| settings.min_similarity = cosine)
     }
 
     /// How long a lookup may take before it is a miss; 1 s by default. It never takes more than a quarter of
     /// the time to a request's deadline.
     pub fn timeout(self, limit: Duration) -> Self {
-        self.with(|settings| settings.timeout = limit)
+        self.change(|settings| settings.timeout = limit)
     }
 
     /// The share of hits, from 0 to 1, that also go to the provider in the background; 0.01 by default. An
     /// entry that disagrees with the fresh answer is evicted.
     pub fn audit(self, share: f64) -> Self {
-        self.with(|settings| settings.audit = share)
+        self.change(|settings| settings.audit = share)
     }
 
     /// Serves nothing: counts what would have hit, and audits each such hit against the provider's answer.
     pub fn shadow(self, shadow: bool) -> Self {
-        self.with(|settings| settings.shadow = shadow)
+        self.change(|settings| settings.shadow = shadow)
     }
 
     /// Names the policy that this cache serves, for invalidation and metrics.
     pub fn namespace(self, namespace: Namespace) -> Self {
-        self.with(|settings| settings.namespace = namespace)
+        self.change(|settings| settings.namespace = namespace)
     }
 
-    /// Has `invalidator` reach this cache. Give the exact cache the same one.
-    pub fn invalidator(self, invalidator: Invalidator) -> Self {
+    /// Has `invalidator` reach this cache. Give it the exact cache's, and one call reaches both.
+    pub fn sharing(self, invalidator: &Invalidator) -> Self {
         invalidator.add_follower(Arc::<Store>::downgrade(&self.shared.store));
-        self.with(|settings| settings.invalidator = invalidator)
+        self.change(|settings| settings.invalidator = invalidator.clone())
     }
 
     /// Serves a stored answer only if it meets `contract` as an answer to the new request.
     pub fn contract(self, contract: Arc<dyn Contract<Http>>) -> Self {
-        self.with(|settings| settings.contract = Some(contract))
+        self.change(|settings| settings.contract = Some(contract))
     }
 
     /// Gives a request a TTL of its own. `None` leaves the layer's, and zero bypasses the cache.
     pub fn ttl_for(self, ttl: impl Fn(&Request) -> Option<Duration> + Send + Sync + 'static) -> Self {
-        self.with(|settings| settings.ttl_for = Some(Arc::new(ttl)))
+        self.change(|settings| settings.ttl_for = Some(Arc::new(ttl)))
     }
 
     /// Neither serves nor keeps an answer for the requests that `bypass` picks.
     pub fn bypass_if(self, bypass: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
-        self.with(|settings| settings.bypass_if = Some(Arc::new(bypass)))
+        self.change(|settings| settings.bypass_if = Some(Arc::new(bypass)))
     }
 
     /// Keeps only the answers that `keep` approves of, among those that are fit to keep at all.
     pub fn store_if(self, keep: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
-        self.with(|settings| settings.store_if = Some(Arc::new(keep)))
+        self.change(|settings| settings.store_if = Some(Arc::new(keep)))
     }
 
     /// Calls `observer` with each hit and shadow hit. It is the only way that questions leave the cache.
     pub fn on_hit(self, observer: impl Fn(&Hit<'_>) + Send + Sync + 'static) -> Self {
-        self.with(|settings| settings.on_hit = Some(Arc::new(observer)))
+        self.change(|settings| settings.on_hit = Some(Arc::new(observer)))
     }
 
     /// The counts so far, with the safe hit ratio.
@@ -170,7 +170,7 @@ impl SemanticLayer {
         self.shared.tally.count(self.settings.namespace.policy(), event);
     }
 
-    fn with(mut self, edit: impl FnOnce(&mut Settings)) -> Self {
+    fn change(mut self, edit: impl FnOnce(&mut Settings)) -> Self {
         edit(Arc::make_mut(&mut self.settings));
         self
     }

@@ -72,7 +72,7 @@ impl StackBuilder {
             let joined = |namespace, invalidator, contract| {
                 semantic
                     .namespace(namespace)
-                    .invalidator(invalidator)
+                    .sharing(&invalidator)
                     .set_some(contract, SemanticLayer::contract)
             };
             return assemble(self, joined, translate);

@@ -40,10 +40,10 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
     let namespace = Namespace::new(name, chain);
     let cache = layers.cache.map(|cache| {
         let cache = cache.namespace(namespace.clone()).set_some(contract(), CacheLayer::contract);
-        cache.set_some(shared.map(|shared| shared.cache().clone()), CacheLayer::store)
+        cache.set_some(shared.map(Shared::cache), CacheLayer::sharing)
     });
     let quota =
-        layers.quota.map(|quota| quota.set_some(shared, |it, shared| it.counters(shared.counters(), name)));
+        layers.quota.map(|quota| quota.set_some(shared, |it, shared| it.sharing(shared.counters(), name)));
     let quota = quota.map(|quota| quota.routes(&routes)).transpose()?;
 
     let circuits =
@@ -55,7 +55,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
         in_order![
             retry.unwrap_or_else(|| layers.preset.retry()),
             breaker.unwrap_or_else(|| layers.preset.breaker()).sharing(&circuits),
-            limit.map(|limit| limit.set_some(shared.map(Shared::counters), LimitLayer::counters)),
+            limit.map(|limit| limit.set_some(shared.map(Shared::counters), LimitLayer::sharing)),
             timeout.unwrap_or_default(),
         ]
     };

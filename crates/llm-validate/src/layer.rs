@@ -85,21 +85,21 @@ impl ValidateLayer {
     {
         let check =
             move |request: &Request, answer: &Arc<Answer>| check(request.clone(), answer.clone()).boxed();
-        self.edit(|settings| settings.answer_checks.push(Arc::new(check)))
+        self.change(|settings| settings.answer_checks.push(Arc::new(check)))
     }
 
     /// Holds back a stream under a contract until it has passed, so that a bad one can still fall back.
     pub fn buffer(self, buffer: bool) -> Self {
-        self.edit(|settings| settings.buffers = buffer)
+        self.change(|settings| settings.buffers = buffer)
     }
 
     /// Shows the model what was wrong with its answer and asks once more. A stream needs [`buffer`](Self::buffer).
     pub fn reask(self, reask: bool) -> Self {
-        self.edit(|settings| settings.reasks = reask)
+        self.change(|settings| settings.reasks = reask)
     }
 
     fn with(self, rule: Rule) -> Self {
-        self.edit(|settings| settings.rules.add(rule))
+        self.change(|settings| settings.rules.add(rule))
     }
 }
 
@@ -126,7 +126,7 @@ where
         F: Future<Output = Result<(), String>> + Send + 'static,
     {
         let check = move |request: &Req, response: &Res| check(request, response).boxed();
-        self.edit(|settings| settings.response_checks.push(Arc::new(check)))
+        self.change(|settings| settings.response_checks.push(Arc::new(check)))
     }
 }
 
@@ -142,7 +142,7 @@ impl<P: Protocol> ValidateLayer<P> {
         }))
     }
 
-    fn edit(mut self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
+    fn change(mut self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
         edit(Arc::make_mut(&mut self.0));
         self
     }

@@ -56,15 +56,14 @@ fn features() -> Vec<Feature> {
     let encrypted = |feature| Feature { backing: || Ok(Backing::Encrypted(Shelf::default())), ..feature };
     let on_redis = |feature| Feature { backing: || Server::redis().map(Backing::Redis), ..feature };
     let set = |settings| Case { settings, ..Case::PLAIN };
-    let cache: Make =
-        |case, input, shared| alone(CacheLayer::new(HOUR).store(shared.cache().clone()), case, input);
+    let cache: Make = |case, input, shared| alone(CacheLayer::new(HOUR).sharing(shared.cache()), case, input);
     let limits: Make = |case, input, shared| {
         let limit = Limit::new().rpm(AMPLE / 1000).tpm(AMPLE).max_in_flight(10_000);
-        alone(LimitLayer::new().limit(limit)?.counters(shared.counters()), case, input)
+        alone(LimitLayer::new().limit(limit)?.sharing(shared.counters()), case, input)
     };
     let budget: Make = |case, input, shared| {
         let quota = QuotaLayer::new().budget(Budget::tokens(AMPLE, Per::Day))?;
-        alone(quota.counters(shared.counters(), "alone"), case, input)
+        alone(quota.sharing(shared.counters(), "alone"), case, input)
     };
     vec![
         of("defaults (alone: retry)", Case::PLAIN, |case, input, _| alone(RetryLayer::new(), case, input)),

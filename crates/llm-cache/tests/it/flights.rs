@@ -21,7 +21,7 @@ async fn crowd(
 #[tokio::test(start_paused = true)]
 async fn a_crowd_makes_one_call_even_if_memory_has_no_room() {
     let provider = counting(secs(5));
-    let service = cache().store(CacheStore::new(0)).layer(provider.clone());
+    let service = cache().sharing(&CacheStore::new(0)).layer(provider.clone());
     assert_eq!(crowd(&service, 50, chat).await, (vec!["1 (cache)".into(), "1 (primary)".into()], secs(5)));
     assert_eq!(provider.calls(), 1);
 }

@@ -21,7 +21,7 @@ async fn a_selector_removes_what_it_selects_and_nothing_else() {
     for (selector, expected) in cases {
         let (store, provider) = (CacheStore::default(), counting(secs(0)));
         let misses = |(policy, tenant, user)| {
-            let layer = cache().store(store.clone()).namespace(Namespace::new(policy, ""));
+            let layer = cache().sharing(&store).namespace(Namespace::new(policy, ""));
             let answer = ask(&layer.layer(provider.clone()), from(tenant, user));
             async { answer.await.ends_with("(primary)") }
         };

@@ -74,7 +74,7 @@ async fn a_hit_has_its_age_and_no_header_of_the_first_call() {
 async fn memory_stays_within_its_bound() {
     let store = CacheStore::new(100_000);
     let provider = Mock::new([Reply::text(&"x".repeat(2000))]);
-    let service = cache().store(store.clone()).layer(provider.clone());
+    let service = cache().sharing(&store).layer(provider.clone());
     for question in 0..200 {
         send(&service, chat(&question.to_string())).await;
         assert!(store.bytes() <= 100_000);
@@ -92,7 +92,7 @@ async fn memory_stays_within_its_bound() {
 async fn extreme_settings_are_no_trouble() {
     for (bytes, second) in [(0, "2 (primary)"), (u64::MAX, "1 (cache)")] {
         let layer =
-            CacheLayer::new(Duration::MAX).stale_if_error(Duration::MAX).store(CacheStore::new(bytes));
+            CacheLayer::new(Duration::MAX).stale_if_error(Duration::MAX).sharing(&CacheStore::new(bytes));
         let service = layer.layer(counting(secs(0)));
         ask(&service, chat("Hi")).await;
         assert_eq!(ask(&service, chat("Hi")).await, second);
@@ -123,7 +123,7 @@ async fn a_hit_must_meet_todays_contract_and_is_checked_once_under_it() {
     let (provider, store, checks) = (counting(secs(0)), CacheStore::default(), Arc::new(AtomicUsize::new(0)));
     let under = |text, fingerprint| {
         let contract = Arc::new(Forbids(text, fingerprint, checks.clone()));
-        cache().store(store.clone()).contract(contract).layer(provider.clone())
+        cache().sharing(&store).contract(contract).layer(provider.clone())
     };
     ask(&under("", Some(1)), chat("Hi")).await;
     for (fingerprint, expected_checks) in [(Some(1), 1), (None, 3)] {

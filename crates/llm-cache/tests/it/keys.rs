@@ -96,7 +96,7 @@ async fn requests_share_an_entry_exactly_when_they_mean_the_same() {
         let (mut random, provider, store) =
             (fastrand::Rng::with_seed(seed), counting(secs(0)), CacheStore::default());
         let policy = |(name, settings): &(&str, &str)| {
-            cache().store(store.clone()).namespace(Namespace::new(name, settings)).layer(provider.clone())
+            cache().sharing(&store).namespace(Namespace::new(name, settings)).layer(provider.clone())
         };
         let (policies, mut seen): (Vec<_>, _) = (POLICIES.iter().map(policy).collect(), HashMap::new());
         for _ in 0..6 {
@@ -133,11 +133,11 @@ async fn the_model_in_a_path_counts() {
 #[tokio::test]
 async fn normalisation_is_opt_in_and_keeps_numbers_apart() {
     let (provider, store) = (counting(secs(0)), CacheStore::default());
-    let lenient = cache().store(store.clone()).normalise(Normalise::ALL).layer(provider.clone());
+    let lenient = cache().sharing(&store).normalise(Normalise::ALL).layer(provider.clone());
     assert_eq!(ask(&lenient, chat("  Refund \t\u{1112}\u{1161}\u{11ab} ")).await, "1 (primary)");
     assert_eq!(provider.requests()[0].last_question().unwrap().0, "  Refund \t\u{1112}\u{1161}\u{11ab} ");
     assert_eq!(ask(&lenient, chat("refund 한")).await, "1 (cache)");
-    assert_eq!(ask(&cache().store(store).layer(provider), chat("refund 한")).await, "2 (primary)");
+    assert_eq!(ask(&cache().sharing(&store).layer(provider), chat("refund 한")).await, "2 (primary)");
     for number in ["1.5", "15", "1 5", "1,5", "-15", "1⁵"] {
         assert!(ask(&lenient, chat(number)).await.ends_with("(primary)"), "{number}");
     }
@@ -160,8 +160,7 @@ async fn some_requests_bypass_the_cache() {
     ];
     for request in requests {
         let (provider, store) = (counting(secs(0)), CacheStore::default());
-        let layer =
-            cache().store(store.clone()).bypass_if(|request| request.headers().contains_key("x-private"));
+        let layer = cache().sharing(&store).bypass_if(|request| request.headers().contains_key("x-private"));
         let service = layer.layer(provider.clone());
         send(&service, request()).await;
         send(&service, request()).await;

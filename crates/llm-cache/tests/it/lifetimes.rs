@@ -102,7 +102,7 @@ async fn a_degraded_semantic_or_shrunk_answer_is_not_kept() {
     ];
     for inner in layers {
         let store = CacheStore::default();
-        ask(&cache().store(store.clone()).layer(Layered::new(counting(secs(0)), inner)), chat("Hi")).await;
+        ask(&cache().sharing(&store).layer(Layered::new(counting(secs(0)), inner)), chat("Hi")).await;
         assert_eq!(store.entries(), 0);
     }
 }

@@ -30,7 +30,7 @@ impl Remote {
     }
 
     fn instance(&self, provider: &Mock) -> (Cache<Mock>, Invalidator) {
-        let layer = cache().store(CacheStore::default().shared(self.clone(), SECRET).unwrap());
+        let layer = cache().sharing(&CacheStore::default().shared(self.clone(), SECRET).unwrap());
         (layer.layer(provider.clone()), layer.invalidator())
     }
 }
@@ -122,7 +122,7 @@ async fn another_secret_shares_nothing_and_a_short_one_is_refused() {
     let (remote, provider) = (Remote::default(), counting(secs(0)));
     settled(&remote.instance(&provider).0, chat("Hi")).await;
     let other = CacheStore::default().shared(remote.clone(), &SECRET.to_uppercase()).unwrap();
-    assert_eq!(settled(&cache().store(other).layer(provider), chat("Hi")).await, "2 (primary)");
+    assert_eq!(settled(&cache().sharing(&other).layer(provider), chat("Hi")).await, "2 (primary)");
     assert_eq!(remote.0.lock().values.len(), 2);
     assert_eq!(CacheStore::default().shared(remote, "short").unwrap_err().key(), "secret");
 }

@@ -80,7 +80,7 @@ impl Object {
     }
 
     /// Sets a member to `json`, which must be valid JSON text.
-    pub fn set_raw(&mut self, name: &str, json: Bytes) {
+    pub(crate) fn set_raw(&mut self, name: &str, json: Bytes) {
         match self.members.iter_mut().find(|(key, _)| key == name) {
             Some((_, value)) => *value = json,
             None => self.members.push((Bytes::copy_from_slice(name.as_bytes()), json)),

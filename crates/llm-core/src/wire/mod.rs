@@ -45,6 +45,10 @@ pub enum Api {
 }
 
 impl Api {
+    /// The header and value that a request to Anthropic gets if it names no version. Compatible servers know this
+    /// version too, and the later one turns away every request that sets a temperature.
+    pub const ANTHROPIC_VERSION: (&str, &str) = ("anthropic-version", "2023-06-01");
+
     /// The header that carries a key, and what goes before the key.
     pub(crate) fn key_header(self) -> (HeaderName, &'static str) {
         match self {

@@ -216,7 +216,7 @@ async fn layers_inside_each_other_charge_each_budget_once() {
 async fn a_changed_amount_keeps_what_was_spent() {
     let (counters, provider) = (counters(), Mock::new([using(50, 50)]));
     let with =
-        |amount| QuotaLayer::new().counters(&counters, "p").budget(Budget::tokens(amount, Per::Day)).unwrap();
+        |amount| QuotaLayer::new().sharing(&counters, "p").budget(Budget::tokens(amount, Per::Day)).unwrap();
     assert_eq!(failure(&with(100).layer(provider.clone()), hi()).await, None);
     assert_eq!(failure(&with(110).layer(provider.clone()), hi()).await, Some(Kind::OverBudget));
     assert_eq!(failure(&with(200).layer(provider), hi()).await, None);

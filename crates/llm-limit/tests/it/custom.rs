@@ -38,7 +38,7 @@ async fn a_route_limit_works_on_your_own_types() {
 
 #[tokio::test(start_paused = true)]
 async fn tenants_budgets_work_on_your_own_types() {
-    let layer = QuotaLayer::custom(estimate, usage).counters(&counters(), "p");
+    let layer = QuotaLayer::custom(estimate, usage).sharing(&counters(), "p");
     let layer = layer.each_tenant(Quota::new().budget(Budget::tokens(100, Per::Day))).unwrap();
     let service =
         layer.classify(classify).scope(|ask| Scope::new().tenant(ask.user)).layer(service_fn(model));

@@ -34,7 +34,7 @@ pub(crate) fn counters() -> Counters {
 }
 
 pub(crate) fn quota() -> QuotaLayer {
-    QuotaLayer::new().counters(&counters(), "policy")
+    QuotaLayer::new().sharing(&counters(), "policy")
 }
 
 pub(crate) async fn used(quota: &QuotaLayer) -> f64 {

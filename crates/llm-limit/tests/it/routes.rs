@@ -170,7 +170,7 @@ async fn the_queue_has_a_cap() {
 #[tokio::test(start_paused = true)]
 async fn a_new_layer_carries_on_from_shared_counts_with_its_own_numbers() {
     let (counters, provider) = (Counters::new(), Mock::new([ok().every(secs(1))]));
-    let with_cap = |cap| limited(Limit::new().max_in_flight(cap)).counters(&counters).layer(provider.clone());
+    let with_cap = |cap| limited(Limit::new().max_in_flight(cap)).sharing(&counters).layer(provider.clone());
     let first = send(&with_cap(1), chat_stream("Hi")).await;
     let _second = send(&with_cap(2), chat_stream("Hi")).await;
     assert!(timeout(secs(5), send(&with_cap(2), hi())).await.is_err());

@@ -11,7 +11,7 @@ use crate::rig::*;
 const FORMAT_1: &[u8] = include_bytes!("spend-format-1.bin");
 
 fn open(path: &Path) -> QuotaLayer {
-    let layer = QuotaLayer::new().counters(&counters().spend_file(path).unwrap(), "support");
+    let layer = QuotaLayer::new().sharing(&counters().spend_file(path).unwrap(), "support");
     let layer =
         layer.budget(Budget::tokens(5000, Per::Day)).unwrap().price(llm_core::Price::new(2.0, 8.0)).unwrap();
     layer.each_tenant(Quota::new().budget(Budget::usd(1.0, Per::Hour))).unwrap()
@@ -52,7 +52,7 @@ async fn a_process_that_is_killed_has_recorded_its_calls_in_flight() {
 #[tokio::test(start_paused = true)]
 async fn blocks_of_past_periods_are_used_again() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let layer = QuotaLayer::new().counters(&counters().capacity(10).spend_file(&file).unwrap(), "");
+    let layer = QuotaLayer::new().sharing(&counters().capacity(10).spend_file(&file).unwrap(), "");
     let layer = layer.each_tenant(Quota::new().budget(Budget::tokens(100, Per::Hour))).unwrap();
     for _ in 0..20 {
         let tenants = (0..10).map(|tenant| of(&tenant.to_string(), hi()));

@@ -48,7 +48,7 @@ async fn policies_share_a_tenants_budget_and_keep_their_own() {
     let (counters, provider) = (counters(), Mock::new([using(20, 80)]));
     let policy = |name| {
         let layer =
-            QuotaLayer::new().counters(&counters, name).budget(Budget::tokens(1000, Per::Day)).unwrap();
+            QuotaLayer::new().sharing(&counters, name).budget(Budget::tokens(1000, Per::Day)).unwrap();
         layer.each_tenant(Quota::new().budget(Budget::tokens(300, Per::Day))).unwrap()
     };
     let (support, search) = (policy("support"), policy("search"));
@@ -63,7 +63,7 @@ async fn policies_share_a_tenants_budget_and_keep_their_own() {
 #[tokio::test(start_paused = true)]
 async fn a_hundred_thousand_tenants_reset_no_budget_and_fill_no_more_than_the_capacity() {
     let each = Quota::new().limit(Limit::new().rpm(60)).budget(Budget::tokens(20, Per::Hour));
-    let layer = QuotaLayer::new().counters(&counters().capacity(2000), "policy").each_tenant(each).unwrap();
+    let layer = QuotaLayer::new().sharing(&counters().capacity(2000), "policy").each_tenant(each).unwrap();
     let service = layer.layer(Mock::new([ok()]));
     let mut admitted = 0;
     for tenant in 0..100_000 {

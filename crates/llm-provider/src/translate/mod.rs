@@ -84,7 +84,8 @@ fn replace_vendor_headers(headers: &mut HeaderMap, api: Api) {
     }
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if api == Api::Anthropic {
-        headers.insert(write::ANTHROPIC_VERSION.0, HeaderValue::from_static(write::ANTHROPIC_VERSION.1));
+        let (name, version) = Api::ANTHROPIC_VERSION;
+        headers.insert(name, HeaderValue::from_static(version));
     }
 }
 

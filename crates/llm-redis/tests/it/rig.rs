@@ -34,16 +34,16 @@ impl Instance {
         let counters = Counters::new().advance_to(SystemTime::UNIX_EPOCH + secs(86_400 * 50_000));
         let counters = counters.share_limits(redis.clone()).share_budgets(redis.clone());
         let cache =
-            CacheLayer::new(secs(600)).store(CacheStore::default().shared(redis.clone(), SECRET).unwrap());
+            CacheLayer::new(secs(600)).sharing(&CacheStore::default().shared(redis.clone(), SECRET).unwrap());
         Self { redis, counters, circuits, cache }
     }
 
     pub(crate) fn limit(&self, limit: Limit) -> LimitLayer {
-        LimitLayer::new().limit(limit).unwrap().counters(&self.counters)
+        LimitLayer::new().limit(limit).unwrap().sharing(&self.counters)
     }
 
     pub(crate) fn budget(&self, tokens: u64) -> QuotaLayer {
-        QuotaLayer::new().counters(&self.counters, "p").budget(Budget::tokens(tokens, Per::Day)).unwrap()
+        QuotaLayer::new().sharing(&self.counters, "p").budget(Budget::tokens(tokens, Per::Day)).unwrap()
     }
 
     pub(crate) async fn used(&self) -> u64 {

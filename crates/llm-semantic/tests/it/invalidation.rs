@@ -13,10 +13,7 @@ const MOMENT: Duration = Duration::from_millis(100);
 
 fn rig() -> (Rig, Invalidator) {
     let invalidator = Invalidator::new();
-    (
-        Rig::with(|cache| cache.invalidator(invalidator.clone()).namespace(Namespace::new("help", ""))),
-        invalidator,
-    )
+    (Rig::with(|cache| cache.sharing(&invalidator).namespace(Namespace::new("help", ""))), invalidator)
 }
 
 #[tokio::test]

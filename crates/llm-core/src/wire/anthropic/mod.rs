@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Flow, Format, Sink, StreamWriter, Unread, compose, facts, stored};
 use crate::{
-    Answer, Failure, Request, Shape,
+    Answer, Api, Failure, Request, Shape,
     json::{self, Object},
 };
 
@@ -27,9 +27,8 @@ impl Format for Messages {
     }
 
     fn complete_headers(&self, headers: &mut HeaderMap) {
-        const VERSION: HeaderName = HeaderName::from_static("anthropic-version");
-        // The later version turns away every request that sets a temperature.
-        headers.entry(VERSION).or_insert(HeaderValue::from_static("2023-06-01"));
+        const VERSION: HeaderName = HeaderName::from_static(Api::ANTHROPIC_VERSION.0);
+        headers.entry(VERSION).or_insert(HeaderValue::from_static(Api::ANTHROPIC_VERSION.1));
     }
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64> {

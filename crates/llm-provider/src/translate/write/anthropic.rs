@@ -14,9 +14,6 @@ use crate::{
     },
 };
 
-/// The version that compatible servers know too, and the only one that takes sampling values.
-pub(in crate::translate) const ANTHROPIC_VERSION: (&str, &str) = ("anthropic-version", "2023-06-01");
-
 pub(in crate::translate) fn anthropic<'a>(
     prompt: &'a Prompt<'_>,
     model: &'a str,
@@ -29,7 +26,8 @@ pub(in crate::translate) fn anthropic<'a>(
     let effort = prompt.effort.filter(|_| !is_before((4, 6)));
     // Thinking rules out a forced tool and all but the default sampling.
     let thinks = effort.is_some_and(|effort| effort != Effort::Off) && !prompt.forces_tool();
-    let keeps_version = route.headers().get(ANTHROPIC_VERSION.0).is_none_or(|it| it == ANTHROPIC_VERSION.1);
+    let (header, api_version) = Api::ANTHROPIC_VERSION;
+    let keeps_version = route.headers().get(header).is_none_or(|it| it == api_version);
     let takes_sampling = keeps_version && !thinks && (version.is_none() || is_before((4, 7)));
     let sampling = if takes_sampling { prompt.sampling } else { Sampling::default() };
     if prompt.stop.iter().any(|stop| stop.trim().is_empty()) {

@@ -7,11 +7,7 @@ mod gemini;
 use llm_core::Failure;
 use serde_json::value::RawValue;
 
-pub(super) use self::{
-    anthropic::{ANTHROPIC_VERSION, anthropic},
-    chat::chat,
-    gemini::gemini,
-};
+pub(super) use self::{anthropic::anthropic, chat::chat, gemini::gemini};
 use super::{
     prompt::{Format, Prompt},
     unsupported,
