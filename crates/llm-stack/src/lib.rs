@@ -32,7 +32,7 @@
 //!
 //! ```text
 //! observe > degrade > cache > semantic > deadline > tenant quota and budget > fallback >
-//!     for each route: validate > shrink > retry > breaker > route limit > attempt timeout > translate
+//!     for each route: validate > shrink > retry > breaker > route limit > attempt timeout > translate > prompt cache
 //! ```
 
 mod adapters;
