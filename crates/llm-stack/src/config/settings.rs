@@ -57,39 +57,47 @@ impl std::fmt::Debug for ProviderSettings {
     }
 }
 
-table! {
-    /// One route, in every policy that uses it. Its retry, breaker and timeout keys override the policy's.
-    pub struct RouteSettings {
-        /// Requests a minute.
-        pub rpm: Option<u64>,
-        /// Tokens a minute.
-        pub tpm: Option<u64>,
-        /// Calls at once.
-        pub max_in_flight: Option<u32>,
-        /// How much of `rpm` may go at once, as time's worth; half a second's by default.
-        pub burst: Option<Time>,
-        /// Finds a cap on calls in flight from the provider's refusals.
-        pub adaptive: Option<bool>,
-        /// USD per million tokens.
-        pub price: Option<Price>,
-        /// Retries.
-        #[serde(default)]
-        pub retry: RetrySettings,
-        /// The circuit breaker.
-        #[serde(default)]
-        pub breaker: BreakerSettings,
-        /// The time to a whole answer, or to a stream's first content.
-        pub attempt_timeout: Option<Time>,
-        /// The time to a stream's first content, in place of `attempt_timeout`.
-        pub first_content_timeout: Option<Time>,
-        /// How long a stream may go without more content.
-        pub idle_timeout: Option<Time>,
-        /// Top-level members to set in every request, in the route's own wire format.
-        #[serde(default)]
-        pub set: BTreeMap<String, serde_json::Value>,
-        /// Top-level members to remove from every request.
-        #[serde(default)]
-        pub remove: Vec<String>,
+/// One route, in every policy that uses it. Its retry, breaker and timeout keys override the policy's.
+#[derive(Clone, Default, serde::Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct RouteSettings {
+    /// Requests a minute.
+    pub rpm: Option<u64>,
+    /// Tokens a minute.
+    pub tpm: Option<u64>,
+    /// Calls at once.
+    pub max_in_flight: Option<u32>,
+    /// How much of `rpm` may go at once, as time's worth; half a second's by default.
+    pub burst: Option<Time>,
+    /// Finds a cap on calls in flight from the provider's refusals.
+    pub adaptive: Option<bool>,
+    /// USD per million tokens.
+    pub price: Option<Price>,
+    /// Retries.
+    #[serde(default)]
+    pub retry: RetrySettings,
+    /// The circuit breaker.
+    #[serde(default)]
+    pub breaker: BreakerSettings,
+    /// The time to a whole answer, or to a stream's first content.
+    pub attempt_timeout: Option<Time>,
+    /// The time to a stream's first content, in place of `attempt_timeout`.
+    pub first_content_timeout: Option<Time>,
+    /// How long a stream may go without more content.
+    pub idle_timeout: Option<Time>,
+    /// Top-level members to set in every request, in the route's own wire format.
+    #[serde(default)]
+    pub set: BTreeMap<String, serde_json::Value>,
+    /// Top-level members to remove from every request.
+    #[serde(default)]
+    pub remove: Vec<String>,
+}
+
+// `set` can hold a system prompt.
+impl std::fmt::Debug for RouteSettings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RouteSettings").field("set", &self.set.keys()).finish_non_exhaustive()
     }
 }
 

@@ -117,3 +117,13 @@ async fn a_file_saved_on_windows_works_and_its_schema_lies_beside_it() {
         Stack::from_file(&path, "x").unwrap().layer(Mock::new([Reply::text("{}"), Reply::text("[]")]));
     assert_eq!((ask(&service, chat("Hi")).await.status, ask(&service, chat("Hi")).await.status), (502, 200));
 }
+
+#[test]
+fn debug_output_holds_no_key_or_prompt() {
+    let text = r#"
+        providers.p = { wire = "anthropic", base_url = "http://p.test/?key=hidden", headers.x-key = "hidden" }
+        routes."p/m".set.system = "hidden"
+    "#;
+    let shown = format!("{:?}", parse::<Settings>(text).unwrap());
+    assert!(shown.contains("system") && !shown.contains("hidden"), "{shown}");
+}
