@@ -10,7 +10,7 @@ use tower::ServiceExt;
 use crate::{
     Result, Run,
     policy::{Case, Source},
-    provider::{self, WORD},
+    provider::{self, Pace, WORD},
     requests::{self, Input, SERIAL},
     servers::Server,
 };
@@ -40,10 +40,11 @@ pub(crate) fn cpu_per_request(run: &Run, &(server, case): &Target<'_>, input: In
     let mut wrk = Command::new("wrk");
     // Fewer for the largest, which would otherwise fill the gateway's room for buffered requests.
     let connections = if input.bytes > 1_000_000 { 2 } else { CONNECTIONS };
-    wrk.args(["-t1", &format!("-c{connections}"), &format!("-d{}s", run.span().as_secs()), "--timeout=30s"]);
+    let seconds = run.span().as_secs() * if case.pace == Pace::Paced { 3 } else { 1 };
+    wrk.args(["-t1", &format!("-c{connections}"), &format!("-d{seconds}s"), "--timeout=30s"]);
     wrk.args(["-H", &format!("Authorization: Bearer {SECRET}")]).arg("-s").arg(script);
     wrk.arg(format!("http://{}{}", server.address, server.path)).arg("--").arg(file);
-    let (cpu, calls) = (server.cpu()?, provider::calls());
+    let (cpu, calls, paced) = (server.cpu()?, provider::calls(), provider::paced_answers());
     if case.source == Source::ProviderForNew {
         wrk.args([SERIAL, &(calls + 1).to_string()]);
     }
@@ -59,6 +60,9 @@ pub(crate) fn cpu_per_request(run: &Run, &(server, case): &Target<'_>, input: In
         return Err(
             format!("{requests} requests to {} made {calls} calls, not {expected}", server.model).into()
         );
+    }
+    if case.pace == Pace::Paced {
+        return Ok(cpu / (provider::paced_answers() - paced));
     }
     // Those in flight at the end are half done, on average.
     Ok(cpu / (requests + calls.saturating_sub(requests) / 2) as f64)

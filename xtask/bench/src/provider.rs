@@ -29,6 +29,8 @@ pub(crate) const WORD: &str = "refund";
 
 /// The calls that came over HTTP.
 static CALLS: AtomicU64 = AtomicU64::new(0);
+/// The events that were sent at a pace.
+static PACED_EVENTS: AtomicU64 = AtomicU64::new(0);
 
 /// How an answer is sent. It is the first segment of the path, so that no request has to be parsed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -101,7 +103,10 @@ pub(crate) async fn answer<B: http_body::Body + Unpin>(
 fn play(events: &'static [&'static [u8]], pace: Pace) -> Body {
     Body::new(StreamBody::new(stream::iter(0..events.len()).then(move |at| async move {
         match pace {
-            Pace::Paced => tokio::time::sleep(Duration::from_millis(1)).await,
+            Pace::Paced => {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+                PACED_EVENTS.fetch_add(1, Relaxed);
+            }
             Pace::Held if at == 20 => std::future::pending().await,
             _ => wait_once().await,
         }
@@ -126,6 +131,11 @@ pub(crate) async fn serve() -> Result<SocketAddr> {
         }
     });
     Ok(address)
+}
+
+/// How many paced answers have been sent, counting parts of one.
+pub(crate) fn paced_answers() -> f64 {
+    PACED_EVENTS.load(Relaxed) as f64 / SCRIPTS.with(|[openai, _]| openai.events.len()) as f64
 }
 
 pub(crate) fn calls() -> u64 {
