@@ -1,7 +1,6 @@
 //! The HTTP backend.
 
 mod connect;
-mod gather;
 mod pool;
 mod proxy;
 mod tls;
@@ -20,7 +19,7 @@ use http_body_util::BodyExt;
 use llm_core::{Body, ConfigError, ResponseFuture, Wire};
 use tower_service::Service;
 
-use self::{connect::Connector, gather::Gather, pool::Pool, proxy::Proxies};
+use self::{connect::Connector, pool::Pool, proxy::Proxies};
 use crate::transport;
 
 /// Sends requests to the host in their URI, which a [`Route`](llm_core::Route) with a base URL fills in.
@@ -118,14 +117,12 @@ where
                 Ok(response) => response.into_parts(),
                 Err(error) => return Ok(transport::of_call(&error).into_response(wire)),
             };
-            let is_chunked = parts.headers.contains_key(http::header::TRANSFER_ENCODING);
             transport::receive(&mut parts);
             let body = body.map_err(move |error| {
                 let _held_by_the_body = &seat;
                 transport::of_body(&error)
             });
-            let body = if is_chunked { Body::new(Gather::new(body)) } else { Body::new(body) };
-            Ok(Response::from_parts(parts, body))
+            Ok(Response::from_parts(parts, Body::new(body)))
         })
     }
 }
