@@ -27,6 +27,8 @@ use tokio::{
 
 const BACKLOG: u32 = 4096;
 const MAX_HEAD_BYTES: usize = 64 << 10;
+/// A connection keeps its read buffer for as long as its stream lasts. Most requests still fit in one read.
+const MAX_BUFFER_BYTES: usize = 128 << 10;
 
 /// What a port allows its connections. It is asked again for each, so that a reload counts.
 #[derive(Clone, Copy)]
@@ -98,6 +100,7 @@ async fn serve(listener: TcpListener, handler: impl Handler, mut drain: oneshot:
                     // Most writes are a few tokens, which are cheaper to copy than to gather.
                     .writev(false)
                     .max_header_size(MAX_HEAD_BYTES)
+                    .max_buf_size(MAX_BUFFER_BYTES)
                     .serve_connection(TokioIo::new(Peer { stream, patience, stalled: None }), service);
                 connections.spawn(watcher.watch(connection));
             }
