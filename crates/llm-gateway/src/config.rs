@@ -37,6 +37,9 @@ pub struct Config {
     /// A larger request gets a 413.
     #[serde(default = "default_max_request_bytes")]
     pub(crate) max_request_bytes: usize,
+    /// A provider's answer that is larger, whole or streamed, is a failure.
+    #[serde(default = "default_max_answer_bytes")]
+    pub(crate) max_answer_bytes: usize,
     /// The most that the request bodies held at one time may take together; four times
     /// `max_request_bytes`, and at least 512 MiB, by default.
     max_buffered_bytes: Option<usize>,
@@ -132,6 +135,7 @@ impl Config {
             "reaches beyond loopback, so it needs an admin key: set admin_key_env",
         )?;
         require(self.max_request_bytes > 0, "max_request_bytes", "must be above zero")?;
+        require(self.max_answer_bytes > 0, "max_answer_bytes", "must be above zero")?;
         require(
             self.max_buffered_bytes() >= self.max_request_bytes,
             "max_buffered_bytes",
@@ -243,6 +247,10 @@ fn default_listen() -> SocketAddr {
 
 fn default_max_request_bytes() -> usize {
     llm_core::Limits::DEFAULT.request_bytes
+}
+
+fn default_max_answer_bytes() -> usize {
+    llm_core::Limits::DEFAULT.answer_bytes
 }
 
 fn default_max_connections() -> usize {

@@ -91,7 +91,8 @@ impl Setup {
             ));
         }
 
-        let limits = Limits { request_bytes: config.max_request_bytes, ..Limits::DEFAULT };
+        let limits =
+            Limits { request_bytes: config.max_request_bytes, answer_bytes: config.max_answer_bytes };
         let stacks = config.settings().build_with(env, |name, builder| {
             let mut observe = ObserveLayer::new(name);
             if config.admin_listen.is_some() {

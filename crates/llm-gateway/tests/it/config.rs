@@ -18,6 +18,7 @@ fn a_wrong_setting_is_named() {
         ("listen = '8080'", "an IP address and a port"),
         ("lisen = '127.0.0.1:8080'", "lisen"),
         ("max_request_bytes = 0", "max_request_bytes: must be above zero"),
+        ("max_answer_bytes = 0", "max_answer_bytes: must be above zero"),
         ("max_buffered_bytes = 1", "max_buffered_bytes: must be at least"),
         ("max_connections = 0", "max_connections: must be above zero"),
         ("client_timeout = '9999years'", "client_timeout: must be between"),

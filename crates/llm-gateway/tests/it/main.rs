@@ -11,6 +11,7 @@ mod page;
 mod redis;
 #[path = "../../../llm-redis/tests/it/server.rs"]
 mod redis_server;
+mod refusals;
 mod reload;
 mod rig;
 mod serving;
