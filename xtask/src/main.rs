@@ -20,6 +20,9 @@ enum Command {
     /// Runs policies through simulated outages, on a paused clock
     #[command(disable_help_flag = true)]
     Simulate(Arguments),
+    /// Runs the gateway under load and faults for ten minutes, and checks every answer
+    #[command(disable_help_flag = true)]
+    Soak(Arguments),
     /// Measures the semantic cache, with the default local models, on a file of question pairs
     #[command(disable_help_flag = true)]
     SemanticEval(Arguments),
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.run(),
         Command::Bench(arguments) => arguments.pass_to(&["--package", "bench", "--release"]),
         Command::Simulate(arguments) => arguments.pass_to(&["--package", "simulate", "--profile", "fast"]),
+        Command::Soak(arguments) => arguments.pass_to(&["--package", "soak", "--profile", "fast"]),
         Command::SemanticEval(arguments) => arguments.pass_to(&[
             "--package=llm-semantic",
             "--example=eval",

@@ -1,0 +1,75 @@
+//! The gateway's file.
+
+use std::time::Duration;
+
+use crate::providers::Provider;
+
+pub(crate) const DEADLINE: Duration = Duration::from_secs(2);
+pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const CLIENT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const DEGRADED: &str = "Please try again later.";
+pub(crate) const POLICIES: [&str; 4] = ["plain", "cached", "hedged", "persistent"];
+
+pub(crate) const ROUTE_PERMITS: usize = 128;
+pub(crate) const TENANT_PERMITS: usize = 64;
+/// Tenants below this number have limits that seldom bind.
+pub(crate) const TENANTS: u64 = 4;
+/// The tenant who runs into a rate limit, and then out of budget.
+pub(crate) const THRIFTY: u64 = TENANTS;
+/// The tenant with no limits, who counts the routes' permits.
+pub(crate) const AUDITOR: u64 = TENANTS + 1;
+
+/// The name of a tenant's key variable, and the key too.
+pub(crate) fn key(tenant: u64) -> String {
+    format!("SOAK_KEY_OF_TENANT_{tenant}")
+}
+
+/// Each generation has other chains and numbers, and a policy that is named after it.
+pub(crate) fn toml(providers: &[Provider], generation: usize) -> String {
+    let [deadline, idle, patience] = [DEADLINE, IDLE_TIMEOUT, CLIENT_TIMEOUT].map(humantime::format_duration);
+    let mut text =
+        format!("listen = '127.0.0.1:0'\nadmin_listen = '127.0.0.1:0'\nclient_timeout = '{patience}'\n");
+    let rpm = 1_000_000 + generation;
+
+    for Provider { name, base_url, .. } in providers {
+        text += &format!(
+            "providers.{name} = {{ wire = '{name}', base_url = '{base_url}' }}
+            routes.'{name}/m' = {{ rpm = {rpm}, max_in_flight = {ROUTE_PERMITS}, price = {{ input = 1, output = 4 }} }}
+            policies.{name}.chain = ['{name}/m']\n"
+        );
+    }
+    for tenant in 0..=AUDITOR {
+        let quota = match tenant {
+            AUDITOR => String::new(),
+            THRIFTY => ", rpm = 300, budget = { tokens = 40_000, per = 'month' }".into(),
+            _ => format!(
+                ", rpm = {rpm}, tpm = {rpm}000, max_in_flight = {TENANT_PERMITS}, budget = {{ usd = 1e5, per = 'day' }}"
+            ),
+        };
+        text += &format!("clients.tenant-{tenant} = {{ key_env = '{}'{quota} }}\n", key(tenant));
+    }
+
+    let mut chain: Vec<_> = providers.iter().map(|provider| format!("{}/m", provider.name)).collect();
+    chain.rotate_left(generation / 4 % providers.len());
+    text += &format!("policies.generation-{generation}.chain = {chain:?}\n");
+    let cache = format!("cache = {{ ttl = '{}s', stale_if_error = '1m' }}", 2 + generation % 3);
+    let extras = [
+        "budget = { usd = 1e6, per = 'month' }".into(),
+        cache.clone(),
+        format!("hedge = '15ms'\ndegrade.text = '{DEGRADED}'\n{cache}"),
+        "preset = 'persistent'\nvalidate.min_chars = 5".into(),
+    ];
+    for (name, extra) in POLICIES.iter().zip(extras) {
+        chain.rotate_left(1);
+        text += &format!(
+            "[policies.{name}]
+            chain = {chain:?}
+            deadline = '{deadline}'
+            idle_timeout = '{idle}'
+            retry.base = '20ms'
+            breaker.cooldown = '1s'
+            {extra}\n"
+        );
+    }
+    text
+}
