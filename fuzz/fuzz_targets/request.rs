@@ -1,0 +1,42 @@
+//! The view of a request: it agrees with serde_json, and every edit leaves JSON.
+#![no_main]
+
+use bytes::Bytes;
+use llm_core::{Answer, Finish, Part};
+use llm_stack_fuzz::{WIRES, assert_json, pick, request};
+use serde_json::Value;
+
+llm_stack_fuzz::target!(check);
+
+async fn check(wire: u8, streams: u8, body: Bytes) {
+    let request = request(pick(&WIRES, wire), streams % 2 == 1, body.clone()).await;
+    let _ = (
+        request.model(),
+        request.streams(),
+        request.max_output_tokens(),
+        request.shape(),
+        request.estimate(),
+    );
+    let _ = (request.uses_stored_state(), request.uses_live_data(), request.follows_tool_result());
+    let key = request.recall().content();
+
+    let Ok(object) = request.json() else { return };
+    assert_json(&body);
+    assert_eq!(key, request.with_json(object.clone()).recall().content(), "spacing changed the cache key");
+    if let Ok(value) = serde_json::from_slice::<Value>(&body) {
+        assert_eq!(serde_json::from_slice::<Value>(&object.to_bytes()).unwrap(), value);
+    }
+
+    let edits = [
+        request.asking_for_usage(),
+        request.followed_by(&Answer::of_parts(vec![Part::Text("a".into())], Finish::Stop), "b"),
+        request.continuing("a"),
+        request.without_oldest_turns(),
+        request.last_question().map(|(_, rest)| rest),
+        request.map_user_text(str::to_uppercase),
+        Some(request.without_stream_flags()),
+    ];
+    for edited in edits.into_iter().flatten() {
+        assert_json(edited.bytes().unwrap());
+    }
+}

@@ -1,0 +1,96 @@
+"""Writes the first inputs of each target, and a dictionary of the words that the parsers know, to corpus/."""
+
+import json
+import re
+from hashlib import sha256
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CRATES = HERE.parent / "crates"
+WIRES = ["openai-chat", "anthropic-messages", "openai-responses", "gemini", "openai-embeddings"]
+
+SCHEMA = """{"type":"object","properties":{"a":{"$ref":"#/$defs/a"},"b":{"anyOf":[{"type":"null"},{"enum":["x",1]}]}},
+"required":["a"],"additionalProperties":false,"$defs":{"a":{"type":["array","null"],"items":{"type":"integer","minimum":1}}}}"""
+
+REQUESTS = [
+    """{"model":"m","stream":true,"stream_options":{"include_usage":true},"max_tokens":2000,"temperature":0.5,"stop":["x"],
+"reasoning_effort":"low","messages":[{"role":"system","content":"Be brief"},{"role":"user","content":[{"type":"text",
+"text":"서울\\n"},{"type":"image_url","image_url":{"url":"data:image/png;base64,AAAA"}}]},{"role":"assistant","content":"So",
+"reasoning_details":[{"type":"reasoning.text","text":"hm","signature":"c2ln","format":"anthropic-claude-v1"}],"tool_calls":[
+{"id":"c","type":"function","function":{"name":"f","arguments":"{\\"a\\":1}"}}]},{"role":"tool","tool_call_id":"c","content":"2"},
+{"role":"user","content":"And?"}],"tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":SCHEMA}}],
+"tool_choice":"auto","response_format":{"type":"json_schema","json_schema":{"name":"n","schema":SCHEMA}}}""",
+    """{"model":"m","max_tokens":2000,"thinking":{"type":"enabled","budget_tokens":1024},"system":[{"type":"text","text":"Be brief",
+"cache_control":{"type":"ephemeral"}}],"messages":[{"role":"user","content":[{"type":"image","source":{"type":"base64",
+"media_type":"image/png","data":"AAAA"}}]},{"role":"assistant","content":[{"type":"thinking","thinking":"hm","signature":
+"llm-stack:gemini:c2ln"},{"type":"tool_use","id":"c","name":"f","input":{"a":1}}]},{"role":"user","content":[{"type":"tool_result",
+"tool_use_id":"c","content":[{"type":"text","text":"2"}]},{"type":"text","text":"And?"}]}],"tools":[{"name":"f","input_schema":
+SCHEMA}],"tool_choice":{"type":"auto"},"output_config":{"format":{"type":"json_schema","schema":SCHEMA}}}""",
+    """{"model":"m","instructions":"Be brief","input":[{"role":"user","content":[{"type":"input_text","text":"Hi"}]},{"type":
+"function_call","call_id":"c","name":"f","arguments":"{}"},{"type":"function_call_output","call_id":"c","output":"2"},{"role":
+"user","content":"And?"}],"tools":[{"type":"function","name":"f","parameters":SCHEMA}],"text":{"format":{"type":"json_object"}}}""",
+    """{"contents":[{"role":"user","parts":[{"text":"Hi"},{"inlineData":{"mimeType":"image/png","data":"AAAA"}}]},{"role":"model",
+"parts":[{"functionCall":{"name":"f","args":{}}}]},{"role":"user","parts":[{"functionResponse":{"name":"f","response":{}}}]},
+{"role":"user","parts":[{"text":"And?"}]}],"generationConfig":{"maxOutputTokens":9,"responseSchema":SCHEMA}}""",
+    """{"model":"m","input":["a","b"]}""",
+]
+
+STREAMS = [
+    """{"id":"i","model":"m","choices":[{"index":0,"delta":{"role":"assistant","reasoning_content":"hm"}}]}
+{"choices":[{"index":0,"delta":{"content":"서울"}}]}
+{"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"id":"c","function":{"name":"f","arguments":"{"}}]}}]}
+{"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":"}"}}]},"finish_reason":"tool_calls"}]}
+{"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":3,"prompt_tokens_details":{"cached_tokens":2}}}
+[DONE]""",
+    """{"type":"message_start","message":{"id":"i","model":"m","usage":{"input_tokens":9,"cache_read_input_tokens":2}}}
+{"type":"content_block_start","index":0,"content_block":{"type":"thinking","thinking":"hm"}}
+{"type":"content_block_delta","index":0,"delta":{"type":"signature_delta","signature":"c2ln"}}
+{"type":"content_block_start","index":1,"content_block":{"type":"text","text":""}}
+{"type":"content_block_delta","index":1,"delta":{"type":"text_delta","text":"서울"}}
+{"type":"content_block_start","index":2,"content_block":{"type":"tool_use","id":"c","name":"f","input":{}}}
+{"type":"content_block_delta","index":2,"delta":{"type":"input_json_delta","partial_json":"{}"}}
+{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":3}}
+{"type":"message_stop"}""",
+    """{"type":"response.created","response":{"id":"i","model":"m"}}
+{"type":"response.output_text.delta","output_index":0,"content_index":0,"delta":"서울"}
+{"type":"response.output_item.added","output_index":1,"item":{"type":"function_call","call_id":"c","name":"f","arguments":""}}
+{"type":"response.function_call_arguments.delta","output_index":1,"delta":"{}"}
+{"type":"response.completed","response":{"status":"completed","output":[],"usage":{"input_tokens":9,"output_tokens":3}}}""",
+    """{"responseId":"i","candidates":[{"index":0,"content":{"parts":[{"text":"hm","thought":true},{"text":"서울"}]}}]}
+{"candidates":[{"content":{"parts":[{"functionCall":{"name":"f","args":{"a":1}},"thoughtSignature":"c2ln"}]}}]}
+{"candidates":[{"finishReason":"STOP"}],"usageMetadata":{"promptTokenCount":9,"candidatesTokenCount":3,"thoughtsTokenCount":1}}""",
+]
+
+
+def seed(target: str, choices: list[int], text: str) -> None:
+    data = bytes(choices) + text.encode()
+    folder = HERE / "corpus" / target
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / sha256(data).hexdigest()).write_bytes(data)
+
+
+def main() -> None:
+    for wire, request in enumerate(REQUESTS):
+        line = request.replace("SCHEMA", SCHEMA).replace("\n", "")
+        seed("request", [wire, 0], line)
+        for route in range(8 if wire < 2 else 0):
+            seed("translate", [wire, route], line)
+    for wire, stream in enumerate(STREAMS):
+        for caller in range(4):
+            seed("stream", [wire, caller], "".join(f"data: {event}\n\n" for event in stream.splitlines()))
+
+    for row in (CRATES / "llm-core/tests/it/provider-failures.jsonl").read_text().splitlines():
+        case = json.loads(row)
+        wire, body = WIRES.index(case["wire"]), case["body"]
+        if case.get("stream"):
+            seed("stream", [wire, 0], body)
+        headers = "".join(f"{name}: {value}\n" for name, value in case.get("headers", {}).items())
+        seed("classify", [wire, max(case["status"] - 400, -1) % 256], f"{headers}\n{body}")
+
+    sources = [path.read_text() for crate in ("llm-core", "llm-provider") for path in (CRATES / crate / "src").rglob("*.rs")]
+    words = sorted({word for source in sources for word in re.findall(r'"([\w$][\w .:/-]{1,40})"', source, re.ASCII)})
+    (HERE / "corpus/words").write_text("".join(f'"{word}"\n' for word in words))
+
+
+if __name__ == "__main__":
+    main()
