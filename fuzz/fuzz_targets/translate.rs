@@ -4,7 +4,7 @@
 use std::{convert::Infallible, sync::LazyLock};
 
 use bytes::Bytes;
-use llm_core::{Answer, Api, Body, Failure, Finish, Kind, Layered, Limits, Part, Request, Route};
+use llm_core::{Answer, Api, Body, Failure, Finish, Kind, Layered, SizeLimits, Part, Request, Route};
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_stack_fuzz::{Via, WIRES, assert_json, pick, request};
 use tower::{ServiceExt, service_fn};
@@ -30,7 +30,7 @@ async fn check(wire: u8, route: u8, body: Bytes) {
     let (api, streams) = (route.spoken_api(), request.streams());
     let provider = service_fn(move |sent: http::Request<Body>| async move {
         let (parts, body) = sent.into_parts();
-        let sent = Request::read(parts, body, Limits::DEFAULT).await.unwrap();
+        let sent = Request::read(parts, body, SizeLimits::DEFAULT).await.unwrap();
         assert_json(sent.bytes().unwrap());
         assert_eq!((sent.wire().map(|wire| wire.api()), sent.streams()), (api, streams));
         Ok::<_, Infallible>(

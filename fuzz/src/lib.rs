@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::Response;
 use http_body::Frame;
 use http_body_util::StreamBody;
-use llm_core::{Body, Call, Http, Layered, Limits, Next, Outcome, Position, Request, Route, Step, Wire};
+use llm_core::{Body, Call, Http, Layered, SizeLimits, Next, Outcome, Position, Request, Route, Step, Wire};
 use tokio::runtime::{Builder, Runtime};
 use tower::{ServiceExt, service_fn};
 
@@ -44,7 +44,7 @@ pub fn pick<T: Clone>(choices: &[T], byte: u8) -> T {
 
 pub async fn request(wire: Wire, streams: bool, body: impl Into<Body>) -> Request {
     let (parts, ()) = http::Request::post(wire.path("m", streams)).body(()).unwrap().into_parts();
-    Request::read(parts, body.into(), Limits::DEFAULT).await.unwrap()
+    Request::read(parts, body.into(), SizeLimits::DEFAULT).await.unwrap()
 }
 
 pub async fn plain_request(wire: Wire, streams: bool) -> Request {

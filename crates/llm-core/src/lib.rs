@@ -71,7 +71,7 @@ pub use crate::{
     kind::{Kind, Kinds},
     protocol::{Custom, End, Ending, Http, InnerError, Protocol},
     report::{Attempt, Note, Report, Served, Verdict},
-    request::{Limits, Request},
+    request::{Request, SizeLimits},
     route::Route,
     scope::Scope,
     shape::Shape,
@@ -84,8 +84,8 @@ pub use crate::{
 pub mod common {
     pub use crate::{
         Answer, Api, Attempt, Body, Chat, Choice, Classified, ClassifyErrorsLayer, ConfigError, Context,
-        Contract, Custom, Deadline, Failure, Finish, Http, HttpService, Kind, Layer, Limits, Note, Part,
-        Price, Report, Request, ResponseExt, Route, Scope, Served, Signals, ToolCall, Typed, Usage, Verdict,
-        Wire,
+        Contract, Custom, Deadline, Failure, Finish, Http, HttpService, Kind, Layer, Note, Part, Price,
+        Report, Request, ResponseExt, Route, Scope, Served, Signals, SizeLimits, ToolCall, Typed, Usage,
+        Verdict, Wire,
     };
 }

@@ -8,19 +8,19 @@ use crate::{Body, Failure, Kind, Shape, Wire, body::Whole, json::Object};
 
 /// Size limits. Insert one as a request extension to change them for a single layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
+pub struct SizeLimits {
     /// A larger request gets a 413.
     pub request_bytes: usize,
     /// A larger answer, whole or streamed, is a failure.
     pub answer_bytes: usize,
 }
 
-impl Limits {
+impl SizeLimits {
     /// 128 MiB each way, which is the most that Anthropic accepts.
     pub const DEFAULT: Self = Self { request_bytes: 128 << 20, answer_bytes: 128 << 20 };
 }
 
-impl Default for Limits {
+impl Default for SizeLimits {
     fn default() -> Self {
         Self::DEFAULT
     }
@@ -37,7 +37,7 @@ pub struct Request {
 struct Head {
     parts: Parts,
     wire: Option<Wire>,
-    limits: Limits,
+    limits: SizeLimits,
 }
 
 #[derive(Clone)]
@@ -57,7 +57,7 @@ struct Unasked {
 
 impl Request {
     /// Buffers a request, unless it is an upload to an unknown path.
-    pub async fn read(mut parts: Parts, body: Body, limits: Limits) -> Result<Self, Failure> {
+    pub async fn read(mut parts: Parts, body: Body, limits: SizeLimits) -> Result<Self, Failure> {
         const SMALL: u64 = 1 << 20;
         let limits = parts.extensions.get().copied().unwrap_or(limits);
         let wire = Wire::of(&parts);
@@ -208,7 +208,7 @@ impl Request {
         self.whole().is_some_and(|whole| whole.may_contain(needle))
     }
 
-    pub(crate) fn limits(&self) -> Limits {
+    pub(crate) fn limits(&self) -> SizeLimits {
         self.head.limits
     }
 

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
-use crate::{Call, Limits, Outcome, Protocol};
+use crate::{Call, Outcome, Protocol, SizeLimits};
 
 /// A layer's logic, written once for every [`Protocol`] that it supports.
 ///
@@ -21,8 +21,8 @@ pub trait Step<P: Protocol>: Clone + Send + Sync + 'static {
     fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send;
 
     /// The size limits for requests that bring none of their own.
-    fn limits(&self) -> Limits {
-        Limits::DEFAULT
+    fn limits(&self) -> SizeLimits {
+        SizeLimits::DEFAULT
     }
 }
 

@@ -246,11 +246,11 @@ fn default_listen() -> SocketAddr {
 }
 
 fn default_max_request_bytes() -> usize {
-    llm_core::Limits::DEFAULT.request_bytes
+    llm_core::SizeLimits::DEFAULT.request_bytes
 }
 
 fn default_max_answer_bytes() -> usize {
-    llm_core::Limits::DEFAULT.answer_bytes
+    llm_core::SizeLimits::DEFAULT.answer_bytes
 }
 
 fn default_max_connections() -> usize {

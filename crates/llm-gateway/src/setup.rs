@@ -6,7 +6,7 @@ use std::{
 };
 
 use http::{Request, Response};
-use llm_core::{Body, ConfigError, Layer, Limits, ObserveLayer, Scope};
+use llm_core::{Body, ConfigError, Layer, ObserveLayer, Scope, SizeLimits};
 use llm_stack::{HttpBackend, Redis, Shared, Stack};
 use tower::Service;
 
@@ -92,14 +92,14 @@ impl Setup {
         }
 
         let limits =
-            Limits { request_bytes: config.max_request_bytes, answer_bytes: config.max_answer_bytes };
+            SizeLimits { request_bytes: config.max_request_bytes, answer_bytes: config.max_answer_bytes };
         let stacks = config.settings().build_with(env, |name, builder| {
             let mut observe = ObserveLayer::new(name);
             if config.admin_listen.is_some() {
                 let board = lasting.boards.of(name);
                 observe = observe.on_finish(move |request| board.record(request));
             }
-            builder.sharing(&lasting.shared).limits(limits).observe(observe)
+            builder.sharing(&lasting.shared).size_limits(limits).observe(observe)
         })?;
         let policy = |(name, stack): (String, Stack)| {
             let board = lasting.boards.of(&name);

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use llm_core::{Body, Limits, Request, ResponseFuture};
+use llm_core::{Body, Request, ResponseFuture, SizeLimits};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower_service::Service;
@@ -122,7 +122,7 @@ where
         ResponseFuture::new(async move {
             let body = body.bytes().await.map_err(io::Error::other)?;
             let request =
-                Request::read(parts, body.into(), Limits::DEFAULT).await.map_err(io::Error::other)?;
+                Request::read(parts, body.into(), SizeLimits::DEFAULT).await.map_err(io::Error::other)?;
             let (reply, in_flight) = mock.admit(&request);
             play(reply, &request, in_flight).await
         })

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use llm_breaker::BreakerLayer;
 use llm_cache::CacheLayer;
-use llm_core::{ConfigError, Custom, Http, Kind, Limits, ObserveLayer, Protocol};
+use llm_core::{ConfigError, Custom, Http, Kind, ObserveLayer, Protocol, SizeLimits};
 use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
 use llm_limit::{LimitLayer, QuotaLayer};
 use llm_provider::{PromptCacheLayer, TranslateLayer};
@@ -23,7 +23,7 @@ type ChainSetting<P> = Box<dyn FnOnce(FallbackLayer<P>) -> FallbackLayer<P> + Se
 pub struct StackBuilder<P: Protocol = Http> {
     pub(crate) name: String,
     pub(crate) shared: Option<Shared>,
-    pub(crate) limits: Limits,
+    pub(crate) limits: SizeLimits,
     pub(crate) observe: Option<ObserveLayer>,
     pub(crate) degrade: Option<DegradeLayer<P>>,
     pub(crate) cache: Option<CacheLayer<P>>,
@@ -55,7 +55,7 @@ impl StackBuilder {
     }
 
     /// The largest request and answer; 128 MiB each by default.
-    pub fn limits(self, limits: Limits) -> Self {
+    pub fn size_limits(self, limits: SizeLimits) -> Self {
         Self { limits, ..self }
     }
 
@@ -98,7 +98,7 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
         Self {
             name: "default".into(),
             shared: None,
-            limits: Limits::DEFAULT,
+            limits: SizeLimits::DEFAULT,
             observe: None,
             degrade: None,
             cache: None,

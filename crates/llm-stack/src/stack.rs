@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use futures_util::future::BoxFuture;
 use llm_breaker::Circuits;
 use llm_cache::Invalidator;
-use llm_core::{Call, Custom, Detached, Http, Limits, Next, Outcome, Protocol, Route, Step};
+use llm_core::{Call, Custom, Detached, Http, Next, Outcome, Protocol, Route, SizeLimits, Step};
 
 use crate::StackBuilder;
 
@@ -17,7 +17,7 @@ pub(crate) struct Parts<S: ?Sized> {
     pub(crate) routes: Vec<Route>,
     pub(crate) circuits: Circuits,
     pub(crate) invalidator: Invalidator,
-    pub(crate) limits: Limits,
+    pub(crate) limits: SizeLimits,
     #[cfg(feature = "semantic")]
     pub(crate) semantic: Option<crate::SemanticLayer>,
     pub(crate) steps: S,
@@ -85,7 +85,7 @@ impl<P: Protocol> Step<P> for Stack<P> {
         self.0.steps.run_erased(call, Inner(next)).await
     }
 
-    fn limits(&self) -> Limits {
+    fn limits(&self) -> SizeLimits {
         self.0.limits
     }
 }

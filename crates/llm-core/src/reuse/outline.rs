@@ -136,11 +136,11 @@ fn digest_members<'a>(members: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Op
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Context, Limits, reuse::Namespace};
+    use crate::{Context, SizeLimits, reuse::Namespace};
 
     async fn read(path: &str, body: &'static str) -> Request {
         let (parts, ()) = http::Request::post(path).body(()).unwrap().into_parts();
-        Request::read(parts, body.into(), Limits::DEFAULT).await.unwrap()
+        Request::read(parts, body.into(), SizeLimits::DEFAULT).await.unwrap()
     }
 
     #[tokio::test]

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
-use llm_core::{Body, Ending, Kind, Limits, Route, Wire};
+use llm_core::{Body, Ending, Kind, Route, SizeLimits, Wire};
 use llm_mock::{Mock, Reply, post};
 use serde_json::json;
 
@@ -94,7 +94,7 @@ async fn an_endless_reply_stops_at_the_cap() {
             )
         });
         let mut request = ask(Wire::OpenAiChat, true);
-        request.extensions_mut().insert(Limits { answer_bytes: CAP, ..Limits::DEFAULT });
+        request.extensions_mut().insert(SizeLimits { answer_bytes: CAP, ..SizeLimits::DEFAULT });
         assert_eq!(Seen::of(send(endless, request).await).await.kind(), Some(Kind::InvalidOutput));
         assert!(sent.load(Relaxed) <= CAP + size);
     }
@@ -103,7 +103,7 @@ async fn an_endless_reply_stops_at_the_cap() {
 #[tokio::test]
 async fn a_request_past_the_cap_is_refused_unsent() {
     let (mock, mut request) = (Mock::new([]), post("/v1/messages", vec![b' '; 100]));
-    request.extensions_mut().insert(Limits { request_bytes: 99, ..Limits::DEFAULT });
+    request.extensions_mut().insert(SizeLimits { request_bytes: 99, ..SizeLimits::DEFAULT });
     assert_eq!((send(mock.clone(), request).await.status().as_u16(), mock.calls()), (413, 0));
 }
 

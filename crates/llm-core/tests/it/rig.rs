@@ -1,7 +1,7 @@
 use bytes::Bytes;
 use llm_core::{
-    Answer, Body, Call, Failure, Http, HttpService, Kind, Layered, Limits, Next, Outcome, Position, Report,
-    Request, Route, Step, Wire,
+    Answer, Body, Call, Failure, Http, HttpService, Kind, Layered, Next, Outcome, Position, Report, Request,
+    Route, SizeLimits, Step, Wire,
 };
 use llm_mock::{Mock, Reply, post};
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ pub(crate) fn ask(wire: Wire, streams: bool) -> http::Request<Body> {
 
 pub(crate) async fn buffered(request: http::Request<Body>) -> Request {
     let (parts, body) = request.into_parts();
-    Request::read(parts, body, Limits::DEFAULT).await.unwrap()
+    Request::read(parts, body, SizeLimits::DEFAULT).await.unwrap()
 }
 
 pub(crate) fn text(bytes: &[u8]) -> &str {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use http::{Response, StatusCode, request::Parts};
 use hyper::body::Incoming;
-use llm_core::{Api, Body, Failure, Kind, Limits, Request, Wire};
+use llm_core::{Api, Body, Failure, Kind, Request, SizeLimits, Wire};
 
 use self::endpoint::{Endpoint, callers_wire};
 pub(crate) use self::stored::Owners;
@@ -64,7 +64,7 @@ async fn answer(
     if let Some(client) = client {
         parts.extensions.insert(client.scope.clone());
     }
-    let limits = Limits { request_bytes: bytes.len(), ..Limits::DEFAULT };
+    let limits = SizeLimits { request_bytes: bytes.len(), ..SizeLimits::DEFAULT };
     let request = Request::read(parts, bytes.clone().into(), limits).await?;
     // A cache hashes the body anyway, and a body that it has seen is then not scanned at all.
     if setup.always_caches {

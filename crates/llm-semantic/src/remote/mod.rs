@@ -6,8 +6,8 @@ mod verifier;
 use std::{fmt, sync::Arc};
 
 use llm_core::{
-    Body, Call, ConfigError, Failure, Http, HttpService, Kind, Layered, Limits, Next, Outcome, Position,
-    ResponseExt, ResponseFuture, Route, Step, Wire,
+    Body, Call, ConfigError, Failure, Http, HttpService, Kind, Layered, Next, Outcome, Position, ResponseExt,
+    ResponseFuture, Route, SizeLimits, Step, Wire,
 };
 use parking_lot::Mutex;
 
@@ -65,7 +65,7 @@ impl Step<Http> for OnRoute {
         next.run(call).await
     }
 
-    fn limits(&self) -> Limits {
-        Limits { answer_bytes: MAX_REPLY_BYTES, ..Limits::DEFAULT }
+    fn limits(&self) -> SizeLimits {
+        SizeLimits { answer_bytes: MAX_REPLY_BYTES, ..SizeLimits::DEFAULT }
     }
 }

@@ -140,9 +140,10 @@ async fn a_route_has_its_own_retries_and_timeout() {
 
 #[tokio::test]
 async fn a_malformed_or_oversized_request_is_refused_before_any_call() {
-    let limits = Limits { request_bytes: 200, ..Limits::DEFAULT };
-    let (service, a, b) =
-        two(Reply::text("A"), Reply::text("B"), |it| it.limits(limits).degrade(DegradeLayer::text("Soon.")));
+    let limits = SizeLimits { request_bytes: 200, ..SizeLimits::DEFAULT };
+    let (service, a, b) = two(Reply::text("A"), Reply::text("B"), |it| {
+        it.size_limits(limits).degrade(DegradeLayer::text("Soon."))
+    });
     assert_eq!(ask(&service, llm_mock::post("/v1/chat/completions", "{\"model\":")).await.status, 400);
     assert_eq!(ask(&service, chat(&"long ".repeat(50))).await.status, 413);
     assert_eq!(a.calls() + b.calls(), 0);

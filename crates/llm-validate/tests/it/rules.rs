@@ -1,6 +1,6 @@
 //! The configured contract.
 
-use llm_core::{Answer, Limits, Request};
+use llm_core::{Answer, Request, SizeLimits};
 use llm_validate::Contract;
 
 use super::*;
@@ -98,7 +98,7 @@ async fn rules_for_text_leave_embeddings_alone() {
 #[tokio::test]
 async fn as_a_contract_it_judges_answers_that_no_route_wrote() {
     let (parts, body) = llm_mock::chat_with("Hi", format(label_schema())).into_parts();
-    let request = Request::read(parts, body, Limits::DEFAULT).await.unwrap();
+    let request = Request::read(parts, body, SizeLimits::DEFAULT).await.unwrap();
     for (text, is_good) in [(GOOD, true), ("An agent will reply shortly.", false)] {
         let response = request.respond(Answer::of_text(text)).unwrap();
         assert_eq!(Contract::check(&ValidateLayer::new(), &request, &response).await.is_ok(), is_good);
