@@ -82,6 +82,8 @@ impl Server {
             r#"[gateway]
             disable_pseudonymous_usage_analytics = true
             observability.enabled = false
+            [object_storage]
+            type = "disabled"
             [models.m]
             routing = ["p"]
             [models.m.providers.p]
