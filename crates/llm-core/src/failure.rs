@@ -42,6 +42,12 @@ impl Failure {
         }))
     }
 
+    /// The 413 for a request of more than `limit` bytes.
+    pub fn request_too_large(limit: usize) -> Self {
+        Self::new(Kind::InvalidRequest, format!("the request is larger than {limit} bytes"))
+            .with_status(StatusCode::PAYLOAD_TOO_LARGE)
+    }
+
     /// Adds a message for the caller's eyes only, such as the provider's own.
     pub fn with_message(mut self, message: impl Into<String>) -> Self {
         self.0.detail = Some(message.into());

@@ -102,8 +102,7 @@ impl Intake {
         if size <= self.max_request_bytes {
             return Ok(());
         }
-        let cause = format!("the request is larger than {} bytes", self.max_request_bytes);
-        Err(Failure::new(Kind::InvalidRequest, cause).with_status(StatusCode::PAYLOAD_TOO_LARGE))
+        Err(Failure::request_too_large(self.max_request_bytes))
     }
 }
 

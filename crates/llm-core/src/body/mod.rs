@@ -47,10 +47,7 @@ pub(crate) enum ReadError {
 impl ReadError {
     pub(crate) fn in_request(self) -> Failure {
         match self {
-            Self::TooLarge(limit) => {
-                Failure::new(Kind::InvalidRequest, format!("the request is larger than {limit} bytes"))
-                    .with_status(http::StatusCode::PAYLOAD_TOO_LARGE)
-            }
+            Self::TooLarge(limit) => Failure::request_too_large(limit),
             Self::Broken(failure) if failure.kind() != Kind::Interrupted => failure,
             Self::Broken(_) => Failure::new(Kind::InvalidRequest, "the request body broke off"),
         }
