@@ -1,29 +1,22 @@
 //! JSON that is read only as deep as it is edited, so that order and numbers stay as they were written.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
-use llm_core::json::Text;
-use serde::{
-    Deserialize, Serialize, Serializer,
-    de::{MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use llm_core::json::{self, Raw};
 
 pub(crate) type Members<'a> = Vec<(Cow<'a, str>, Json<'a>)>;
 
-#[derive(Clone, Default, Serialize)]
-#[serde(untagged)]
+#[derive(Clone, Default)]
 pub(crate) enum Json<'a> {
     /// An object leaves out a member with this value.
     #[default]
     Absent,
-    Raw(&'a RawValue),
+    Raw(Raw<'a>),
     Bool(bool),
     Integer(i64),
     Float(f64),
     Text(Cow<'a, str>),
     List(Vec<Json<'a>>),
-    #[serde(serialize_with = "write_members")]
     Object(Members<'a>),
 }
 
@@ -36,19 +29,32 @@ macro_rules! object {
 
 pub(crate) use object;
 
-fn write_members<S: Serializer>(members: &Members<'_>, serializer: S) -> Result<S::Ok, S::Error> {
-    let present = members.iter().filter(|(_, value)| !matches!(value, Json::Absent));
-    serializer.collect_map(present.map(|(name, value)| (name, value)))
-}
-
 impl<'a> Json<'a> {
-    /// Absent unless `json` is JSON.
-    pub(crate) fn parse(json: &'a [u8]) -> Self {
-        serde_json::from_slice(json).map_or(Self::Absent, Self::Raw)
+    /// The JSON text, which is expected to take about `size` bytes.
+    pub(crate) fn to_bytes(&self, size: usize) -> Vec<u8> {
+        let mut out = Vec::with_capacity(size);
+        self.write(&mut out);
+        out
     }
 
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        llm_core::json::to_bytes(self)
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Absent => json::write(out, &()),
+            Self::Raw(raw) => out.extend_from_slice(raw.json().as_bytes()),
+            Self::Bool(flag) => json::write(out, flag),
+            Self::Integer(number) => json::write(out, number),
+            Self::Float(number) => json::write(out, number),
+            Self::Text(text) => json::write_string(out, &**text),
+            Self::List(items) => write_between(out, *b"[]", items, Self::write),
+            Self::Object(members) => {
+                let present = members.iter().filter(|(_, value)| !matches!(value, Self::Absent));
+                write_between(out, *b"{}", present, |(name, value), out| {
+                    json::write_string(out, &**name);
+                    out.push(b':');
+                    value.write(out);
+                });
+            }
+        }
     }
 
     /// This value, or absent if it is a list or an object with nothing in it.
@@ -62,15 +68,15 @@ impl<'a> Json<'a> {
 
     pub(crate) fn items(&mut self) -> Option<&mut Vec<Self>> {
         if let Self::Raw(raw) = *self {
-            *self = read::<Vec<&RawValue>>(raw)?.into_iter().collect();
+            *self = raw.items()?.into_iter().collect();
         }
         if let Self::List(items) = self { Some(items) } else { None }
     }
 
     pub(crate) fn members(&mut self) -> Option<&mut Members<'a>> {
         if let Self::Raw(raw) = *self {
-            let Entries(entries) = read(raw)?;
-            *self = Self::Object(entries.into_iter().map(|(name, value)| (name, value.into())).collect());
+            *self =
+                Self::Object(raw.members()?.into_iter().map(|(name, value)| (name, value.into())).collect());
         }
         if let Self::Object(members) = self { Some(members) } else { None }
     }
@@ -79,29 +85,41 @@ impl<'a> Json<'a> {
         self.members()?.iter_mut().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
-    /// A member that has not been edited, as a `T`.
-    pub(crate) fn get<T: Deserialize<'a>>(&mut self, name: &str) -> Option<T> {
-        if let Self::Raw(raw) = self.member(name)? { read(raw) } else { None }
+    /// A member that has not been edited.
+    pub(crate) fn raw(&mut self, name: &str) -> Raw<'a> {
+        if let Some(Self::Raw(raw)) = self.member(name) { *raw } else { Raw::default() }
     }
 
     /// Whether the member `name` is the string `value`.
     pub(crate) fn says(&mut self, name: &str, value: &str) -> bool {
-        self.get::<Text>(name).is_some_and(|text| *text == *value)
+        self.raw(name).text() == value
     }
 
     /// Sets a member of an object, in place if it exists.
     pub(crate) fn set(&mut self, name: &'static str, value: impl Into<Self>) {
+        let value = value.into();
         if let Some(member) = self.member(name) {
-            *member = value.into();
-        } else if let Some(members) = self.members() {
-            members.push((name.into(), value.into()));
+            *member = value;
+        } else if let Some(members) = self.members().filter(|_| !matches!(value, Self::Absent)) {
+            members.push((name.into(), value));
         }
     }
 }
 
-/// `raw` as a `T`; `None` if it is something else.
-pub(crate) fn read<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Option<T> {
-    serde_json::from_str(raw.get()).ok()
+fn write_between<T>(
+    out: &mut Vec<u8>,
+    [open, close]: [u8; 2],
+    items: impl IntoIterator<Item = T>,
+    write: impl Fn(T, &mut Vec<u8>),
+) {
+    out.push(open);
+    for (position, item) in items.into_iter().enumerate() {
+        if position > 0 {
+            out.push(b',');
+        }
+        write(item, out);
+    }
+    out.push(close);
 }
 
 macro_rules! json_from {
@@ -114,7 +132,7 @@ macro_rules! json_from {
     )*};
 }
 
-json_from!(&'a RawValue => Raw, bool => Bool, i32 => Integer, u32 => Integer, f64 => Float, Vec<Json<'a>> => List);
+json_from!(Raw<'a> => Raw, bool => Bool, i32 => Integer, u32 => Integer, f64 => Float, Vec<Json<'a>> => List);
 json_from!(&'a str => Text, String => Text, Cow<'a, str> => Text);
 
 impl<'a> From<&'a Cow<'_, str>> for Json<'a> {
@@ -132,29 +150,5 @@ impl<'a, T: Into<Json<'a>>> From<Option<T>> for Json<'a> {
 impl<'a, T: Into<Json<'a>>> FromIterator<T> for Json<'a> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
-    }
-}
-
-/// An object's members, in order and unread.
-pub(crate) struct Entries<'a>(pub(crate) Vec<(Cow<'a, str>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Entries<'de> {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Entries<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((Text(name), value)) = map.next_entry()? {
-            self.0.push((name, value));
-        }
-        Ok(self)
     }
 }

@@ -1,4 +1,4 @@
-use llm_core::{Call, Context, Http, Next, Outcome, Request, Scope, Step, Wire, json::Text};
+use llm_core::{Call, Context, Http, Next, Outcome, Request, Scope, Step, Wire};
 use memchr::memmem;
 
 use crate::{
@@ -34,16 +34,18 @@ impl PromptCacheLayer {
     }
 
     fn with_marks(self, request: &Request) -> Option<Request> {
+        let original = request.json().ok()?;
         // A mark of ours could be one too many, or break the order that lifetimes must keep.
-        if has_marks(request.bytes()?) {
+        if original.raw(MARK).is_some() || (original.may_nest(MARK) && has_marks(request.bytes()?)) {
             return None;
         }
-        let (original, mut marked) = (request.json().ok()?, request.json().ok()?.clone());
+        let mut marked = original.clone();
         let mut edit = |name, find: for<'a, 'b> fn(&'b mut Json<'a>) -> Option<&'b mut Json<'a>>| {
-            let mut member = Json::parse(original.raw(name)?);
+            let value = original.value(name);
+            let mut member = Json::from(value);
             find(&mut member)?
                 .set(MARK, object! { "type": "ephemeral", "ttl": self.for_an_hour.then_some("1h") });
-            marked.set(name, &member);
+            marked.set_raw(name, member.to_bytes(value.json().len() + 128).into());
             Some(())
         };
         let edits = [edit("tools", last_block), edit("system", last_block), edit("messages", end_of_context)];
@@ -93,7 +95,7 @@ fn has_marks(body: &[u8]) -> bool {
 /// The blocks of `content`, which a string becomes first.
 fn blocks<'a, 'b>(content: &'b mut Json<'a>) -> Option<&'b mut Vec<Json<'a>>> {
     if let Json::Raw(text) = *content
-        && text.get().starts_with('"')
+        && text.is_text()
     {
         *content = vec![object! { "type": "text", "text": text }].into();
     }
@@ -103,8 +105,8 @@ fn blocks<'a, 'b>(content: &'b mut Json<'a>) -> Option<&'b mut Vec<Json<'a>>> {
 fn takes_mark(block: &mut Json<'_>) -> bool {
     !(block.says("type", "thinking")
         || block.says("type", "redacted_thinking")
-        || block.get::<Text>("text").is_some_and(|text| text.trim().is_empty())
-        || block.get("defer_loading") == Some(true))
+        || block.raw("text").exact_text().is_some_and(|text| text.trim().is_empty())
+        || block.raw("defer_loading").get() == Some(true))
 }
 
 fn last_block<'a, 'b>(content: &'b mut Json<'a>) -> Option<&'b mut Json<'a>> {
@@ -114,7 +116,7 @@ fn last_block<'a, 'b>(content: &'b mut Json<'a>) -> Option<&'b mut Json<'a>> {
 /// The last block that the next request will likely repeat. A write costs extra, so the question is left out.
 fn end_of_context<'a, 'b>(messages: &'b mut Json<'a>) -> Option<&'b mut Json<'a>> {
     let (last, history) = messages.items()?.split_last_mut()?;
-    let is_long = |block: &Json<'_>| matches!(block, Json::Raw(raw) if raw.get().len() >= LONG_BYTES);
+    let is_long = |block: &Json<'_>| matches!(block, Json::Raw(raw) if raw.json().len() >= LONG_BYTES);
     let in_last = last.member("content")?.items().and_then(|blocks| {
         let (end, before) = blocks.split_last_mut()?;
         if end.says("type", "tool_result") {

@@ -37,16 +37,7 @@ pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
 
 /// The character that `text` opens with and the length of its escape, if it may have a shorter spelling.
 fn needless_escape(text: &[u8]) -> Option<(char, usize)> {
-    let unit = |at: usize| {
-        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        digits.iter().try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16))
-    };
-    if text.starts_with(b"\\/") {
-        return Some(('/', 2));
-    }
-    let units = std::iter::once(unit(0)?).chain(std::iter::once(6).filter_map(unit));
-    let character = char::decode_utf16(units).next()?.ok()?;
-    Some((character, 6 * character.len_utf16()))
+    matches!(text.get(1), Some(b'u' | b'/')).then(|| crate::json::escape(text))?
 }
 
 fn write_character(character: char, out: &mut impl Write) -> io::Result<()> {

@@ -4,12 +4,12 @@ use std::{borrow::Cow, ops::Range};
 
 use super::{
     gemini,
-    turn::{Role, Turn},
+    turn::{self, Role, Turn},
 };
 use crate::{
     Answer, Request, Wire,
     address::relocate,
-    json::{self, Text},
+    json::{self, Raw},
 };
 
 pub(super) const CONTINUE: &str =
@@ -119,18 +119,18 @@ impl Request {
     }
 
     fn with_turns<'a>(&self, turns: impl Iterator<Item = Cow<'a, str>>) -> Option<Self> {
-        self.with_turns_json(format!("[{}]", turns.collect::<Vec<_>>().join(",")).into())
+        self.with_turns_json(turn::list(turns).into())
     }
 
-    /// Replaces `texts`, which are JSON strings within the turns' own bytes, in order.
-    fn with_texts(&self, texts: &[&str], mut edit: impl FnMut(&str) -> String) -> Option<Self> {
+    /// Replaces `texts`, which are strings within the turns' own bytes, in order.
+    fn with_texts(&self, texts: &[Raw<'_>], mut edit: impl FnMut(&str) -> String) -> Option<Self> {
         let all = self.json().ok()?.raw(self.wire()?.turns_member()?)?;
         let (mut out, mut copied) = (Vec::with_capacity(all.len()), 0);
         for text in texts {
-            let start = text.as_ptr().addr() - all.as_ptr().addr();
+            let start = text.json().as_ptr().addr() - all.as_ptr().addr();
             out.extend_from_slice(&all[copied..start]);
-            json::write(&mut out, &edit(&serde_json::from_str::<Text>(text).ok()?));
-            copied = start + text.len();
+            json::write_string(&mut out, edit(&text.exact_text()?));
+            copied = start + text.json().len();
         }
         out.extend_from_slice(&all[copied..]);
         self.with_turns_json(out)

@@ -1,24 +1,21 @@
 //! OpenAI embeddings.
 
-use serde::Deserialize;
-
 use super::{
     Format, Sink, Unread,
-    lenient::{self, Raw},
+    lenient::{self, Raw, members},
     openai,
 };
 use crate::{Finish, Request, answer::Delta, json::Object};
 
 pub(super) struct Embeddings;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct List<'a> {
-    #[serde(borrow)]
-    data: Raw<'a>,
-    model: Raw<'a>,
-    usage: Raw<'a>,
-    error: Raw<'a>,
+members! {
+    struct List<'a> {
+        data: Raw<'a>,
+        model: Raw<'a>,
+        usage: Raw<'a>,
+        error: Raw<'a>,
+    }
 }
 
 impl Format for Embeddings {
@@ -39,7 +36,8 @@ impl Format for Embeddings {
     }
 
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
-        let list: List = lenient::parse(body)?;
+        let mut list = List::default();
+        lenient::parse(body, &mut list)?;
         let vectors = list.data.json().strip_prefix('[').filter(|_| !list.error.is_said());
         let vectors = vectors.ok_or(Unread::Error(body))?;
         sink(0, Delta::Model(&list.model.text()))?;

@@ -1,52 +1,48 @@
 //! What several wires' requests say in the same way.
 
 use bytes::Bytes;
-use serde::Deserialize;
 
-use super::lenient::{Raw, member};
+use super::lenient::{Raw, members};
 use crate::json::Object;
 
-/// A tool as a request declares it: flat, or on the chat wire within `function`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Tool<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    name: Raw<'a>,
-    strict: Raw<'a>,
-    parameters: Raw<'a>,
-    input_schema: Raw<'a>,
-    function: Raw<'a>,
+members! {
+    /// A tool as a request declares it: flat, or on the chat wire within `function`.
+    struct Tool<'a> {
+        r#type: Raw<'a>,
+        name: Raw<'a>,
+        strict: Raw<'a>,
+        parameters: Raw<'a>,
+        input_schema: Raw<'a>,
+        function: Raw<'a>,
+    }
 }
 
-/// A demand for JSON: flat, within `json_schema` or within `format`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Demand<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    schema: Raw<'a>,
-    json_schema: Raw<'a>,
-    format: Raw<'a>,
+members! {
+    /// A demand for JSON: flat, within `json_schema` or within `format`.
+    struct Demand<'a> {
+        r#type: Raw<'a>,
+        schema: Raw<'a>,
+        json_schema: Raw<'a>,
+        format: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ToolChoice<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    mode: Raw<'a>,
-    allowed_tools: Raw<'a>,
+members! {
+    struct ToolChoice<'a> {
+        r#type: Raw<'a>,
+        mode: Raw<'a>,
+        allowed_tools: Raw<'a>,
+    }
 }
 
 /// What a request demands of its answer, given the members that may hold a demand for JSON.
 pub(super) fn shape(request: &Object, members: &[&str]) -> crate::Shape {
-    let demand = members.iter().find_map(|name| json_demand(request.raw(name)?, request.get(name)?));
+    let demand = members.iter().find_map(|name| json_demand(&request.shared(name)?, request.value(name)));
     crate::Shape {
         json: demand.is_some(),
         schema: demand.flatten(),
         strict_tools: strict_tools(request),
-        tool_required: request.get("tool_choice").is_some_and(requires_tool),
+        tool_required: request.raw("tool_choice").is_some() && requires_tool(request.value("tool_choice")),
     }
 }
 
@@ -65,14 +61,14 @@ pub(super) fn slice(within: &Bytes, value: Raw<'_>) -> Option<Bytes> {
 }
 
 fn strict_tools(request: &Object) -> Vec<(String, Bytes)> {
-    let Some(all) = request.raw("tools").filter(|tools| mentions(tools, "\"strict\"")) else {
+    let Some(all) = request.shared("tools").filter(|_| request.may_nest("strict")) else {
         return Vec::new();
     };
     let strict = |tool: &Tool<'_>| {
-        let schema = slice(all, tool.parameters).or_else(|| slice(all, tool.input_schema));
+        let schema = slice(&all, tool.parameters).or_else(|| slice(&all, tool.input_schema));
         Some((tool.name.text().into_owned(), schema.filter(|_| tool.strict.is_true())?))
     };
-    let tools = member::<Tool>(request, "tools");
+    let tools = request.value("tools").each::<Tool>();
     tools.iter().filter_map(|tool| strict(tool.function.each().first().unwrap_or(tool))).collect()
 }
 
@@ -86,14 +82,16 @@ fn requires_tool(choice: Raw<'_>) -> bool {
 
 /// Whether a tool's type starts with none of `callers_own`, so that the provider runs it.
 pub(super) fn has_hosted_tool(request: &Object, callers_own: &[&str]) -> bool {
-    member::<Tool>(request, "tools")
+    request
+        .value("tools")
+        .each::<Tool>()
         .iter()
         .map(|tool| tool.r#type.text())
         .any(|kind| !kind.is_empty() && !callers_own.iter().any(|own| kind.starts_with(own)))
 }
 
 pub(super) fn has_any(request: &Object, members: &[&str]) -> bool {
-    members.iter().any(|name| request.get::<Raw>(name).is_some_and(Raw::is_said))
+    members.iter().any(|name| request.value(name).is_said())
 }
 
 pub(super) fn mentions(json: &[u8], needle: &str) -> bool {

@@ -7,7 +7,7 @@ use crate::{
     Answer, Failure, Kind, Request, Shape, Signals,
     answer::Delta,
     classify,
-    json::{self, Object},
+    json::{self, Fault, Object},
 };
 
 /// Takes the pieces of an answer, each with the index of its choice.
@@ -55,9 +55,14 @@ impl From<Failure> for Unread<'_> {
     }
 }
 
-impl From<serde_json::Error> for Unread<'_> {
-    fn from(_: serde_json::Error) -> Self {
-        Self::Malformed
+impl From<Fault> for Unread<'_> {
+    fn from(fault: Fault) -> Self {
+        let refuse = |cause| Self::Failed(Failure::new(Kind::InvalidOutput, cause));
+        match fault {
+            Fault::Syntax(_) => Self::Malformed,
+            Fault::TooDeep => refuse("the answer is nested more than 128 levels deep"),
+            Fault::Refused => refuse("a list in the answer has more than 32,768 objects"),
+        }
     }
 }
 
@@ -93,7 +98,7 @@ pub(crate) trait Format: Sync {
 
     fn streams(&self, request: &Request) -> bool {
         request.may_contain("\"stream\"")
-            && request.json().is_ok_and(|json| json.raw("stream").is_some_and(|value| value == "true"))
+            && request.json().is_ok_and(|json| json.raw("stream").is_some_and(|value| value == b"true"))
     }
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64>;

@@ -1,10 +1,10 @@
 //! What OpenAI's three wires share: addresses, usage and errors.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{
     compose::{NULL, object},
-    lenient::{Each, Raw},
+    lenient::{Each, Raw, members},
 };
 use crate::{Failure, Request, Usage};
 
@@ -13,29 +13,27 @@ pub(super) fn path_on_route(request: &Request, base: Option<&str>, endpoint: &st
     base.map_or_else(|| request.uri().path().into(), |base| [base.trim_end_matches('/'), endpoint].concat())
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Tokens<'a> {
-    #[serde(borrow)]
-    prompt_tokens: Raw<'a>,
-    input_tokens: Raw<'a>,
-    completion_tokens: Raw<'a>,
-    output_tokens: Raw<'a>,
-    total_tokens: Raw<'a>,
-    prompt_cache_hit_tokens: Raw<'a>,
-    prompt_tokens_details: Each<Details<'a>>,
-    input_tokens_details: Each<Details<'a>>,
-    completion_tokens_details: Each<Details<'a>>,
-    output_tokens_details: Each<Details<'a>>,
+members! {
+    struct Tokens<'a> {
+        prompt_tokens: Raw<'a>,
+        input_tokens: Raw<'a>,
+        completion_tokens: Raw<'a>,
+        output_tokens: Raw<'a>,
+        total_tokens: Raw<'a>,
+        prompt_cache_hit_tokens: Raw<'a>,
+        prompt_tokens_details: Each<Details<'a>>,
+        input_tokens_details: Each<Details<'a>>,
+        completion_tokens_details: Each<Details<'a>>,
+        output_tokens_details: Each<Details<'a>>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details<'a> {
-    #[serde(borrow)]
-    cached_tokens: Raw<'a>,
-    cache_write_tokens: Raw<'a>,
-    reasoning_tokens: Raw<'a>,
+members! {
+    struct Details<'a> {
+        cached_tokens: Raw<'a>,
+        cache_write_tokens: Raw<'a>,
+        reasoning_tokens: Raw<'a>,
+    }
 }
 
 /// Reads a `usage` member, under chat's names or those of Responses.

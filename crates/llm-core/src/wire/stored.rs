@@ -3,41 +3,35 @@
 //! A gateway keeps tenants apart by this, so it goes by members' names wherever they stand, however they are
 //! spelt or repeated, and takes what it cannot read for a pointer.
 
-use std::fmt;
+use super::lenient::Raw;
+use crate::json::Object;
 
-use memchr::memmem;
-use serde::{
-    Deserializer,
-    de::{MapAccess, SeqAccess, Visitor},
-};
+/// The names whose value is a pointer whatever it says.
+const POINTERS: [&str; 7] = [
+    "container_id",
+    "fileSearchStoreNames",
+    "file_id",
+    "file_ids",
+    "file_search_store_names",
+    "skill_id",
+    "vector_store_ids",
+];
 
-use super::{facts::mentions, lenient::Raw};
-use crate::json::{Object, Text};
-
-/// Every name in [`Search::member`] that can make a pointer begins with one of these.
-const CLUES: [&str; 5] = ["file", "vector_store_ids\"", "container", "skill_id\"", "audio\""];
+/// The other names in [`member_points`] that can make a pointer.
+const MAYBE_POINTERS: [&str; 4] = ["audio", "container", "fileUri", "file_uri"];
 
 /// Twice what a document in a tool result in a turn takes.
 const MAX_DEPTH: usize = 20;
 
 /// Whether one of `members` points at a stored file, container, vector store or audio answer.
 pub(super) fn is_pointed_at(request: &Object, members: &[&str]) -> bool {
-    let has_clue = |json: &[u8]| {
-        let opens_a_name = |at: usize| json[..at].ends_with(b"\"");
-        CLUES.iter().any(|clue| memmem::find_iter(json, clue).any(opens_a_name)) || escapes_a_letter(json)
-    };
-    let mut suspects = members.iter().filter(|name| request.raw(name).is_some_and(|json| has_clue(json)));
-    suspects.any(|name| request.get(name).is_none_or(|value| Search::new(Place::Anywhere, 0).finds(value)))
+    POINTERS.iter().chain(&MAYBE_POINTERS).any(|name| request.may_nest(name))
+        && members.iter().any(|name| points(request.value(name), Place::Anywhere, 0))
 }
 
 /// Whether an item in the `input` of a Responses request stands for a stored one.
 pub(super) fn is_an_item(request: &Object) -> bool {
-    request.raw("input").is_some_and(|json| mentions(json, "\"id\"") || escapes_a_letter(json))
-        && request.get("input").is_none_or(|items| Search::new(Place::Item, 0).finds(items))
-}
-
-fn escapes_a_letter(json: &[u8]) -> bool {
-    memmem::find_iter(json, "\\u00").any(|at| matches!(json.get(at + 4), Some(b'4'..=b'7')))
+    request.may_nest("id") && points(request.value("input"), Place::Item, 0)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,12 +39,6 @@ enum Place {
     Anywhere,
     Audio,
     Item,
-}
-
-/// The search of one value.
-struct Search {
-    place: Place,
-    depth: usize,
 }
 
 /// What an item has said of itself.
@@ -64,42 +52,43 @@ struct Item {
     is_unsealed: bool,
 }
 
-impl Search {
-    fn new(place: Place, depth: usize) -> Self {
-        Self { place, depth }
-    }
+fn points(value: Raw<'_>, place: Place, depth: usize) -> bool {
+    let (mut found, mut item) = (false, Item::default());
+    let is_read = match value.json().bytes().next() {
+        Some(b'[' | b'{') if depth > MAX_DEPTH => false,
+        Some(b'[') => value.visit_items(|value| found = found || points(value, place, depth + 1)),
+        Some(b'{') => value.visit_members(|name, value| match place {
+            Place::Item => item.note(&name, value),
+            _ => found = found || member_points(&name, value, place, depth + 1),
+        }),
+        _ => true,
+    };
+    !is_read || found || item.is_stored()
+}
 
-    fn finds(self, value: Raw<'_>) -> bool {
-        value.json().starts_with(['{', '['])
-            && (self.depth > MAX_DEPTH
-                || serde_json::Deserializer::from_str(value.json()).deserialize_any(self).unwrap_or(true))
-    }
-
-    fn member(&self, name: &str, value: Raw<'_>) -> bool {
-        match name {
-            "file_id" | "file_ids" | "vector_store_ids" | "container_id" | "skill_id" => value.is_said(),
-            "fileSearchStoreNames" | "file_search_store_names" => value.is_said(),
-            "container" if value.is_text() => value.is_said(),
-            "fileUri" | "file_uri" => {
-                let uri = value.text().to_ascii_lowercase();
-                !uri.starts_with("http") || uri.contains("generativelanguage.")
-            }
-            "id" => self.place == Place::Audio && value.is_said(),
-            "audio" => Self::new(Place::Audio, self.depth + 1).finds(value),
-            // The caller's own schemas and data, in which a name means nothing to the provider.
-            "parameters"
-            | "parametersJsonSchema"
-            | "parameters_json_schema"
-            | "input_schema"
-            | "input_examples"
-            | "output_schema"
-            | "responseJsonSchema"
-            | "response_json_schema"
-            | "input"
-            | "args"
-            | "response" => false,
-            _ => Self::new(Place::Anywhere, self.depth + 1).finds(value),
+fn member_points(name: &str, value: Raw<'_>, place: Place, depth: usize) -> bool {
+    match name {
+        _ if POINTERS.contains(&name) => value.is_said(),
+        "container" if value.is_text() => value.is_said(),
+        "fileUri" | "file_uri" => {
+            let uri = value.text().to_ascii_lowercase();
+            !uri.starts_with("http") || uri.contains("generativelanguage.")
         }
+        "id" => place == Place::Audio && value.is_said(),
+        "audio" => points(value, Place::Audio, depth),
+        // The caller's own schemas and data, in which a name means nothing to the provider.
+        "parameters"
+        | "parametersJsonSchema"
+        | "parameters_json_schema"
+        | "input_schema"
+        | "input_examples"
+        | "output_schema"
+        | "responseJsonSchema"
+        | "response_json_schema"
+        | "input"
+        | "args"
+        | "response" => false,
+        _ => points(value, Place::Anywhere, depth),
     }
 }
 
@@ -121,32 +110,5 @@ impl Item {
     fn is_stored(&self) -> bool {
         let is_bare_reasoning = self.is_reasoning && (self.is_unsealed || !self.is_sealed);
         self.has_id && (self.is_reference || !self.has_kind || is_bare_reasoning)
-    }
-}
-
-impl<'de> Visitor<'de> for Search {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or a list")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<bool, A::Error> {
-        let (mut found, mut item) = (false, Item::default());
-        while let Some((name, value)) = map.next_entry::<Text, Raw>()? {
-            match self.place {
-                Place::Item => item.note(&name, value),
-                _ => found = found || self.member(&name, value),
-            }
-        }
-        Ok(found || item.is_stored())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<bool, A::Error> {
-        let mut found = false;
-        while let Some(value) = list.next_element()? {
-            found = found || Self::new(self.place, self.depth + 1).finds(value);
-        }
-        Ok(found)
     }
 }

@@ -1,16 +1,12 @@
 //! A turn of a conversation, on any wire. The wires' member names do not clash, so one reading serves all.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 
 use bytes::Bytes;
-use serde::Deserialize;
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 
-use crate::{
-    Api, Wire,
-    json::{Object, Text},
-    signed,
-};
+use super::lenient::{self, Raw, members};
+use crate::{Api, Wire, json::Object, signed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -24,78 +20,81 @@ pub(super) enum Role {
 pub(super) struct Turn<'a> {
     pub(super) json: &'a str,
     pub(super) role: Role,
-    /// Its texts, as JSON strings.
-    pub(super) texts: Vec<&'a str>,
+    pub(super) texts: Vec<Raw<'a>>,
     /// Whether it holds more than text and reasoning: an image, a file, a tool call.
     pub(super) has_more: bool,
 }
 
-/// A message, an input item or a content block.
-#[derive(Default, Deserialize)]
-struct Item<'a> {
-    #[serde(borrow)]
-    role: Option<Text<'a>>,
-    r#type: Option<Text<'a>>,
-    #[serde(alias = "parts")]
-    content: Option<&'a RawValue>,
-    text: Option<&'a RawValue>,
-    #[serde(alias = "functionResponse")]
-    function_response: Option<&'a RawValue>,
-    signature: Option<Text<'a>>,
-    format: Option<Text<'a>>,
+members! {
+    /// A message, an input item or a content block.
+    struct Item<'a> {
+        role: Raw<'a>,
+        r#type: Raw<'a>,
+        content | "parts": Raw<'a>,
+        text: Raw<'a>,
+        function_response | "functionResponse": Raw<'a>,
+        signature: Raw<'a>,
+        format: Raw<'a>,
+    }
 }
 
 impl<'a> Item<'a> {
-    fn of(json: &'a RawValue) -> Self {
-        match json.get().starts_with('"') {
-            true => Self { text: Some(json), ..Self::default() },
-            false => serde_json::from_str(json.get()).unwrap_or_default(),
+    fn of(json: Raw<'a>) -> Self {
+        let mut item = Self::default();
+        if json.is_text() {
+            item.text = json;
+        } else {
+            // Anything but an object has no members.
+            drop(lenient::parse(json.json(), &mut item));
         }
-    }
-
-    fn kind(&self) -> &str {
-        self.r#type.as_deref().unwrap_or_default()
+        item
     }
 
     fn is_signed_by_anthropic(&self) -> bool {
-        let signer = match self.kind() {
+        let signer = match &*self.r#type.text() {
             "redacted_thinking" => Some(Api::Anthropic),
-            "thinking" => {
-                self.signature.as_deref().and_then(signed::read_thinking_signature).map(|(signer, _)| signer)
-            }
-            _ => self.format.as_deref().and_then(signed::signer_of_format),
+            "thinking" => signed::read_thinking_signature(&self.signature.text()).map(|(signer, _)| signer),
+            _ => signed::signer_of_format(&self.format.text()),
         };
         signer == Some(Api::Anthropic)
     }
 
     fn is_tool_result(&self) -> bool {
-        matches!(self.role.as_deref(), Some("tool" | "function"))
-            || matches!(self.kind(), "tool_result" | "mcp_approval_response" | "tool_search_output")
-            || self.kind().ends_with("_call_output")
-            || self.function_response.is_some()
+        let kind = self.r#type.text();
+        matches!(&*self.role.text(), "tool" | "function")
+            || matches!(&*kind, "tool_result" | "mcp_approval_response" | "tool_search_output")
+            || kind.ends_with("_call_output")
+            || !self.function_response.json().is_empty()
     }
 }
 
 impl<'a> Turn<'a> {
-    pub(super) fn of(json: &'a RawValue) -> Self {
+    pub(super) fn of(json: Raw<'a>) -> Self {
         let item = Item::of(json);
-        let role = match (item.role.as_deref(), item.kind()) {
+        let role = match &*item.role.text() {
             _ if item.is_tool_result() => Role::ToolResult,
-            (Some("system" | "developer"), _) => Role::System,
-            (Some("user" | ""), _) | (None, "") => Role::User,
+            "system" | "developer" => Role::System,
+            "user" => Role::User,
+            "" if item.role.is_text() || !item.r#type.is_said() => Role::User,
             _ => Role::Assistant,
         };
-        let mut turn = Self { json: json.get(), role, texts: Vec::new(), has_more: false };
-        let content = item.content.or(item.text).map_or("[]", RawValue::get);
-        for block in elements(content.as_bytes()).into_iter().map(Item::of) {
-            match block.text.map(RawValue::get).filter(|text| text.starts_with('"')) {
+        let content = if item.content.json().is_empty() { item.text } else { item.content };
+        let mut turn = Self { json: json.json(), role, texts: content.elements(), has_more: false };
+        turn.texts.retain_mut(|text| {
+            let block = Item::of(*text);
+            match block.text {
                 _ if block.is_tool_result() => turn.role = Role::ToolResult,
-                Some(text) => turn.texts.push(text),
-                None => {
-                    turn.has_more |= !matches!(block.kind(), "thinking" | "redacted_thinking" | "refusal")
+                said if said.is_text() => {
+                    *text = said;
+                    return true;
+                }
+                _ => {
+                    turn.has_more |=
+                        !matches!(&*block.r#type.text(), "thinking" | "redacted_thinking" | "refusal")
                 }
             }
-        }
+            false
+        });
         turn
     }
 
@@ -106,25 +105,24 @@ impl<'a> Turn<'a> {
         let turn = may_be_signed.then(|| Object::parse(&Bytes::copy_from_slice(self.json.as_bytes())).ok());
         let Some(mut turn) = turn.flatten() else { return Some(self.json.into()) };
         for member in ["content", "reasoning_details"] {
-            let Some(list) = turn.raw(member).cloned() else { continue };
-            let (signed, kept): (Vec<_>, Vec<_>) =
-                elements(&list).into_iter().partition(|block| Item::of(block).is_signed_by_anthropic());
+            let (signed, kept): (Vec<_>, Vec<_>) = turn
+                .value(member)
+                .elements()
+                .into_iter()
+                .partition(|block| Item::of(*block).is_signed_by_anthropic());
             match (&signed[..], &kept[..]) {
                 ([], _) => {}
                 (_, []) if member == "content" => return None,
-                _ => turn.set(member, &kept),
+                _ => turn.set_raw(member, list(kept.into_iter().map(Raw::json)).into()),
             }
         }
         Some(String::from_utf8_lossy(&turn.to_bytes()).into_owned().into())
     }
 }
 
-/// The elements of a list, where a lone value stands for a list of one.
-pub(super) fn elements(json: &[u8]) -> Vec<&RawValue> {
-    match json.first() {
-        Some(b'[') => serde_json::from_slice(json).unwrap_or_default(),
-        _ => serde_json::from_slice(json).into_iter().collect(),
-    }
+/// A JSON list of these JSON texts.
+pub(super) fn list<T: Borrow<str>>(items: impl Iterator<Item = T>) -> String {
+    format!("[{}]", items.collect::<Vec<_>>().join(","))
 }
 
 impl Wire {
@@ -139,8 +137,8 @@ impl Wire {
     }
 
     /// The turns of `request`, unread.
-    pub(super) fn turns(self, request: &Object) -> Vec<&RawValue> {
-        self.turns_member().and_then(|member| request.raw(member)).map_or_else(Vec::new, |all| elements(all))
+    pub(super) fn turns(self, request: &Object) -> Vec<Raw<'_>> {
+        self.turns_member().map_or_else(Vec::new, |member| request.value(member).elements())
     }
 
     /// What every request of one conversation starts with: a system prompt long enough for providers to
@@ -150,18 +148,19 @@ impl Wire {
         const LENGTH: usize = 4096;
         let systems = ["system", "instructions", "systemInstruction", "system_instruction"];
         if let Some(system) =
-            systems.iter().find_map(|name| request.raw(name)).filter(|it| it.len() >= LENGTH)
+            systems.iter().find_map(|name| request.shared(name)).filter(|it| it.len() >= LENGTH)
         {
             return Some(system.slice(..LENGTH));
         }
-        let all = request.raw(self.turns_member()?)?;
-        let first = elements(all).into_iter().map(Turn::of).find(|turn| turn.role != Role::System)?.json;
+        let all = request.shared(self.turns_member()?)?;
+        let first =
+            self.turns(request).into_iter().map(Turn::of).find(|turn| turn.role != Role::System)?.json;
         let end = first.as_ptr().addr() - all.as_ptr().addr() + first.len();
         Some(all.slice(..end.min(LENGTH)))
     }
 
     pub(crate) fn follows_tool_result(self, request: &Object) -> bool {
-        self.turns(request).last().is_some_and(|last| Turn::of(last).role == Role::ToolResult)
+        self.turns(request).last().is_some_and(|last| Turn::of(*last).role == Role::ToolResult)
     }
 
     /// A turn of the user's or the model's that says `text`.

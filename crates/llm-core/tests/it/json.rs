@@ -1,9 +1,9 @@
-//! The request scan, against serde_json.
+//! The JSON scan, against serde_json.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use llm_core::json::Object;
+use llm_core::json::{self, Object, Raw};
 use serde_json::value::RawValue;
 
 fn parse(text: impl Into<Bytes>) -> Result<Object, String> {
@@ -42,6 +42,72 @@ fn the_scan_agrees_with_serde_json_on_damaged_text() {
         valid += usize::from(found.is_some());
     }
     assert!((10_000..25_000).contains(&valid), "{valid}");
+}
+
+#[test]
+fn strings_dense_with_escapes_are_checked_read_and_written_as_by_serde_json() {
+    let good = [
+        r"\\",
+        r"\\",
+        r#"\""#,
+        r"\n",
+        r"\t",
+        r"\/",
+        r"\b",
+        r"\f",
+        r"\r",
+        r"\u001f",
+        r"\uD55c",
+        r"\ud83d\ude00",
+    ];
+    let plain = [
+        "a",
+        "u",
+        "n",
+        "0",
+        "환",
+        " ",
+        "some words of prose that go on for long enough to fill a block, and more",
+    ];
+    let bad = ["\\", "\"", "\n", r"\u12", r"\x", r"\ud83d", r"\udc00", r"\u00g0"];
+    let mut rng = fastrand::Rng::with_seed(2);
+    let mut valid = 0;
+    for _ in 0..20_000 {
+        let pieces = (0..rng.usize(..70)).map(|_| match rng.usize(..100) {
+            0 => bad[rng.usize(..bad.len())],
+            1..50 => good[rng.usize(..good.len())],
+            _ => plain[rng.usize(..plain.len())],
+        });
+        let quoted = format!("\"{}\"", pieces.collect::<String>());
+        let found = Raw::parse(&quoted);
+        assert_eq!(found.is_some(), serde_json::from_str::<&RawValue>(&quoted).is_ok(), "{quoted}");
+        let text = serde_json::from_str::<String>(&quoted).ok();
+        assert_eq!(found.and_then(Raw::exact_text).as_deref(), text.as_deref(), "{quoted}");
+        if let Some(text) = text {
+            let mut written = Vec::new();
+            json::write_string(&mut written, &text);
+            assert_eq!(serde_json::from_slice::<String>(&written).unwrap(), text);
+            valid += 1;
+        }
+    }
+    assert!((10_000..18_000).contains(&valid), "{valid}");
+}
+
+#[test]
+fn half_a_surrogate_pair_costs_one_character() {
+    assert_eq!(Raw::parse(r#""a\ud83d\u0062\udc00""#).unwrap().text(), "a\u{fffd}b\u{fffd}");
+}
+
+#[test]
+fn a_nested_name_is_noted_however_it_is_spelt_or_added() {
+    let holds = |text: &'static str| parse(text).unwrap().may_nest("file_id");
+    assert!(holds(r#"{"a":[{"b":{"file_id":1}}]}"#) && holds(r#"{"a":{"\u0066ile_id":1}}"#));
+    assert!(!holds(r#"{"a":[{"file_path":"file_id","text":"{\"file_id\":1}"}]}"#));
+
+    let mut object = parse("{}").unwrap();
+    assert!(!object.may_nest("file_id") && object.may_nest("a name that is not watched"));
+    object.set("a", &serde_json::json!([{ "file_id": 1 }]));
+    assert!(object.may_nest("file_id"));
 }
 
 #[test]

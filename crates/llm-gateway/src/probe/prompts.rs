@@ -41,7 +41,7 @@ fn parse(line: &str) -> Result<(Uri, Bytes), String> {
             if let (Some(url), Some(body)) = (record.get::<String>("url"), record.raw("body")) {
                 let path = url.parse::<Uri>().ok().filter(|url| Wire::of_path(url.path()).is_some());
                 let path = path.ok_or(r#""url" is not a path that the gateway serves"#)?;
-                return Ok((path, object(body)?.to_bytes()));
+                return Ok((path, object(&Bytes::copy_from_slice(body))?.to_bytes()));
             }
             match record.raw("messages") {
                 Some(_) => (record, None),

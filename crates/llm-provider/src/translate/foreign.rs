@@ -1,27 +1,25 @@
 //! On the caller's own API: keeps signed reasoning from a provider that did not sign it.
 
-use std::sync::LazyLock;
-
-use llm_core::{Api, Request, Route, Wire, json::Text, signed};
-use memchr::memmem::Finder;
+use bytes::Bytes;
+use llm_core::{Api, Request, Route, Wire, signed};
+use memchr::memmem;
 
 use crate::{json::Json, target::Target};
 
-static CHAT_SIGNS: LazyLock<[Finder<'static>; 2]> =
-    LazyLock::new(|| ["\"reasoning_details\"", "\"thought_signature\""].map(Finder::new));
-static ANTHROPIC_SIGN: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(signed::FOREIGN_PREFIX));
-
 /// `None` if there is nothing to remove.
 pub(super) fn without_foreign_reasoning(request: &Request, route: &Route) -> Option<Request> {
-    let holds = |sign: &Finder<'_>| request.bytes().is_some_and(|body| sign.find(body).is_some());
+    let holds = |name| request.json().is_ok_and(|json| json.may_nest(name));
+    let has_prefix = |body: &Bytes| memmem::find(body, signed::FOREIGN_PREFIX.as_bytes()).is_some();
     match request.wire()? {
-        Wire::OpenAiChat if CHAT_SIGNS.iter().any(holds) => {
+        Wire::OpenAiChat if holds("reasoning_details") || holds("thought_signature") => {
             let target = Target::of(request, Some(route));
             edit_messages(request, |message| {
                 remove_details(message, &target) | remove_thought_signatures(message, &target)
             })
         }
-        Wire::AnthropicMessages if holds(&ANTHROPIC_SIGN) => edit_messages(request, remove_thinking),
+        Wire::AnthropicMessages if holds("signature") && request.bytes().is_some_and(has_prefix) => {
+            edit_messages(request, remove_thinking)
+        }
         _ => None,
     }
 }
@@ -29,14 +27,14 @@ pub(super) fn without_foreign_reasoning(request: &Request, route: &Route) -> Opt
 /// `edit` says whether it changed a message, and makes it absent to remove it.
 fn edit_messages(request: &Request, edit: impl Fn(&mut Json<'_>) -> bool) -> Option<Request> {
     let original = request.json().ok()?;
-    let (mut messages, mut changed) = (Json::parse(original.raw("messages")?), false);
+    let (mut messages, mut changed) = (Json::from(original.value("messages")), false);
     messages.items()?.retain_mut(|message| {
         changed |= edit(message);
         !matches!(message, Json::Absent)
     });
     changed.then(|| {
         let mut edited = original.clone();
-        edited.set("messages", &messages);
+        edited.set_raw("messages", messages.to_bytes(original.raw("messages").map_or(0, <[u8]>::len)).into());
         request.with_json(edited)
     })
 }
@@ -51,8 +49,7 @@ fn remove_from(message: &mut Json<'_>, name: &str, goes: impl Fn(&mut Json<'_>) 
 
 fn remove_thinking(message: &mut Json<'_>) -> bool {
     let left = remove_from(message, "content", |block| {
-        block.says("type", "thinking")
-            && block.get::<Text>("signature").is_some_and(|it| it.starts_with(signed::FOREIGN_PREFIX))
+        block.says("type", "thinking") && block.raw("signature").text().starts_with(signed::FOREIGN_PREFIX)
     });
     if left == Some(0) {
         *message = Json::Absent;
@@ -62,7 +59,7 @@ fn remove_thinking(message: &mut Json<'_>) -> bool {
 
 fn remove_details(message: &mut Json<'_>, target: &Target) -> bool {
     let left = remove_from(message, "reasoning_details", |detail| {
-        let signer = detail.get::<Text>("format").and_then(|format| signed::signer_of_format(&format));
+        let signer = signed::signer_of_format(&detail.raw("format").text());
         signer.is_some_and(|signer| !target.relays(signer))
     });
     if left == Some(0) {

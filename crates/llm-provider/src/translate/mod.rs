@@ -71,7 +71,8 @@ fn translate(request: &Request, wire: Wire, route: &Route, api: Api) -> Result<R
         Api::Gemini => (Wire::Gemini, write::gemini(&prompt, &target)?),
         _ => return Err(unsupported("requests in another API")),
     };
-    let mut translated = request.on_wire(wire, &model, body.to_bytes())?;
+    let size = request.bytes().map_or(0, |bytes| bytes.len() + bytes.len() / 4);
+    let mut translated = request.on_wire(wire, &model, body.to_bytes(size))?;
     replace_vendor_headers(&mut translated.parts_mut().headers, api);
     Ok(translated)
 }

@@ -5,8 +5,8 @@ use std::{
     collections::{HashMap, HashSet, VecDeque},
 };
 
+use llm_core::json::Raw;
 use llm_core::{Api, Failure};
-use serde_json::value::RawValue;
 
 use super::unsupported;
 
@@ -30,7 +30,7 @@ pub(super) struct Prompt<'a> {
     pub(super) effort: Option<Effort>,
     pub(super) shows_reasoning: bool,
     pub(super) streams: bool,
-    pub(super) cache_mark: Option<&'a RawValue>,
+    pub(super) cache_mark: Option<Raw<'a>>,
     /// The calls with no result yet, by the caller's id, which may be empty or repeated.
     unanswered: HashMap<Str<'a>, VecDeque<usize>>,
 }
@@ -51,7 +51,7 @@ pub(super) struct Turn<'a> {
 pub(super) struct Block<'a> {
     pub(super) content: Content<'a>,
     /// The caller's `cache_control`.
-    pub(super) cache_mark: Option<&'a RawValue>,
+    pub(super) cache_mark: Option<Raw<'a>>,
 }
 
 pub(super) enum Content<'a> {
@@ -88,9 +88,9 @@ pub(super) struct ToolCall<'a> {
 pub(super) struct Tool<'a> {
     pub(super) name: Str<'a>,
     pub(super) description: Option<Str<'a>>,
-    pub(super) schema: Option<&'a RawValue>,
+    pub(super) schema: Option<Raw<'a>>,
     pub(super) strict: bool,
-    pub(super) cache_mark: Option<&'a RawValue>,
+    pub(super) cache_mark: Option<Raw<'a>>,
 }
 
 #[derive(Default, PartialEq, Eq)]
@@ -108,7 +108,7 @@ pub(super) enum Format<'a> {
     Text,
     Json,
     Schema {
-        schema: &'a RawValue,
+        schema: Raw<'a>,
         description: Option<Str<'a>>,
         strict: bool,
     },
@@ -159,9 +159,9 @@ pub(super) fn joined_text(blocks: &[Block<'_>]) -> String {
 
 impl ToolCall<'_> {
     /// The arguments, for APIs that take them as an object.
-    pub(super) fn arguments_object(&self) -> Result<&RawValue, Failure> {
+    pub(super) fn arguments_object(&self) -> Result<Raw<'_>, Failure> {
         let json = if self.arguments.trim_start().is_empty() { "{}" } else { &self.arguments };
-        let object = serde_json::from_str::<&RawValue>(json).ok().filter(|it| it.get().starts_with('{'));
+        let object = Raw::parse(json).filter(|it| it.json().starts_with('{'));
         object.ok_or_else(|| unsupported("an earlier tool call whose `arguments` are not a JSON object"))
     }
 }

@@ -8,10 +8,9 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use llm_core::json::Text;
-use serde_json::value::RawValue;
+use llm_core::json::Raw;
 
-use crate::json::{Entries, Json, Members, read};
+use crate::json::{Json, Members};
 
 const MAX_DEPTH: usize = 64;
 
@@ -38,7 +37,7 @@ pub(super) enum Vendor {
 }
 
 /// `schema` as `vendor` takes it, or what keeps it from that.
-pub(super) fn fit(schema: &RawValue, vendor: Vendor) -> Result<Json<'_>, &'static str> {
+pub(super) fn fit(schema: Raw<'_>, vendor: Vendor) -> Result<Json<'_>, &'static str> {
     let mut fitter = Fitter { vendor, references: HashMap::new(), definition: "#".into() };
     let fitted = fitter.fit(schema, 0)?;
     if vendor == Vendor::Anthropic && fitter.has_cycle("#", 0, &mut HashSet::new()) {
@@ -55,9 +54,9 @@ struct Fitter {
 }
 
 impl Fitter {
-    fn fit<'a>(&mut self, schema: &'a RawValue, depth: usize) -> Result<Json<'a>, &'static str> {
+    fn fit<'a>(&mut self, schema: Raw<'a>, depth: usize) -> Result<Json<'a>, &'static str> {
         let is_anthropic = self.vendor == Vendor::Anthropic;
-        let Some(Entries(keywords)) = read(schema) else {
+        let Some(keywords) = schema.members() else {
             return if is_anthropic { Err("a value of any type") } else { Ok(schema.into()) };
         };
         if depth > MAX_DEPTH {
@@ -65,13 +64,14 @@ impl Fitter {
         }
         let (mut fitted, mut notes) = (Members::new(), Vec::new());
         for (name, value) in &keywords {
-            match self.keyword(name, value, depth + 1)? {
+            match self.keyword(name, *value, depth + 1)? {
                 Some((renamed, json)) => fitted.push((renamed.map_or_else(|| name.clone(), Cow::from), json)),
                 None if let Some(keyword) = STRUCTURAL.iter().find(|it| *it == name) => return Err(keyword),
-                None => notes.push(format!("{name}: {value}")),
+                None => notes.push(format!("{name}: {}", value.json())),
             }
         }
-        let keyword = |name: &str| keywords.iter().find(|(key, _)| key == name).map(|(_, value)| value.get());
+        let keyword =
+            |name: &str| keywords.iter().find(|(key, _)| key == name).map(|(_, value)| value.json());
         if keyword("anyOf").and(keyword("oneOf")).or(keyword("$defs").and(keyword("definitions"))).is_some() {
             return Err("two spellings of one keyword");
         }
@@ -84,7 +84,7 @@ impl Fitter {
             close(&mut fitted, keyword)?;
         }
         if !notes.is_empty() {
-            let before = fitted.get::<Text>("description").map(|text| format!("{}\n\n", &*text));
+            let before = fitted.raw("description").exact_text().map(|text| format!("{text}\n\n"));
             fitted.set("description", format!("{}{{{}}}", before.unwrap_or_default(), notes.join(", ")));
         }
         Ok(fitted)
@@ -94,7 +94,7 @@ impl Fitter {
     fn keyword<'a>(
         &mut self,
         name: &str,
-        value: &'a RawValue,
+        value: Raw<'a>,
         depth: usize,
     ) -> Result<Option<(Option<&'static str>, Json<'a>)>, &'static str> {
         use Vendor::{Anthropic, Gemini};
@@ -106,24 +106,20 @@ impl Fitter {
             ("anyOf" | "oneOf", _) => Some((Some("anyOf"), self.fit_list(value, depth)?)),
             ("allOf", Anthropic) | ("prefixItems", Gemini) => same(self.fit_list(value, depth)?),
             ("items", _) | ("additionalProperties", Gemini) => same(self.fit(value, depth)?),
-            ("additionalProperties", Anthropic) if matches!(value.get(), "true" | "false") => {
+            ("additionalProperties", Anthropic) if matches!(value.json(), "true" | "false") => {
                 same(value.into())
             }
             ("$ref", _) => {
-                let target = read::<Text>(value).ok_or("$ref")?.replacen("#/definitions/", "#/$defs/", 1);
+                let target = value.exact_text().ok_or("$ref")?.replacen("#/definitions/", "#/$defs/", 1);
                 self.references.entry(self.definition.clone()).or_default().push(target.clone());
                 same(target.into())
             }
             ("const", Gemini) if is_label(value) => Some((Some("enum"), [value].into_iter().collect())),
-            ("enum", Gemini)
-                if read::<Vec<&RawValue>>(value).is_some_and(|all| all.into_iter().all(is_label)) =>
-            {
+            ("enum", Gemini) if value.items().is_some_and(|all| all.into_iter().all(is_label)) => {
                 same(value.into())
             }
-            ("format", Anthropic) if read(value).is_some_and(|it| ANTHROPIC_FORMATS.contains(&it)) => {
-                same(value.into())
-            }
-            ("minItems", Anthropic) if matches!(value.get(), "0" | "1") => same(value.into()),
+            ("format", Anthropic) if ANTHROPIC_FORMATS.contains(&&*value.text()) => same(value.into()),
+            ("minItems", Anthropic) if matches!(value.json(), "0" | "1") => same(value.into()),
             ("type" | "title" | "description" | "required", _)
             | ("const" | "enum", Anthropic)
             | ("$id" | "$anchor" | "format" | "minItems" | "maxItems" | "minimum" | "maximum", Gemini) => {
@@ -133,18 +129,13 @@ impl Fitter {
         })
     }
 
-    fn fit_list<'a>(&mut self, list: &'a RawValue, depth: usize) -> Result<Json<'a>, &'static str> {
-        let schemas: Vec<&RawValue> = read(list).ok_or("a malformed list")?;
+    fn fit_list<'a>(&mut self, list: Raw<'a>, depth: usize) -> Result<Json<'a>, &'static str> {
+        let schemas = list.items().ok_or("a malformed list")?;
         schemas.into_iter().map(|schema| self.fit(schema, depth)).collect()
     }
 
-    fn fit_named<'a>(
-        &mut self,
-        map: &'a RawValue,
-        depth: usize,
-        defines: bool,
-    ) -> Result<Json<'a>, &'static str> {
-        let Entries(schemas) = read(map).ok_or("malformed properties")?;
+    fn fit_named<'a>(&mut self, map: Raw<'a>, depth: usize, defines: bool) -> Result<Json<'a>, &'static str> {
+        let schemas = map.members().ok_or("malformed properties")?;
         let fitted = schemas.into_iter().map(|(name, schema)| {
             let outer = defines.then(|| std::mem::replace(&mut self.definition, format!("#/$defs/{name}")));
             let fitted = self.fit(schema, depth)?;
@@ -187,35 +178,35 @@ fn close<'a>(schema: &mut Json<'_>, keyword: impl Fn(&str) -> Option<&'a str>) -
     Ok(())
 }
 
-fn is_label(value: &RawValue) -> bool {
-    value.get().starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9'))
+fn is_label(value: Raw<'_>) -> bool {
+    value.json().starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9'))
 }
 
 /// Whether OpenAI's strict mode takes `schema`: an object, with every object closed and every property required.
-pub(super) fn is_strict(schema: &RawValue) -> bool {
+pub(super) fn is_strict(schema: Raw<'_>) -> bool {
     Json::from(schema).says("type", "object") && is_strict_within(schema, 0)
 }
 
-fn is_strict_within(schema: &RawValue, depth: usize) -> bool {
-    let Some(Entries(keywords)) = read(schema).filter(|_| depth <= MAX_DEPTH) else { return false };
+fn is_strict_within(schema: Raw<'_>, depth: usize) -> bool {
+    let Some(keywords) = schema.members().filter(|_| depth <= MAX_DEPTH) else { return false };
     let mut schema = Json::from(schema);
-    if schema.get::<&RawValue>("type").is_some_and(|kind| kind.get().contains("\"object\"")) {
-        let required: HashSet<String> = schema.get("required").unwrap_or_default();
-        let listed = |Entries(all)| all.iter().all(|(name, _)| required.contains(&**name));
-        if schema.get("additionalProperties") != Some(false) || !schema.get("properties").is_some_and(listed)
-        {
+    if schema.raw("type").json().contains("\"object\"") {
+        let required: HashSet<String> = schema.raw("required").get().unwrap_or_default();
+        let properties = schema.raw("properties").members();
+        let lists_all = properties.is_some_and(|all| all.iter().all(|(name, _)| required.contains(&**name)));
+        if schema.raw("additionalProperties").get() != Some(false) || !lists_all {
             return false;
         }
     }
     let inner = |schema| is_strict_within(schema, depth + 1);
     keywords.into_iter().all(|(name, value)| match &*name {
         "properties" | "$defs" | "definitions" => {
-            read(value).is_some_and(|Entries(all)| all.into_iter().all(|(_, it)| inner(it)))
+            value.members().is_some_and(|all| all.into_iter().all(|(_, it)| inner(it)))
         }
-        "anyOf" => read::<Vec<&RawValue>>(value).is_some_and(|all| all.into_iter().all(inner)),
+        "anyOf" => value.items().is_some_and(|all| all.into_iter().all(inner)),
         "items" => inner(value),
         "additionalProperties" => true,
-        "format" => value.get() != "\"uri\"",
+        "format" => value.json() != "\"uri\"",
         name => name != "oneOf" && name != "not" && !STRUCTURAL.contains(&name),
     })
 }

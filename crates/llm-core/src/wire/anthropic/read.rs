@@ -1,78 +1,73 @@
-use serde::Deserialize;
-
 use crate::{
     Api, Failure, Finish, Kind, Usage,
     answer::Delta,
     signed,
     wire::{
         Emit, Flow, Unread,
-        lenient::{self, Each, Raw},
+        lenient::{self, Each, Raw, members},
     },
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Message<'a> {
-    #[serde(borrow)]
-    id: Raw<'a>,
-    model: Raw<'a>,
-    content: Each<Block<'a>>,
-    stop_reason: Raw<'a>,
-    stop_sequence: Raw<'a>,
-    stop_details: Raw<'a>,
-    container: Raw<'a>,
-    usage: Raw<'a>,
-    error: Raw<'a>,
+members! {
+    struct Message<'a> {
+        id: Raw<'a>,
+        model: Raw<'a>,
+        content: Each<Block<'a>>,
+        stop_reason: Raw<'a>,
+        stop_sequence: Raw<'a>,
+        stop_details: Raw<'a>,
+        container: Raw<'a>,
+        usage: Raw<'a>,
+        error: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Event<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    index: Raw<'a>,
-    delta: Each<Block<'a>>,
-    message: Raw<'a>,
-    content_block: Raw<'a>,
-    usage: Raw<'a>,
-    error: Raw<'a>,
+members! {
+    struct Event<'a> {
+        r#type: Raw<'a>,
+        index: Raw<'a>,
+        delta: Each<Block<'a>>,
+        message: Raw<'a>,
+        content_block: Raw<'a>,
+        usage: Raw<'a>,
+        error: Raw<'a>,
+    }
 }
 
-/// A content block, or the `delta` of a block or of the message.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Block<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    text: Raw<'a>,
-    citations: Raw<'a>,
-    thinking: Raw<'a>,
-    signature: Raw<'a>,
-    data: Raw<'a>,
-    id: Raw<'a>,
-    name: Raw<'a>,
-    input: Raw<'a>,
-    partial_json: Raw<'a>,
-    to: Raw<'a>,
-    stop_reason: Raw<'a>,
-    stop_sequence: Raw<'a>,
+members! {
+    /// A content block, or the `delta` of a block or of the message.
+    struct Block<'a> {
+        r#type: Raw<'a>,
+        text: Raw<'a>,
+        citations: Raw<'a>,
+        thinking: Raw<'a>,
+        signature: Raw<'a>,
+        data: Raw<'a>,
+        id: Raw<'a>,
+        name: Raw<'a>,
+        input: Raw<'a>,
+        partial_json: Raw<'a>,
+        to: Raw<'a>,
+        stop_reason: Raw<'a>,
+        stop_sequence: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Tokens<'a> {
-    #[serde(borrow)]
-    input_tokens: Raw<'a>,
-    output_tokens: Raw<'a>,
-    cache_read_input_tokens: Raw<'a>,
-    cache_creation_input_tokens: Raw<'a>,
-    output_tokens_details: Raw<'a>,
-    thinking_tokens: Raw<'a>,
-    iterations: Raw<'a>,
+members! {
+    struct Tokens<'a> {
+        input_tokens: Raw<'a>,
+        output_tokens: Raw<'a>,
+        cache_read_input_tokens: Raw<'a>,
+        cache_creation_input_tokens: Raw<'a>,
+        output_tokens_details: Raw<'a>,
+        thinking_tokens: Raw<'a>,
+        iterations: Raw<'a>,
+    }
 }
 
 pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread<'a>> {
-    let message: Message = lenient::parse(body)?;
+    let mut message = Message::default();
+    lenient::parse(body, &mut message)?;
     if message.error.is_said() || (message.content.first().is_none() && !message.stop_reason.is_said()) {
         return Err(Unread::Error(body));
     }
@@ -83,7 +78,8 @@ pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread
 }
 
 pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unread<'a>> {
-    let event: Event = lenient::parse(data)?;
+    let mut event = Event::default();
+    lenient::parse(data, &mut event)?;
     let key = Some(event.index.index().unwrap_or(0));
     match &*event.r#type.text() {
         _ if event.error.is_said() => return Err(Unread::Error(data)),

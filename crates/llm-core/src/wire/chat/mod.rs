@@ -4,10 +4,7 @@ mod read;
 mod write;
 
 use super::{Flow, Format, Sink, StreamWriter, Unread, facts, openai, stored};
-use crate::{
-    Answer, Request, Shape,
-    json::{Object, Text},
-};
+use crate::{Answer, Request, Shape, json::Object};
 
 pub(super) struct Chat;
 
@@ -34,20 +31,19 @@ impl Format for Chat {
     }
 
     fn uses_live_data(&self, request: &Object) -> bool {
-        let searches =
-            |model: Text| [":online", "-search-", "sonar", "compound"].iter().any(|it| model.contains(it));
+        let model = request.value("model").text();
         request.raw("web_search_options").is_some()
             || request.raw("search_parameters").is_some()
             || facts::has_any(request, &["enable_search", "data_sources"])
             || request.raw("plugins").is_some_and(|plugins| facts::mentions(plugins, "\"web\""))
-            || request.get("model").is_some_and(searches)
+            || [":online", "-search-", "sonar", "compound"].iter().any(|it| model.contains(it))
             || facts::has_hosted_tool(request, &["function", "custom"])
     }
 
     fn ask_for_usage(&self, request: &Request) -> Option<Object> {
         let mut edited = (request.streams() && !wants_usage(request)).then(|| request.json().ok())??.clone();
         let mut options =
-            edited.raw("stream_options").map(Object::parse).transpose().ok()?.unwrap_or_default();
+            edited.shared("stream_options").as_ref().map(Object::parse).transpose().ok()?.unwrap_or_default();
         options.set("include_usage", &true);
         edited.set_raw("stream_options", options.to_bytes());
         Some(edited)
@@ -71,6 +67,6 @@ impl Format for Chat {
 }
 
 fn wants_usage(request: &Request) -> bool {
-    let options = request.json().ok().and_then(|json| Object::parse(json.raw("stream_options")?).ok());
+    let options = request.json().ok().and_then(|json| Object::parse(&json.shared("stream_options")?).ok());
     options.is_some_and(|options| options.get("include_usage") == Some(true))
 }

@@ -1,4 +1,4 @@
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 
 use crate::{
     Api, Failure, Finish, Kind,
@@ -6,108 +6,101 @@ use crate::{
     signed,
     wire::{
         Emit, Sink, Unread, gemini,
-        lenient::{self, Each, Raw},
+        lenient::{self, Each, Raw, members},
         openai,
     },
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Completion<'a> {
-    #[serde(borrow)]
-    id: Raw<'a>,
-    object: Raw<'a>,
-    model: Raw<'a>,
-    choices: Option<Each<Choice<'a>>>,
-    usage: Raw<'a>,
-    error: Raw<'a>,
-    citations: Raw<'a>,
-    x_groq: Each<Groq<'a>>,
+members! {
+    struct Completion<'a> {
+        id: Raw<'a>,
+        object: Raw<'a>,
+        model: Raw<'a>,
+        choices: Option<Each<Choice<'a>>>,
+        usage: Raw<'a>,
+        error: Raw<'a>,
+        citations: Raw<'a>,
+        x_groq: Each<Groq<'a>>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Groq<'a> {
-    #[serde(borrow)]
-    usage: Raw<'a>,
-    error: Raw<'a>,
+members! {
+    struct Groq<'a> {
+        usage: Raw<'a>,
+        error: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Choice<'a> {
-    #[serde(borrow)]
-    index: Raw<'a>,
-    message: Each<Message<'a>>,
-    delta: Each<Message<'a>>,
-    finish_reason: Raw<'a>,
-    logprobs: Raw<'a>,
-    error: Raw<'a>,
+members! {
+    struct Choice<'a> {
+        index: Raw<'a>,
+        message: Each<Message<'a>>,
+        delta: Each<Message<'a>>,
+        finish_reason: Raw<'a>,
+        logprobs: Raw<'a>,
+        error: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Message<'a> {
-    #[serde(borrow)]
-    role: Raw<'a>,
-    content: Raw<'a>,
-    refusal: Raw<'a>,
-    reasoning: Raw<'a>,
-    reasoning_content: Raw<'a>,
-    reasoning_details: Raw<'a>,
-    tool_calls: Raw<'a>,
-    function_call: Raw<'a>,
-    extra_content: Raw<'a>,
-    annotations: Raw<'a>,
-    audio: Raw<'a>,
-    images: Raw<'a>,
+members! {
+    struct Message<'a> {
+        role: Raw<'a>,
+        content: Raw<'a>,
+        refusal: Raw<'a>,
+        reasoning: Raw<'a>,
+        reasoning_content: Raw<'a>,
+        reasoning_details: Raw<'a>,
+        tool_calls: Raw<'a>,
+        function_call: Raw<'a>,
+        extra_content: Raw<'a>,
+        annotations: Raw<'a>,
+        audio: Raw<'a>,
+        images: Raw<'a>,
+    }
 }
 
-/// An entry of `reasoning_details`, or of a `content` that is a list.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Entry<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    text: Raw<'a>,
-    thinking: Raw<'a>,
-    refusal: Raw<'a>,
-    signature: Raw<'a>,
-    data: Raw<'a>,
-    format: Raw<'a>,
+members! {
+    /// An entry of `reasoning_details`, or of a `content` that is a list.
+    struct Entry<'a> {
+        r#type: Raw<'a>,
+        text: Raw<'a>,
+        thinking: Raw<'a>,
+        refusal: Raw<'a>,
+        signature: Raw<'a>,
+        data: Raw<'a>,
+        format: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ToolCall<'a> {
-    #[serde(borrow)]
-    index: Raw<'a>,
-    id: Raw<'a>,
-    function: Each<Function<'a>>,
-    custom: Each<Function<'a>>,
-    extra_content: Raw<'a>,
+members! {
+    struct ToolCall<'a> {
+        index: Raw<'a>,
+        id: Raw<'a>,
+        function: Each<Function<'a>>,
+        custom: Each<Function<'a>>,
+        extra_content: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Function<'a> {
-    #[serde(borrow)]
-    name: Raw<'a>,
-    arguments: Raw<'a>,
-    input: Raw<'a>,
+members! {
+    struct Function<'a> {
+        name: Raw<'a>,
+        arguments: Raw<'a>,
+        input: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ExtraContent<'a> {
-    #[serde(borrow)]
-    google: Raw<'a>,
-    thought_signature: Raw<'a>,
+members! {
+    struct ExtraContent<'a> {
+        google: Raw<'a>,
+        thought_signature: Raw<'a>,
+    }
 }
 
 /// Reads a `whole` completion, or one chunk.
 pub(super) fn completion<'a>(json: &'a str, whole: bool, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
-    let completion: Completion = lenient::parse(json)?;
+    let mut completion = Completion::default();
+    lenient::parse(json, &mut completion)?;
     let choices = || completion.choices.iter().flat_map(Each::iter);
     if completion.error.or(completion.x_groq.member(|groq| groq.error)).is_said()
         || choices().any(|choice| choice.error.is_said())

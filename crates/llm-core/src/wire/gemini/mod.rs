@@ -5,15 +5,12 @@ mod read;
 mod schema;
 mod write;
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
-use serde::Deserialize;
 
 pub(super) use self::{path::whole_answer_target, read::finish};
 use super::{
     Flow, Format, Sink, StreamWriter, Unread, compose, facts,
-    lenient::{Each, Raw, member},
+    lenient::{Each, Raw, Read, members},
     stored,
 };
 use crate::{
@@ -23,40 +20,41 @@ use crate::{
 
 pub(super) struct Gemini;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Generation<'a> {
-    #[serde(borrow, alias = "maxOutputTokens")]
-    max_output_tokens: Raw<'a>,
-    #[serde(alias = "candidateCount")]
-    candidate_count: Raw<'a>,
-    #[serde(alias = "responseMimeType")]
-    response_mime_type: Raw<'a>,
-    #[serde(alias = "responseSchema")]
-    response_schema: Raw<'a>,
-    #[serde(alias = "responseJsonSchema", alias = "_responseJsonSchema")]
-    response_json_schema: Raw<'a>,
+members! {
+    struct Generation<'a> {
+        max_output_tokens | "maxOutputTokens": Raw<'a>,
+        candidate_count | "candidateCount": Raw<'a>,
+        response_mime_type | "responseMimeType": Raw<'a>,
+        response_schema | "responseSchema": Raw<'a>,
+        response_json_schema | "responseJsonSchema" | "_responseJsonSchema": Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ToolConfig<'a> {
-    #[serde(borrow, alias = "functionCallingConfig")]
-    function_calling_config: Raw<'a>,
-    mode: Raw<'a>,
+members! {
+    struct ToolConfig<'a> {
+        function_calling_config | "functionCallingConfig": Raw<'a>,
+        mode: Raw<'a>,
+    }
 }
 
 const GENERATION: [&str; 2] = ["generationConfig", "generation_config"];
 
 /// The member that goes by either of `names`: its bytes, and what they say.
-fn either<'a, T: Deserialize<'a>>(request: &'a Object, names: [&str; 2]) -> Option<(&'a Bytes, Each<T>)> {
-    names.iter().find_map(|name| Some((request.raw(name)?, member(request, name))))
+fn either<'a, T: Read<'a>>(request: &'a Object, names: [&str; 2]) -> Option<(Bytes, Each<T>)> {
+    names.iter().find_map(|name| Some((request.shared(name)?, request.value(name).each())))
 }
 
 fn has_tool(request: &Object, is_wanted: impl Fn(&str) -> bool) -> bool {
-    let tools = member::<BTreeMap<String, Raw>>(request, "tools");
-    let kinds = tools.iter().flatten().filter(|(_, settings)| !settings.json().is_empty());
-    kinds.map(|(kind, _)| kind.replace('_', "").to_ascii_lowercase()).any(|kind| is_wanted(&kind))
+    let (tools, mut found) = (request.value("tools"), false);
+    let mut look = |tool: Raw<'_>| {
+        tool.visit_members(|kind, settings| {
+            found |= settings.json() != "null" && is_wanted(&kind.replace('_', "").to_ascii_lowercase());
+        });
+    };
+    if !tools.visit_items(&mut look) {
+        look(tools);
+    }
+    found
 }
 
 impl Format for Gemini {
@@ -90,7 +88,7 @@ impl Format for Gemini {
         let demand = either::<Generation>(request, GENERATION).and_then(|(bytes, config)| {
             let config = config.first().filter(|it| it.response_mime_type.text() == "application/json")?;
             let converted = || schema::to_json_schema(config.response_schema.json());
-            Some(facts::slice(bytes, config.response_json_schema).or_else(converted))
+            Some(facts::slice(&bytes, config.response_json_schema).or_else(converted))
         });
         let tool_required =
             either::<ToolConfig>(request, ["toolConfig", "tool_config"]).is_some_and(|(_, config)| {

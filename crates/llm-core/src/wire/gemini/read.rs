@@ -1,93 +1,85 @@
-use serde::Deserialize;
-
 use crate::{
     Api, Failure, Finish, Kind, Usage,
     answer::Delta,
     wire::{
         Emit, Sink, Unread,
-        lenient::{self, Each, Raw},
+        lenient::{self, Each, Raw, members},
     },
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Response<'a> {
-    #[serde(borrow)]
-    response_id: Raw<'a>,
-    model_version: Raw<'a>,
-    candidates: Option<Each<Candidate<'a>>>,
-    prompt_feedback: Each<Feedback<'a>>,
-    usage_metadata: Each<Tokens<'a>>,
-    error: Raw<'a>,
+members! {
+    struct Response<'a> {
+        response_id | "responseId": Raw<'a>,
+        model_version | "modelVersion": Raw<'a>,
+        candidates: Option<Each<Candidate<'a>>>,
+        prompt_feedback | "promptFeedback": Each<Feedback<'a>>,
+        usage_metadata | "usageMetadata": Each<Tokens<'a>>,
+        error: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Feedback<'a> {
-    #[serde(borrow)]
-    block_reason: Raw<'a>,
+members! {
+    struct Feedback<'a> {
+        block_reason | "blockReason": Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Candidate<'a> {
-    #[serde(borrow)]
-    index: Raw<'a>,
-    content: Each<Content<'a>>,
-    finish_reason: Raw<'a>,
-    citation_metadata: Raw<'a>,
-    grounding_metadata: Raw<'a>,
-    url_context_metadata: Raw<'a>,
-    logprobs_result: Raw<'a>,
+members! {
+    struct Candidate<'a> {
+        index: Raw<'a>,
+        content: Each<Content<'a>>,
+        finish_reason | "finishReason": Raw<'a>,
+        citation_metadata | "citationMetadata": Raw<'a>,
+        grounding_metadata | "groundingMetadata": Raw<'a>,
+        url_context_metadata | "urlContextMetadata": Raw<'a>,
+        logprobs_result | "logprobsResult": Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Content<'a> {
-    #[serde(borrow)]
-    parts: Each<Part<'a>>,
+members! {
+    struct Content<'a> {
+        parts: Each<Part<'a>>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Part<'a> {
-    #[serde(borrow)]
-    text: Raw<'a>,
-    thought: Raw<'a>,
-    thought_signature: Raw<'a>,
-    function_call: Each<FunctionCall<'a>>,
-    inline_data: Raw<'a>,
-    file_data: Raw<'a>,
-    executable_code: Raw<'a>,
-    code_execution_result: Raw<'a>,
-    tool_call: Raw<'a>,
-    tool_response: Raw<'a>,
+members! {
+    struct Part<'a> {
+        text: Raw<'a>,
+        thought: Raw<'a>,
+        thought_signature | "thoughtSignature": Raw<'a>,
+        function_call | "functionCall": Each<FunctionCall<'a>>,
+        inline_data | "inlineData": Raw<'a>,
+        file_data | "fileData": Raw<'a>,
+        executable_code | "executableCode": Raw<'a>,
+        code_execution_result | "codeExecutionResult": Raw<'a>,
+        tool_call | "toolCall": Raw<'a>,
+        tool_response | "toolResponse": Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct FunctionCall<'a> {
-    #[serde(borrow)]
-    id: Raw<'a>,
-    name: Raw<'a>,
-    args: Raw<'a>,
+members! {
+    struct FunctionCall<'a> {
+        id: Raw<'a>,
+        name: Raw<'a>,
+        args: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Tokens<'a> {
-    #[serde(borrow)]
-    prompt_token_count: Raw<'a>,
-    tool_use_prompt_token_count: Raw<'a>,
-    cached_content_token_count: Raw<'a>,
-    candidates_token_count: Raw<'a>,
-    thoughts_token_count: Raw<'a>,
+members! {
+    struct Tokens<'a> {
+        prompt_token_count | "promptTokenCount": Raw<'a>,
+        tool_use_prompt_token_count | "toolUsePromptTokenCount": Raw<'a>,
+        cached_content_token_count | "cachedContentTokenCount": Raw<'a>,
+        candidates_token_count | "candidatesTokenCount": Raw<'a>,
+        thoughts_token_count | "thoughtsTokenCount": Raw<'a>,
+    }
 }
 
 /// Reads one response, or the list of chunks that a stream without `alt=sse` is.
 pub(super) fn whole<'a>(body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
     let is_list = body.trim_ascii_start().starts_with('[');
-    let responses: Each<Response> = serde_json::from_str(body)?;
+    let mut responses = Each::<Response>::default();
+    lenient::parse(body, &mut responses)?;
     let says_nothing = |it: &Response| {
         it.candidates.is_none() && it.prompt_feedback.first().is_none() && it.usage_metadata.first().is_none()
     };
@@ -98,7 +90,8 @@ pub(super) fn whole<'a>(body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread
 }
 
 pub(super) fn event<'a>(data: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
-    let response: Response = lenient::parse(data)?;
+    let mut response = Response::default();
+    lenient::parse(data, &mut response)?;
     if response.error.is_said() { Err(Unread::Error(data)) } else { Ok(response.read(false, sink)?) }
 }
 

@@ -1,69 +1,62 @@
-use serde::Deserialize;
-
 use crate::{
     Failure, Finish, Kind,
     answer::Delta,
     wire::{
         Emit, Flow, Unread,
-        lenient::{self, Each, Raw},
+        lenient::{self, Each, Raw, members},
         openai,
     },
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Response<'a> {
-    #[serde(borrow)]
-    id: Raw<'a>,
-    model: Raw<'a>,
-    status: Raw<'a>,
-    output: Option<Each<Item<'a>>>,
-    incomplete_details: Each<Incomplete<'a>>,
-    usage: Raw<'a>,
-    error: Raw<'a>,
+members! {
+    struct Response<'a> {
+        id: Raw<'a>,
+        model: Raw<'a>,
+        status: Raw<'a>,
+        output: Option<Each<Item<'a>>>,
+        incomplete_details: Each<Incomplete<'a>>,
+        usage: Raw<'a>,
+        error: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Incomplete<'a> {
-    #[serde(borrow)]
-    reason: Raw<'a>,
+members! {
+    struct Incomplete<'a> {
+        reason: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Item<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    content: Each<Content<'a>>,
-    summary: Each<Content<'a>>,
-    call_id: Raw<'a>,
-    name: Raw<'a>,
-    namespace: Raw<'a>,
-    arguments: Raw<'a>,
-    input: Raw<'a>,
+members! {
+    struct Item<'a> {
+        r#type: Raw<'a>,
+        content: Each<Content<'a>>,
+        summary: Each<Content<'a>>,
+        call_id: Raw<'a>,
+        name: Raw<'a>,
+        namespace: Raw<'a>,
+        arguments: Raw<'a>,
+        input: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Content<'a> {
-    #[serde(borrow)]
-    text: Raw<'a>,
-    refusal: Raw<'a>,
-    annotations: Raw<'a>,
-    logprobs: Raw<'a>,
+members! {
+    struct Content<'a> {
+        text: Raw<'a>,
+        refusal: Raw<'a>,
+        annotations: Raw<'a>,
+        logprobs: Raw<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Event<'a> {
-    #[serde(borrow)]
-    r#type: Raw<'a>,
-    delta: Raw<'a>,
-    output_index: Raw<'a>,
-    item: Raw<'a>,
-    response: Raw<'a>,
-    error: Raw<'a>,
+members! {
+    struct Event<'a> {
+        r#type: Raw<'a>,
+        delta: Raw<'a>,
+        output_index: Raw<'a>,
+        item: Raw<'a>,
+        response: Raw<'a>,
+        error: Raw<'a>,
+    }
 }
 
 /// How an item arrives.
@@ -77,7 +70,8 @@ enum Arrival {
 }
 
 pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread<'a>> {
-    let response: Response = lenient::parse(body)?;
+    let mut response = Response::default();
+    lenient::parse(body, &mut response)?;
     let status = response.status.text();
     if response.error.is_said() || status == "failed" || (response.output.is_none() && status.is_empty()) {
         return Err(Unread::Error(body));
@@ -92,7 +86,8 @@ pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread
 }
 
 pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unread<'a>> {
-    let event: Event = lenient::parse(data)?;
+    let mut event = Event::default();
+    lenient::parse(data, &mut event)?;
     let kind = event.r#type.text();
     let index = event.output_index.index().unwrap_or(0);
     let mut item = |arrival| event.item.each::<Item>().iter().try_for_each(|item| item.read(arrival, emit));

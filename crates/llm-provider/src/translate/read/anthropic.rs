@@ -1,7 +1,6 @@
 //! Reads an Anthropic messages request.
 
 use llm_core::{Api, Failure, json::Object, signed};
-use serde_json::value::RawValue;
 
 use super::{Fields, blocks, cache_mark, effort, sampling, tail};
 use crate::translate::{
@@ -74,7 +73,7 @@ fn message<'a>(message: &mut Fields<'a>, prompt: &mut Prompt<'a>) -> Result<(), 
         "tool_use" => {
             block.ignore_defaults(&[("caller", r#"{"type":"direct"}"#)]);
             let (id, name) = (block.text("id")?, block.text("name")?);
-            let arguments = block.require::<&RawValue>("input")?.get().into();
+            let arguments = block.require_raw("input")?.json().into();
             Ok(prompt.call(ToolCall { id, name, arguments, gemini_signature: None }))
         }
         "tool_result" => {
@@ -141,16 +140,17 @@ fn tool<'a>(tool: &mut Fields<'a>) -> Result<Tool<'a>, Failure> {
     tool.ignore(&["defer_loading", "eager_input_streaming"]);
     tool.ignore_defaults(&[("allowed_callers", r#"["direct"]"#)]);
     let mut description = tool.optional_text("description")?;
-    if let Some(examples) = tool.take::<&RawValue>("input_examples")? {
-        description =
-            Some(format!("{}\n\nExample inputs: {examples}", description.unwrap_or_default()).into());
+    if let Some(examples) = tool.take_raw("input_examples") {
+        description = Some(
+            format!("{}\n\nExample inputs: {}", description.unwrap_or_default(), examples.json()).into(),
+        );
     }
     Ok(Tool {
         name: tool.text("name")?,
         description,
-        schema: tool.take("input_schema")?,
+        schema: tool.take_raw("input_schema"),
         strict: tool.flag("strict")?,
-        cache_mark: cache_mark(tool)?,
+        cache_mark: cache_mark(tool),
     })
 }
 
@@ -185,7 +185,7 @@ fn thinking(thinking: &mut Fields<'_>, prompt: &mut Prompt<'_>) -> Result<(), Fa
 fn format<'a>(format: &mut Fields<'a>) -> Result<Format<'a>, Failure> {
     match &*format.text("type")? {
         "json_schema" => {
-            Ok(Format::Schema { schema: format.require("schema")?, description: None, strict: true })
+            Ok(Format::Schema { schema: format.require_raw("schema")?, description: None, strict: true })
         }
         other => Err(format.unknown("type", other)),
     }

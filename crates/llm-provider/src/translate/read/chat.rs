@@ -2,12 +2,7 @@
 
 use std::collections::HashSet;
 
-use llm_core::{
-    Failure,
-    json::{Object, Text},
-    signed,
-};
-use serde_json::value::RawValue;
+use llm_core::{Failure, json::Object, signed};
 
 use super::{Fields, blocks, cache_mark, effort, sampling, tail};
 use crate::{
@@ -60,7 +55,7 @@ pub(in crate::translate) fn chat(request: &Object) -> Result<Prompt<'_>, Failure
         prompt.stop = request.texts("stop")?;
         prompt.effort = effort(request, "reasoning_effort")?;
         prompt.streams = request.flag("stream")?;
-        prompt.cache_mark = cache_mark(request)?;
+        prompt.cache_mark = cache_mark(request);
         prompt.finish()
     })
 }
@@ -91,7 +86,7 @@ fn messages<'a>(request: &mut Fields<'a>, prompt: &mut Prompt<'a>) -> Result<(),
             }
             other => return Err(message.unknown("role", other)),
         };
-        if let (Some(mark), Some(last)) = (cache_mark(message)?, blocks.last_mut()) {
+        if let (Some(mark), Some(last)) = (cache_mark(message), blocks.last_mut()) {
             last.cache_mark = Some(mark);
         }
         prompt.push(role, blocks)
@@ -141,7 +136,7 @@ fn assistant_turn<'a>(
     // Clients send an answer back as they got it. Reasoning that nobody signed goes no further.
     message.ignore(&["annotations", "parsed", "reasoning", "reasoning_content"]);
     let mut blocks = signed_reasoning(message)?;
-    if let Some(token) = thought_signature(message)? {
+    if let Some(token) = thought_signature(message) {
         let seal = Seal { signer: llm_core::Api::Gemini, token, redacted: false };
         blocks.push(Content::Reasoning { text: "".into(), seal: Some(seal) }.into());
     }
@@ -150,8 +145,7 @@ fn assistant_turn<'a>(
     blocks.extend(message.each("tool_calls", |call| {
         call.ignore(&["index"]);
         call.ignore_defaults(&[("type", "\"function\"")]);
-        let (id, gemini_signature) =
-            (call.optional_text("id")?.unwrap_or_default(), thought_signature(call)?);
+        let (id, gemini_signature) = (call.optional_text("id")?.unwrap_or_default(), thought_signature(call));
         let (name, arguments) = call.inside("function", |function| {
             function.ignore(&["parsed_arguments"]);
             Ok((function.text("name")?, function.optional_text("arguments")?.unwrap_or_default()))
@@ -161,9 +155,8 @@ fn assistant_turn<'a>(
     Ok(blocks)
 }
 
-fn thought_signature<'a>(holder: &mut Fields<'a>) -> Result<Option<Str<'a>>, Failure> {
-    let mut extra = Json::from(holder.take::<&RawValue>("extra_content")?);
-    Ok(extra.member("google").and_then(|google| google.get("thought_signature")).map(|Text(token)| token))
+fn thought_signature<'a>(holder: &mut Fields<'a>) -> Option<Str<'a>> {
+    Json::from(holder.take_raw("extra_content")?).member("google")?.raw("thought_signature").exact_text()
 }
 
 fn signed_reasoning<'a>(message: &mut Fields<'a>) -> Result<Vec<Block<'a>>, Failure> {
@@ -184,7 +177,7 @@ fn signed_reasoning<'a>(message: &mut Fields<'a>) -> Result<Vec<Block<'a>>, Fail
 }
 
 fn tool<'a>(tool: &mut Fields<'a>) -> Result<Tool<'a>, Failure> {
-    let (kind, cache_mark) = (tool.text("type")?, cache_mark(tool)?);
+    let (kind, cache_mark) = (tool.text("type")?, cache_mark(tool));
     if kind != "function" {
         return Err(tool.unknown("type", &kind));
     }
@@ -192,7 +185,7 @@ fn tool<'a>(tool: &mut Fields<'a>) -> Result<Tool<'a>, Failure> {
         Ok(Tool {
             name: function.text("name")?,
             description: function.optional_text("description")?,
-            schema: function.take("parameters")?,
+            schema: function.take_raw("parameters"),
             strict: function.flag("strict")?,
             cache_mark,
         })
@@ -234,7 +227,7 @@ fn format<'a>(format: &mut Fields<'a>) -> Result<Format<'a>, Failure> {
         "json_schema" => format.inside("json_schema", |format| {
             format.ignore(&["name"]);
             let (description, strict) = (format.optional_text("description")?, format.flag("strict")?);
-            Ok(format.take("schema")?.map_or(Format::Json, |schema| Format::Schema {
+            Ok(format.take_raw("schema").map_or(Format::Json, |schema| Format::Schema {
                 schema,
                 description,
                 strict,

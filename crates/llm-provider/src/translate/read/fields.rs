@@ -1,14 +1,10 @@
 use llm_core::{
     Failure, Kind,
-    json::{Object, Text},
+    json::{Object, Raw},
 };
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
-use crate::{
-    json::{Entries, read},
-    translate::{prompt::Str, unsupported},
-};
+use crate::translate::{prompt::Str, unsupported};
 
 /// The members of an object that nobody has taken yet. `null` counts as absent.
 ///
@@ -16,7 +12,7 @@ use crate::{
 pub(super) struct Fields<'a> {
     /// The name of the member that holds the object; empty at the top.
     place: &'static str,
-    members: Vec<(Str<'a>, &'a RawValue)>,
+    members: Vec<(Str<'a>, Raw<'a>)>,
 }
 
 impl<'a> Fields<'a> {
@@ -24,15 +20,13 @@ impl<'a> Fields<'a> {
         if !request.raw("messages").is_some_and(|messages| messages.starts_with(b"[")) {
             return Err(Failure::new(Kind::InvalidRequest, "the request needs a list of `messages`"));
         }
-        let members = request
-            .members()
-            .map(|(name, value)| Some((String::from_utf8_lossy(name), serde_json::from_slice(value).ok()?)));
-        Ok(Self::new("", Entries(members.collect::<Option<_>>().ok_or(Kind::InvalidRequest)?)))
+        Ok(Self { place: "", members: request.values().collect() })
     }
 
-    fn new(place: &'static str, Entries(mut members): Entries<'a>) -> Self {
-        members.retain(|(_, value)| value.get() != "null");
-        Self { place, members }
+    fn of(place: &'static str, object: Raw<'a>) -> Option<Self> {
+        let mut members = object.members()?;
+        members.retain(|(_, value)| value.json() != "null");
+        Some(Self { place, members })
     }
 
     fn find(&self, name: &str) -> Option<usize> {
@@ -40,13 +34,27 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn is_text(&self, name: &str) -> bool {
-        self.find(name).is_some_and(|at| self.members[at].1.get().starts_with('"'))
+        self.find(name).is_some_and(|at| self.members[at].1.is_text())
+    }
+
+    pub(super) fn take_raw(&mut self, name: &str) -> Option<Raw<'a>> {
+        self.find(name).map(|at| self.members.remove(at).1)
+    }
+
+    pub(super) fn require_raw(&mut self, name: &str) -> Result<Raw<'a>, Failure> {
+        self.take_raw(name).ok_or_else(|| self.missing(name))
+    }
+
+    fn take_with<T>(
+        &mut self,
+        name: &str,
+        read: impl FnOnce(Raw<'a>) -> Option<T>,
+    ) -> Result<Option<T>, Failure> {
+        self.take_raw(name).map(|value| read(value).ok_or_else(|| self.misshapen(name))).transpose()
     }
 
     pub(super) fn take<T: Deserialize<'a>>(&mut self, name: &str) -> Result<Option<T>, Failure> {
-        let value = self.find(name).map(|at| self.members.remove(at).1);
-        let misshapen = || unsupported(format_args!("{} in this form", self.path(name)));
-        value.map(|value| read(value).ok_or_else(misshapen)).transpose()
+        self.take_with(name, Raw::get)
     }
 
     pub(super) fn require<T: Deserialize<'a>>(&mut self, name: &str) -> Result<T, Failure> {
@@ -54,11 +62,11 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn text(&mut self, name: &str) -> Result<Str<'a>, Failure> {
-        self.require(name).map(|Text(text)| text)
+        self.optional_text(name)?.ok_or_else(|| self.missing(name))
     }
 
     pub(super) fn optional_text(&mut self, name: &str) -> Result<Option<Str<'a>>, Failure> {
-        Ok(self.take(name)?.map(|Text(text)| text))
+        self.take_with(name, Raw::exact_text)
     }
 
     /// A string or a list of them.
@@ -66,7 +74,8 @@ impl<'a> Fields<'a> {
         if self.is_text(name) {
             return Ok(vec![self.text(name)?]);
         }
-        Ok(self.take::<Vec<Text>>(name)?.into_iter().flatten().map(|Text(text)| text).collect())
+        let texts = self.take_with(name, |list| list.items()?.into_iter().map(Raw::exact_text).collect())?;
+        Ok(texts.unwrap_or_default())
     }
 
     pub(super) fn flag(&mut self, name: &str) -> Result<bool, Failure> {
@@ -79,7 +88,7 @@ impl<'a> Fields<'a> {
         name: &'static str,
         read: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<Option<T>, Failure> {
-        self.take(name)?.map(|entries| Self::new(name, entries).read_all(read)).transpose()
+        self.take_with(name, |object| Self::of(name, object))?.map(|fields| fields.read_all(read)).transpose()
     }
 
     /// [`within`](Self::within), for an object that must be there.
@@ -97,8 +106,10 @@ impl<'a> Fields<'a> {
         name: &'static str,
         mut read: impl FnMut(&mut Self) -> Result<T, Failure>,
     ) -> Result<Vec<T>, Failure> {
-        let objects = self.take::<Vec<Entries>>(name)?.unwrap_or_default();
-        objects.into_iter().map(|entries| Self::new(name, entries).read_all(&mut read)).collect()
+        let objects = self.take_with(name, Raw::items)?.unwrap_or_default();
+        let read_one =
+            |object| Self::of(name, object).ok_or_else(|| self.misshapen(name))?.read_all(&mut read);
+        objects.into_iter().map(read_one).collect()
     }
 
     pub(super) fn read_all<T>(
@@ -120,16 +131,20 @@ impl<'a> Fields<'a> {
 
     /// Drops members that only state their default, given as JSON with no spaces.
     pub(super) fn ignore_defaults(&mut self, defaults: &[(&str, &str)]) {
-        let same = |value: &RawValue, json: &str| {
-            value.get().bytes().filter(|it| !it.is_ascii_whitespace()).eq(json.bytes())
+        let same = |value: Raw<'_>, json: &str| {
+            value.json().bytes().filter(|it| !it.is_ascii_whitespace()).eq(json.bytes())
         };
         self.members
-            .retain(|(key, value)| !defaults.iter().any(|(name, json)| key == name && same(value, json)));
+            .retain(|(key, value)| !defaults.iter().any(|(name, json)| key == name && same(*value, json)));
     }
 
     /// Refuses a kind of thing, such as a `type`, that has no counterpart.
     pub(super) fn unknown(&self, name: &str, value: &str) -> Failure {
         unsupported(format_args!("{} `{}`", self.path(name), identifier(value)))
+    }
+
+    fn misshapen(&self, name: &str) -> Failure {
+        unsupported(format_args!("{} in this form", self.path(name)))
     }
 
     fn missing(&self, name: &str) -> Failure {

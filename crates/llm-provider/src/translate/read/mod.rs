@@ -7,7 +7,7 @@ mod fields;
 use std::borrow::Cow;
 
 use llm_core::Failure;
-use serde_json::value::RawValue;
+use llm_core::json::Raw;
 
 use self::fields::Fields;
 pub(super) use self::{anthropic::anthropic, chat::chat};
@@ -24,13 +24,13 @@ fn blocks<'a>(
     }
     holder.each(name, |block| {
         let content = read(&block.text("type")?, block)?;
-        Ok(Block { content, cache_mark: cache_mark(block)? })
+        Ok(Block { content, cache_mark: cache_mark(block) })
     })
 }
 
-fn cache_mark<'a>(holder: &mut Fields<'a>) -> Result<Option<&'a RawValue>, Failure> {
+fn cache_mark<'a>(holder: &mut Fields<'a>) -> Option<Raw<'a>> {
     holder.ignore(&["prompt_cache_breakpoint"]);
-    holder.take("cache_control")
+    holder.take_raw("cache_control")
 }
 
 fn sampling(request: &mut Fields<'_>) -> Result<Sampling, Failure> {

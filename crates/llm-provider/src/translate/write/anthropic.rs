@@ -1,7 +1,7 @@
 //! Writes an Anthropic messages request.
 
+use llm_core::json::Raw;
 use llm_core::{Api, Failure, Route};
-use serde_json::value::RawValue;
 
 use super::{output, parameters, stop_sequences};
 use crate::{
@@ -79,7 +79,7 @@ fn default_max_tokens(prompt: &Prompt<'_>, target: &Target) -> u32 {
 
 fn tool<'a>(
     tool: &'a Tool<'_>,
-    fit: impl Fn(&'a RawValue) -> Result<Json<'a>, &'static str>,
+    fit: impl Fn(Raw<'a>) -> Result<Json<'a>, &'static str>,
 ) -> Result<Json<'a>, Failure> {
     let strict = tool.schema.filter(|_| tool.strict).map(fit).transpose();
     let strict = strict.map_err(|obstacle| unsupported(format_args!("a strict tool with {obstacle}")))?;

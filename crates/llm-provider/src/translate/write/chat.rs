@@ -105,7 +105,7 @@ fn response_format<'a>(format: &'a Format<'_>) -> Json<'a> {
                 "name": "answer",
                 "description": description.as_ref(),
                 "schema": *schema,
-                "strict": *strict && is_strict(schema),
+                "strict": *strict && is_strict(*schema),
             },
         },
     }

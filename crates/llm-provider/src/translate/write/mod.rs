@@ -5,7 +5,7 @@ mod chat;
 mod gemini;
 
 use llm_core::Failure;
-use serde_json::value::RawValue;
+use llm_core::json::Raw;
 
 pub(super) use self::{anthropic::anthropic, chat::chat, gemini::gemini};
 use super::{
@@ -15,7 +15,7 @@ use super::{
 use crate::json::{Json, object};
 
 /// A tool's parameters, which every API wants to be an object.
-fn parameters(schema: Option<&RawValue>) -> Json<'_> {
+fn parameters(schema: Option<Raw<'_>>) -> Json<'_> {
     let mut schema = schema.map_or_else(|| object! { "properties": object! {} }, Json::from);
     if schema.member("type").is_none() {
         schema.set("type", "object");
@@ -37,7 +37,7 @@ const JSON_ONLY: &str = "Reply with one JSON object and nothing else: no Markdow
 /// A schema that does not `fit` the API becomes an instruction, unless the caller wants it enforced.
 fn output<'a>(
     format: &Format<'a>,
-    fit: impl FnOnce(&'a RawValue) -> Result<Json<'a>, &'static str>,
+    fit: impl FnOnce(Raw<'a>) -> Result<Json<'a>, &'static str>,
 ) -> Result<Output<'a>, Failure> {
     let (schema, description, strict) = match format {
         Format::Text => return Ok(Output::default()),
@@ -49,8 +49,11 @@ fn output<'a>(
         Ok(schema) => Ok(Output { schema: Some(schema), instruction: about }),
         Err(obstacle) if strict => Err(unsupported(format_args!("a strict output schema with {obstacle}"))),
         Err(_) => {
-            let instruction =
-                format!("{JSON_ONLY} It must fit this JSON Schema: {schema}\n{}", about.unwrap_or_default());
+            let instruction = format!(
+                "{JSON_ONLY} It must fit this JSON Schema: {}\n{}",
+                schema.json(),
+                about.unwrap_or_default()
+            );
             Ok(Output { schema: None, instruction: Some(instruction) })
         }
     }
