@@ -1,8 +1,11 @@
 //! Sends a request to a route: its address, its credentials, its model and its overrides.
 
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, header, uri::PathAndQuery};
 
-use crate::{Api, Body, Context, Failure, Kind, Request, Route};
+use crate::{Api, Body, Context, Failure, Kind, Request, Route, Wire, json};
 
 /// Every header that identifies a caller to some provider.
 pub static CREDENTIAL_HEADERS: [HeaderName; 9] = [
@@ -21,6 +24,14 @@ pub static CREDENTIAL_HEADERS: [HeaderName; 9] = [
 #[derive(Clone)]
 struct Addressed(Context);
 
+/// What comes out the same for nearly every request to a route, kept from the first.
+#[derive(Clone, Default)]
+pub(crate) struct Usual {
+    model: OnceLock<Bytes>,
+    /// A caller's wire and path, and where the route takes them.
+    target: OnceLock<(Option<Wire>, String, Uri)>,
+}
+
 /// The request as `route`, which is that of `cx`, should get it.
 ///
 /// A route on another API gets its address and key but the caller's body, which a translation layer further
@@ -31,7 +42,7 @@ pub(crate) fn address(
     cx: &Context,
 ) -> Result<http::Request<Body>, Failure> {
     let done = request.extensions().get().and_then(|Addressed(earlier)| earlier.route());
-    if done.is_some_and(|done| std::sync::Arc::ptr_eq(&done.0, &route.0)) {
+    if done.is_some_and(|done| Arc::ptr_eq(&done.0, &route.0)) {
         return Ok(request.to_http());
     }
     let settings = &route.0;
@@ -48,7 +59,7 @@ pub(crate) fn address(
     if settings.base_url.is_some() {
         outgoing.headers_mut().remove(header::HOST);
     }
-    *outgoing.uri_mut() = uri(request, route, keeps_credentials)?;
+    *outgoing.uri_mut() = usual_uri(request, route, || uri(request, route, keeps_credentials))?;
     let api = settings.api.or(request.wire().map(|wire| wire.api())).unwrap_or(Api::OpenAi);
     if let Some(key) = route.key() {
         let (name, prefix) = settings.key_header.clone().map_or_else(|| api.key_header(), |name| (name, ""));
@@ -74,7 +85,7 @@ fn with_members(request: &Request, route: &Route) -> Result<Request, Failure> {
     }
     let mut json = request.json()?.clone();
     if let Some(model) = model {
-        json.set("model", model);
+        json.set_raw("model", route.0.usual.model.get_or_init(|| json::to_bytes(model).into()).clone());
     }
     for (name, value) in &route.0.overrides {
         match value {
@@ -101,6 +112,24 @@ fn is_credential(name: &str) -> bool {
 fn remove_credentials(headers: &mut HeaderMap) {
     while let Some(name) = headers.keys().find(|name| CREDENTIAL_HEADERS.contains(name)).cloned() {
         headers.remove(name);
+    }
+}
+
+fn usual_uri(
+    request: &Request,
+    route: &Route,
+    make: impl FnOnce() -> Result<Uri, Failure>,
+) -> Result<Uri, Failure> {
+    // Otherwise the caller's host or query is a part of it.
+    if route.0.base_url.is_none() || request.uri().query().is_some() {
+        return make();
+    }
+    let (wire, path) = (request.wire(), request.uri().path());
+    match route.0.usual.target.get() {
+        Some((usual_wire, usual_path, uri)) if (*usual_wire, &**usual_path) == (wire, path) => {
+            Ok(uri.clone())
+        }
+        _ => make().inspect(|uri| _ = route.0.usual.target.get_or_init(|| (wire, path.into(), uri.clone()))),
     }
 }
 

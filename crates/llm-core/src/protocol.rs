@@ -55,6 +55,11 @@ pub trait Protocol: Sized + Send + Sync + 'static {
         true
     }
 
+    /// What the response says, as far as it has been read.
+    fn answer(_response: &Self::Response) -> Option<&Answer> {
+        None
+    }
+
     /// The tokens that the request may use.
     fn estimate(_request: &Self::Request) -> Estimate {
         Estimate::default()
@@ -161,6 +166,10 @@ impl Protocol for Http {
 
     fn is_whole(response: &Self::Response) -> bool {
         response.body().as_bytes().is_some()
+    }
+
+    fn answer(response: &Self::Response) -> Option<&Answer> {
+        response.body().answer()
     }
 
     fn estimate(request: &Request) -> Estimate {

@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::{Api, ConfigError, Price, Signals, reuse::Fingerprint};
+use crate::{Api, ConfigError, Price, Signals, address::Usual, reuse::Fingerprint};
 
 /// One model at one provider. Clones are cheap.
 ///
@@ -45,6 +45,7 @@ pub(crate) struct Settings {
     price: Option<Price>,
     error: Option<ConfigError>,
     outage: Arc<Outage>,
+    pub(crate) usual: Usual,
 }
 
 #[derive(Default)]
@@ -79,6 +80,7 @@ impl Route {
             price: None,
             error,
             outage: Arc::default(),
+            usual: Usual::default(),
         }))
     }
 
@@ -198,10 +200,24 @@ impl Route {
 
     fn change(mut self, key: &str, edit: impl FnOnce(&mut Settings) -> Result<(), &'static str>) -> Self {
         let settings = Arc::make_mut(&mut self.0);
+        settings.usual = Usual::default();
         if let Err(cause) = edit(settings) {
             settings.error.get_or_insert_with(|| ConfigError::new(key, cause));
         }
         self
+    }
+
+    /// The same route with reference counts of its own, for one thread to clone without slowing the others.
+    pub fn unshared(&self) -> Self {
+        let copy = |value: &mut HeaderValue| {
+            let mut copy = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+            copy.set_sensitive(value.is_sensitive());
+            *value = copy;
+        };
+        let mut settings = Settings { usual: Usual::default(), ..Settings::clone(&self.0) };
+        settings.headers.values_mut().chain([&mut settings.name_header]).for_each(copy);
+        settings.base_url = settings.base_url.map(|url| url.to_string().parse().unwrap_or(url));
+        Self(Arc::new(settings))
     }
 
     /// Reports the first wrong value that the route was given.

@@ -1,6 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use llm_core::{Backend, Custom, Http, HttpService, Protocol, Route};
+use thread_local::ThreadLocal;
 use tower_service::Service;
 
 use crate::latency::Latency;
@@ -14,18 +15,33 @@ pub struct Link<P: Protocol = Http> {
 
 pub(crate) struct Member<P: Protocol> {
     pub(crate) route: Route,
+    copies: ThreadLocal<Route>,
     pub(crate) weight: u32,
     pub(crate) rewrite: Option<Arc<Rewrite<P::Request>>>,
     pub(crate) backend: Option<Backend<P>>,
     pub(crate) latency: Latency,
 }
 
+impl<P: Protocol> Member<P> {
+    /// A clone of the route whose reference counts no other thread is using.
+    pub(crate) fn local_route(&self) -> Route {
+        self.copies.get_or(|| self.route.unshared()).clone()
+    }
+}
+
 impl<P: Protocol> Link<P> {
     /// A step of one route.
     pub fn new(route: impl Into<Route>) -> Self {
-        let latency = Latency::default();
+        let (copies, latency) = Default::default();
         Self {
-            members: vec![Member { route: route.into(), weight: 1, rewrite: None, backend: None, latency }],
+            members: vec![Member {
+                route: route.into(),
+                copies,
+                weight: 1,
+                rewrite: None,
+                backend: None,
+                latency,
+            }],
         }
     }
 

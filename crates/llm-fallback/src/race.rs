@@ -143,7 +143,7 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             false => Position::Last,
         };
         let mut call = self.call.clone();
-        call.cx.enter(member.route.clone(), position);
+        call.cx.enter(member.local_route(), position);
         call.backend = member.backend.clone().or(call.backend);
         if let Some(rewrite) = &member.rewrite {
             call.request = rewrite(call.request);

@@ -13,6 +13,8 @@ use crate::StackBuilder;
 /// [`Stack::custom`].
 pub struct Stack<P: Protocol = Http>(Arc<Parts<dyn Erased<P>>>);
 
+/// Aligned, so that the count of references, which each request changes, shares no cache line with what it reads.
+#[repr(align(128))]
 pub(crate) struct Parts<S: ?Sized> {
     pub(crate) routes: Vec<Route>,
     pub(crate) circuits: Circuits,

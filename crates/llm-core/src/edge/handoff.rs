@@ -4,55 +4,80 @@
 //! inner service's `call`, where no other request can run.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     sync::{Arc, OnceLock},
 };
 
 use crate::{Context, Failure};
 
-tokio::task_local! {
-    static OFFER: Cell<Offer>;
+/// More than the layers that anyone stacks.
+const MAX_SPARE_SLOTS: usize = 16;
+
+type Slot = Arc<OnceLock<Failure>>;
+
+thread_local! {
+    static OFFER: Cell<Offer> = const { Cell::new(Offer::None) };
+    /// Kept for the next call, which then allocates none.
+    static SPARE_SLOTS: RefCell<Vec<Slot>> = const { RefCell::new(Vec::new()) };
 }
 
-#[derive(Default)]
-struct Offer {
-    cx: Option<Context>,
-    refusal: Refusal,
+enum Offer {
+    None,
+    Open(Context),
+    Accepted(Slot),
 }
 
 /// What an inner layer refused, for the outer one, which would otherwise see only the user's own error.
-#[derive(Clone, Default)]
-pub(super) struct Refusal(Option<Arc<OnceLock<Failure>>>);
+#[derive(Default)]
+pub(super) struct Refusal(Option<Slot>);
 
 impl Refusal {
     pub(super) fn tell(&self, failure: &Failure) {
         self.0.as_ref().map(|told| told.get_or_init(|| failure.clone()));
     }
 
-    pub(super) fn failure(&self) -> Option<Failure> {
-        self.0.as_ref()?.get().cloned()
+    #[inline]
+    pub(super) fn into_failure(self) -> Option<Failure> {
+        let mut slot = self.0?;
+        let Some(failure) = Arc::get_mut(&mut slot).map(OnceLock::take) else { return slot.get().cloned() };
+        SPARE_SLOTS.with_borrow_mut(|spare| (spare.len() < MAX_SPARE_SLOTS).then(|| spare.push(slot)));
+        failure
     }
 }
 
-/// Runs `call` with `cx` on offer. If a layer accepts it, `refusal` will hear from that layer.
-pub(super) fn offer<T>(cx: &Context, refusal: &mut Refusal, call: impl FnOnce() -> T) -> T {
-    OFFER.sync_scope(Cell::new(Offer { cx: Some(cx.clone()), ..Offer::default() }), || {
-        let called = call();
-        *refusal = OFFER.with(Cell::take).refusal;
-        called
-    })
+/// Puts the earlier offer back, even if the call panics.
+struct Withdraw(Offer);
+
+impl Drop for Withdraw {
+    #[inline]
+    fn drop(&mut self) {
+        OFFER.set(std::mem::replace(&mut self.0, Offer::None));
+    }
+}
+
+/// Runs `call` with `cx` on offer. If a layer accepts it, the refusal will hear from that layer.
+#[inline]
+pub(super) fn offer<T>(cx: &Context, call: impl FnOnce() -> T) -> (T, Refusal) {
+    let _earlier = Withdraw(OFFER.replace(Offer::Open(cx.clone())));
+    let called = call();
+    match OFFER.replace(Offer::None) {
+        Offer::Accepted(slot) => (called, Refusal(Some(slot))),
+        _ => (called, Refusal(None)),
+    }
 }
 
 /// The context on offer, or else a new one.
+#[inline]
 pub(super) fn accept() -> (Context, Refusal) {
-    let accept = |slot: &Cell<Offer>| {
-        let mut offer = slot.take();
-        let accepted = offer.cx.take().map(|cx| {
-            offer.refusal = Refusal(Some(Arc::default()));
-            (cx, offer.refusal.clone())
-        });
-        slot.set(offer);
-        accepted
-    };
-    OFFER.try_with(accept).ok().flatten().unwrap_or_default()
+    OFFER.with(|offer| match offer.replace(Offer::None) {
+        Offer::Open(cx) => {
+            let slot = SPARE_SLOTS.with_borrow_mut(Vec::pop).unwrap_or_default();
+            offer.set(Offer::Accepted(slot.clone()));
+            (cx, Refusal(Some(slot)))
+        }
+        other => {
+            offer.set(other);
+            Default::default()
+        }
+    })
 }

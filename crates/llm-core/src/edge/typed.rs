@@ -11,9 +11,13 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{
-    Classified, Classify, ResponseFuture, attempt::Recorder, backstop::Backstop, call_when_ready, handoff,
+    Classified, Classify, ResponseFuture,
+    attempt::Recorder,
+    backstop::Backstop,
+    call_when_ready,
+    handoff::{self, Refusal},
 };
-use crate::{Backend, Call, Custom, Detached, Failed, Kind, Next, Outcome, Step};
+use crate::{Backend, Call, Context, Custom, Detached, Failed, Kind, Next, Outcome, Step};
 
 // The bounds go through `S`, which is not yet known when `layer` is looked up. So a mistake gets its trait's
 // hint there, rather than a missing method on the service later.
@@ -108,6 +112,31 @@ struct Inner<S, C> {
     classify: C,
 }
 
+impl<S: Clone, C> Inner<S, C> {
+    /// A service that is ready at once is called where it lies. Any other is replaced by a clone, so that what
+    /// it has reserved, or its failure, goes with this attempt.
+    async fn call_when_ready<R>(&self, request: R, cx: &Context) -> Result<(S::Future, Refusal), S::Error>
+    where
+        S: Service<R>,
+    {
+        let (mut request, mut waiting) = (Some(request), None);
+        poll_fn(|task| {
+            let mut shared = self.service.lock();
+            let service = waiting.as_mut().unwrap_or(&mut *shared);
+            let readiness = service.poll_ready(task);
+            if let Some(request) = request.take_if(|_| matches!(readiness, Poll::Ready(Ok(())))) {
+                return Poll::Ready(Ok(handoff::offer(cx, || service.call(request))));
+            }
+            waiting.get_or_insert_with(|| {
+                let fresh = shared.clone();
+                std::mem::replace(&mut *shared, fresh)
+            });
+            if let Poll::Ready(Err(error)) = readiness { Poll::Ready(Err(error)) } else { Poll::Pending }
+        })
+        .await
+    }
+}
+
 impl<S, C, Req, Res, Err> Next<Custom<Req, Res, Err>> for Inner<S, C>
 where
     S: Service<Req, Response = Res, Error = Err, Future: Send> + Clone + Send + 'static,
@@ -121,21 +150,15 @@ where
         Call { request, cx, backend }: Call<Custom<Req, Res, Err>>,
     ) -> Outcome<Custom<Req, Res, Err>> {
         let recorder = Recorder::start(&cx);
-        let mut refusal = handoff::Refusal::default();
-        let reply = match backend {
-            Some(backend) => backend.0(request).await,
-            None => {
-                let mut service = self.service.lock().clone();
-                let (cx, refusal) = (&cx, &mut refusal);
-                async move {
-                    poll_fn(|cx| service.poll_ready(cx)).await?;
-                    handoff::offer(cx, refusal, || service.call(request)).await
-                }
-                .await
-            }
+        let (reply, refusal) = match backend {
+            Some(backend) => (backend.0(request).await, None),
+            None => match self.call_when_ready(request, &cx).await {
+                Ok((called, refusal)) => (called.await, refusal.into_failure()),
+                Err(error) => (Err(error), None),
+            },
         };
         let outcome = match (self.classify.classify(&reply), reply) {
-            (_, Err(_)) if let Some(refused) = refusal.failure() => Err(refused.into()),
+            (_, Err(_)) if let Some(refused) = refusal => Err(refused.into()),
             (None, Ok(response)) => Ok(response),
             // An error that the closure does not claim is the caller's own: nothing retries, falls back or counts it.
             (failure, reply) => {

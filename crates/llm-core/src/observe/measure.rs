@@ -1,18 +1,22 @@
-//! The metrics. Each thread keeps its own handles, so that a request takes no lock and builds no label.
+//! The metrics. Each thread keeps its own handles, so that a request builds no label and waits for no other thread.
 
 use std::{
-    cell::RefCell,
     collections::BTreeMap,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
-use metrics::{Counter, Histogram, counter, describe_counter, describe_histogram, histogram};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{runtime::Handle, time::Instant};
 
-use super::Finished;
-use crate::{Attempt, Served, Verdict};
+use super::{
+    Finished,
+    handles::{PolicyHandles, RouteHandles, describe, entry},
+};
+use crate::Attempt;
 
 /// Routes past this many in one policy share the label `other`.
 const MAX_ROUTES: usize = 64;
@@ -20,8 +24,14 @@ const MAX_ROUTES: usize = 64;
 /// How long handles are kept. An exporter may forget an idle series, and a layer may be gone for good.
 const LEASE: Duration = Duration::from_secs(5);
 
+/// Threads that each count every request spend their time passing the counters between their cores. So past this
+/// many requests in a [`WINDOW`], a thread sends its figures in batches: of as many, or after [`BATCH_TIME`].
+const BUSY: u32 = 1000;
+const WINDOW: Duration = Duration::from_millis(100);
+const BATCH_TIME: Duration = Duration::from_millis(10);
+
 thread_local! {
-    static HANDLES: RefCell<Option<Handles>> = const { RefCell::new(None) };
+    static HANDLES: Arc<Mutex<Option<Handles>>> = Arc::default();
 }
 
 struct Handles {
@@ -29,24 +39,21 @@ struct Handles {
     recorder: usize,
     since: Instant,
     meters: BTreeMap<u64, PolicyHandles>,
+    /// When the window began, and the requests since.
+    window: (Instant, u32),
+    has_courier: bool,
 }
 
-struct PolicyHandles {
-    duration: Histogram,
-    requests: Vec<((Option<Served>, Verdict), Counter)>,
-    routes: Vec<(String, RouteHandles)>,
-}
+/// Sends a thread's batch when it is dropped: after its wait, or with its runtime.
+struct Courier(Arc<Mutex<Option<Handles>>>);
 
-struct RouteHandles {
-    labels: [(&'static str, String); 2],
-    attempts: Vec<(Verdict, Counter)>,
-    retries: Counter,
-    latency: Histogram,
-    first_content: Histogram,
-    input: Counter,
-    cached_input: Counter,
-    output: Counter,
-    cost: Counter,
+impl Drop for Courier {
+    fn drop(&mut self) {
+        if let Some(handles) = &mut *self.0.lock() {
+            handles.has_courier = false;
+            handles.meters.values_mut().for_each(PolicyHandles::send);
+        }
+    }
 }
 
 /// Measures one policy's requests.
@@ -69,30 +76,41 @@ impl Meter {
     pub(super) fn measure(&self, request: &Finished<'_>, now: Instant) {
         let recorder = metrics::with_recorder(|recorder| std::ptr::from_ref(recorder).cast::<()>().addr());
         // A thread that is exiting has no handles left, and its last requests go uncounted.
-        let _ = HANDLES.try_with(|handles| {
-            let mut handles = handles.borrow_mut();
+        let _ = HANDLES.try_with(|shared| {
+            let mut handles = shared.lock();
             handles.take_if(|it| it.recorder != recorder || now.duration_since(it.since) > LEASE);
-            let handles = handles.get_or_insert_with(|| {
+            let Handles { meters, window, has_courier, .. } = handles.get_or_insert_with(|| {
                 describe();
-                Handles { recorder, since: now, meters: BTreeMap::new() }
+                Handles {
+                    recorder,
+                    since: now,
+                    meters: BTreeMap::new(),
+                    window: (now, 0),
+                    has_courier: false,
+                }
             });
-            let handles = handles.meters.entry(self.id).or_insert_with(|| PolicyHandles {
-                duration: histogram!("llm_request_duration_seconds", "policy" => self.policy.clone()),
-                requests: Vec::new(),
-                routes: Vec::new(),
-            });
-            self.measure_request(handles, request);
+            let policy = meters.entry(self.id).or_insert_with(|| PolicyHandles::register(&self.policy));
+            self.measure_request(policy, request);
+
+            *window = if now < window.0 + WINDOW { (window.0, window.1.wrapping_add(1)) } else { (now, 1) };
+            if window.1 < BUSY || window.1 % BUSY == 0 {
+                policy.send();
+            } else if !std::mem::replace(has_courier, true) {
+                drop(handles);
+                let courier = Courier(shared.clone());
+                if let Ok(runtime) = Handle::try_current() {
+                    runtime.spawn(async move {
+                        tokio::time::sleep(BATCH_TIME).await;
+                        drop(courier);
+                    });
+                }
+            }
         });
     }
 
     fn measure_request(&self, handles: &mut PolicyHandles, request: &Finished<'_>) {
         let Finished { served, outcome, duration, report, .. } = *request;
-        let register = || {
-            let (policy, served) = (self.policy.clone(), served.map_or("none", Served::as_str));
-            counter!("llm_requests_total", "policy" => policy, "served" => served, "outcome" => outcome.as_str())
-        };
-        entry(&mut handles.requests, (served, outcome), register).increment(1);
-        handles.duration.record(duration);
+        handles.measure(&self.policy, served, outcome, duration);
         report.with_attempts(|attempts| {
             for (at, attempt) in attempts.iter().enumerate() {
                 let route = self.route(&mut handles.routes, attempt.route_name());
@@ -121,73 +139,7 @@ impl Meter {
     }
 }
 
-impl RouteHandles {
-    fn register(policy: &str, route: &str) -> Self {
-        let labels = [("policy", policy.to_owned()), ("route", route.to_owned())];
-        let tokens = |kind| counter!("llm_tokens_total", &with(&labels, "type", kind));
-        Self {
-            attempts: Vec::new(),
-            retries: counter!("llm_retries_total", &labels),
-            latency: histogram!("llm_route_latency_seconds", &labels),
-            first_content: histogram!("llm_route_first_content_seconds", &labels),
-            input: tokens("input"),
-            cached_input: tokens("cached_input"),
-            output: tokens("output"),
-            cost: counter!("llm_cost_nanousd_total", &labels),
-            labels,
-        }
-    }
-
-    fn measure(&mut self, attempt: &Attempt, is_retry: bool) {
-        let outcome = attempt.verdict;
-        let register = || counter!("llm_attempts_total", &with(&self.labels, "outcome", outcome.as_str()));
-        entry(&mut self.attempts, outcome, register).increment(1);
-        if is_retry {
-            self.retries.increment(1);
-        }
-        // A route that fails at once would otherwise look fast.
-        if !matches!(outcome, Verdict::Failed(_)) {
-            self.latency.record(attempt.latency);
-            self.first_content.record(attempt.first_content);
-        }
-        if let Some(usage) = attempt.usage {
-            self.input.increment(usage.input);
-            self.output.increment(usage.output);
-            if usage.cached_input > 0 {
-                self.cached_input.increment(usage.cached_input);
-            }
-        }
-        if let Some(usd) = attempt.cost() {
-            self.cost.increment((usd * 1e9).round() as u64);
-        }
-    }
-}
-
 /// Whether the attempt `at` called a route that this request had called before.
 pub(super) fn is_retry(attempts: &[Attempt], at: usize) -> bool {
     attempts[at].called && attempts[..at].iter().any(|it| it.called && it.leg == attempts[at].leg)
-}
-
-fn with(labels: &[(&'static str, String)], name: &'static str, value: &str) -> Vec<(&'static str, String)> {
-    [labels, &[(name, value.to_owned())]].concat()
-}
-
-/// A map's `entry`, for lists so short that a search beats a hash.
-fn entry<K: PartialEq, V>(list: &mut Vec<(K, V)>, key: K, make: impl FnOnce() -> V) -> &mut V {
-    let at = list.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
-        list.push((key, make()));
-        list.len() - 1
-    });
-    &mut list[at].1
-}
-
-fn describe() {
-    describe_counter!("llm_requests_total", "Requests, by how they were served and how they ended.");
-    describe_histogram!("llm_request_duration_seconds", "Time from a request's entry to its end.");
-    describe_counter!("llm_attempts_total", "Tries on a route, those refused locally included.");
-    describe_counter!("llm_retries_total", "Calls that repeated an earlier one on the same route.");
-    describe_histogram!("llm_route_latency_seconds", "Time to the end of the calls that a route answered.");
-    describe_histogram!("llm_route_first_content_seconds", "Time to the first content of those calls.");
-    describe_counter!("llm_tokens_total", "Tokens that providers reported; cached_input is part of input.");
-    describe_counter!("llm_cost_nanousd_total", "What those tokens cost, in billionths of a US dollar.");
 }

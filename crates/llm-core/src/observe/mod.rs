@@ -1,9 +1,10 @@
 //! Metrics, a span and a log line for every request, all made from its [`Report`] when it ends.
 
+mod handles;
 mod measure;
 mod trace;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
@@ -17,7 +18,7 @@ type Listener = dyn Fn(&Finished<'_>) + Send + Sync;
 ///
 /// It emits a `tracing` span after OpenTelemetry's GenAI conventions, an event with the target
 /// `llm::request`, and these metrics through version 0.25 of the `metrics` facade. None holds a prompt,
-/// an answer or a key.
+/// an answer or a key. Past 1,000 requests in a tenth of a second, a thread hands its figures over every 10 ms.
 ///
 /// | Metric | Labels besides `policy` |
 /// |---|---|
@@ -107,7 +108,7 @@ impl<P: Protocol> Step<P> for ObserveLayer {
         let span = trace::open::<P>(self.0.meter.policy(), &call.request);
         // Made before the call, so that it is dropped after it, when the cancelled attempt is on the trail.
         let mut watch = Watch {
-            observer: self.0.clone(),
+            observer: Some(Cow::Borrowed(&self.0)),
             report,
             scope: call.cx.scope().cloned(),
             span: span.clone(),
@@ -118,7 +119,12 @@ impl<P: Protocol> Step<P> for ObserveLayer {
         match &mut outcome {
             Ok(response) => {
                 watch.answered();
-                P::on_end(response, move |end| watch.end(end));
+                if P::is_whole(response) {
+                    watch.end(&End::completed(P::answer(response)));
+                } else {
+                    let watch = watch.into_owned();
+                    P::on_end(response, move |end| watch.end(end));
+                }
             }
             Err(failed) => {
                 watch.outcome = Verdict::Failed(failed.kind());
@@ -132,8 +138,8 @@ impl<P: Protocol> Step<P> for ObserveLayer {
 }
 
 /// Reports its request when it is dropped, so that no way of ending is missed.
-struct Watch {
-    observer: Arc<Observer>,
+struct Watch<'a> {
+    observer: Option<Cow<'a, Arc<Observer>>>,
     report: Report,
     scope: Option<Scope>,
     span: Span,
@@ -141,7 +147,17 @@ struct Watch {
     outcome: Verdict,
 }
 
-impl Watch {
+impl Watch<'_> {
+    fn into_owned(mut self) -> Watch<'static> {
+        Watch {
+            observer: self.observer.take().map(|observer| Cow::Owned(observer.into_owned())),
+            report: self.report.clone(),
+            scope: self.scope.take(),
+            span: self.span.clone(),
+            ..self
+        }
+    }
+
     fn answered(&mut self) {
         self.served = Some(*self.report.record().served.get_or_insert(Served::Primary));
     }
@@ -157,20 +173,21 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for Watch<'_> {
     fn drop(&mut self) {
+        let Some(observer) = &self.observer else { return };
         let now = Instant::now();
         let finished = Finished {
-            policy: self.observer.meter.policy(),
+            policy: observer.meter.policy(),
             tenant: self.scope.as_ref().and_then(Scope::tenant_name),
             served: self.served,
             outcome: self.outcome,
             duration: now.saturating_duration_since(self.report.started()),
             report: &self.report,
         };
-        self.observer.meter.measure(&finished, now);
+        observer.meter.measure(&finished, now);
         trace::close(&self.span, &finished);
-        for listener in &self.observer.listeners {
+        for listener in &observer.listeners {
             listener(&finished);
         }
     }
