@@ -25,6 +25,7 @@ mod data;
 mod gateway;
 mod intake;
 mod log;
+mod peer;
 mod probe;
 mod redis;
 mod serve;

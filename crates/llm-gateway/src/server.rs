@@ -1,13 +1,6 @@
 //! A port: accepts connections, serves HTTP/1 on each, and drains them.
 
-use std::{
-    convert::Infallible,
-    io::{self, IoSlice},
-    net::SocketAddr,
-    pin::{Pin, pin},
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::{convert::Infallible, io, net::SocketAddr, pin::pin, time::Duration};
 
 use futures_util::FutureExt;
 use http::{Request, Response};
@@ -18,12 +11,13 @@ use hyper_util::{
 };
 use llm_core::Body;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
-    net::{TcpListener, TcpSocket, TcpStream},
+    net::{TcpListener, TcpSocket},
     sync::oneshot,
     task::{JoinHandle, JoinSet},
-    time::{Sleep, sleep, timeout},
+    time::{sleep, timeout},
 };
+
+use crate::peer::Peer;
 
 const BACKLOG: u32 = 4096;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -101,7 +95,7 @@ async fn serve(listener: TcpListener, handler: impl Handler, mut drain: oneshot:
                     .writev(false)
                     .max_header_size(MAX_HEAD_BYTES)
                     .max_buf_size(MAX_BUFFER_BYTES)
-                    .serve_connection(TokioIo::new(Peer { stream, patience, stalled: None }), service);
+                    .serve_connection(TokioIo::new(Peer::new(stream, patience)), service);
                 connections.spawn(watcher.watch(connection));
             }
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -117,60 +111,4 @@ async fn serve(listener: TcpListener, handler: impl Handler, mut drain: oneshot:
         tracing::warn!("drain_timeout has passed; closing the connections that are left");
     }
     connections.shutdown().await;
-}
-
-/// A connection that gives up on a peer who stops reading, since an open stream holds a route's permits.
-struct Peer {
-    stream: TcpStream,
-    patience: Duration,
-    stalled: Option<Pin<Box<Sleep>>>,
-}
-
-impl Peer {
-    fn watch(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if written.is_ready() {
-            self.stalled = None;
-            return written;
-        }
-        ready!(self.stalled.get_or_insert_with(|| Box::pin(sleep(self.patience))).as_mut().poll(cx));
-        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
-    }
-}
-
-impl AsyncRead for Peer {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buf)
-    }
-}
-
-impl AsyncWrite for Peer {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write(cx, buf);
-        self.watch(cx, written)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
-        self.watch(cx, written)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
-    }
 }
