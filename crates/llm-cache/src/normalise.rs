@@ -38,5 +38,9 @@ impl Normalise {
 /// Whether single spaces between words are all its white space, which is far quicker to see than to bring about.
 fn is_plainly_spaced(text: &str) -> bool {
     let is_other_space = |character: char| (character != ' ') & character.is_whitespace();
-    text.trim().len() == text.len() && !text.contains("  ") && !text.contains(is_other_space)
+    // Without an early end, the compiler takes many bytes at a time.
+    let may_have_other = text.bytes().fold(false, |found, byte| found | !matches!(byte, b' '..=b'~'));
+    text.trim().len() == text.len()
+        && !text.contains("  ")
+        && !(may_have_other && text.contains(is_other_space))
 }

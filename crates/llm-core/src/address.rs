@@ -80,12 +80,18 @@ pub(crate) fn address(
 
 fn with_members(request: &Request, route: &Route) -> Result<Request, Failure> {
     let model = route.model().filter(|_| request.wire().is_some_and(|wire| wire.format().model_in_body()));
-    if model.is_none() && route.0.overrides.is_empty() {
+    let model = model.map(|model| route.0.usual.model.get_or_init(|| json::to_bytes(model).into()));
+    // Writing it anew also drops a byte order mark.
+    let is_named = |model: &Bytes| {
+        request.bytes().is_some_and(|body| body.starts_with(b"{"))
+            && request.json().is_ok_and(|json| json.raw("model") == Some(model))
+    };
+    if model.is_none_or(is_named) && route.0.overrides.is_empty() {
         return Ok(request.clone());
     }
     let mut json = request.json()?.clone();
     if let Some(model) = model {
-        json.set_raw("model", route.0.usual.model.get_or_init(|| json::to_bytes(model).into()).clone());
+        json.set_raw("model", model.clone());
     }
     for (name, value) in &route.0.overrides {
         match value {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use llm_core::json::{self, Raw};
+use llm_core::json::{self, Object, Raw};
 
 pub(crate) type Members<'a> = Vec<(Cow<'a, str>, Json<'a>)>;
 
@@ -12,6 +12,8 @@ pub(crate) enum Json<'a> {
     #[default]
     Absent,
     Raw(Raw<'a>),
+    /// JSON text that has been written already.
+    Written(Vec<u8>),
     Bool(bool),
     Integer(i64),
     Float(f64),
@@ -37,19 +39,32 @@ impl<'a> Json<'a> {
         out
     }
 
+    /// The members of this object, in about `size` bytes.
+    pub(crate) fn into_object(mut self, size: usize) -> Object {
+        Object::of_members(size, self.members().into_iter().flat_map(|members| present(members)), Self::write)
+    }
+
+    /// A list whose items are written as they are made, so that a long one is never a tree.
+    pub(crate) fn long_list<E>(items: impl Iterator<Item = Result<Self, E>>) -> Result<Self, E> {
+        let (mut out, mut error) = (Vec::new(), None);
+        let items = items.map_while(|item| item.map_err(|it| error = Some(it)).ok());
+        write_between(&mut out, *b"[]", items, |item, out| item.write(out));
+        error.map_or(Ok(Self::Written(out)), Err)
+    }
+
     fn write(&self, out: &mut Vec<u8>) {
         match self {
             Self::Absent => json::write(out, &()),
             Self::Raw(raw) => out.extend_from_slice(raw.json().as_bytes()),
+            Self::Written(json) => out.extend_from_slice(json),
             Self::Bool(flag) => json::write(out, flag),
             Self::Integer(number) => json::write(out, number),
             Self::Float(number) => json::write(out, number),
             Self::Text(text) => json::write_string(out, &**text),
             Self::List(items) => write_between(out, *b"[]", items, Self::write),
             Self::Object(members) => {
-                let present = members.iter().filter(|(_, value)| !matches!(value, Self::Absent));
-                write_between(out, *b"{}", present, |(name, value), out| {
-                    json::write_string(out, &**name);
+                write_between(out, *b"{}", present(members), |(name, value), out| {
+                    json::write_string(out, name);
                     out.push(b':');
                     value.write(out);
                 });
@@ -104,6 +119,13 @@ impl<'a> Json<'a> {
             members.push((name.into(), value));
         }
     }
+}
+
+fn present<'a, 'b>(members: &'b Members<'a>) -> impl Iterator<Item = (&'b [u8], &'b Json<'a>)> {
+    members
+        .iter()
+        .filter(|(_, value)| !matches!(value, Json::Absent))
+        .map(|(name, value)| (name.as_bytes(), value))
 }
 
 fn write_between<T>(

@@ -22,12 +22,8 @@ impl Whole {
     }
 
     pub(crate) fn of_object(object: Object) -> Arc<Self> {
-        Arc::new(Self {
-            bytes: object.to_bytes(),
-            object: Ok(object).into(),
-            answer: OnceLock::new(),
-            known: Known::default(),
-        })
+        let (bytes, object) = object.into_written();
+        Arc::new(Self { bytes, object: Ok(object).into(), answer: OnceLock::new(), known: Known::default() })
     }
 
     pub(crate) fn bytes(&self) -> &Bytes {

@@ -15,6 +15,8 @@ pub struct Object {
     text: Bytes,
     members: Vec<(Piece, Piece)>,
     watched: Watched,
+    /// Whether `text` is what [`to_bytes`](Self::to_bytes) would write.
+    is_written: bool,
 }
 
 #[derive(Clone)]
@@ -40,7 +42,7 @@ impl Object {
             return Err(invalid(&"it does not start with `{`"));
         }
         let (shared, members) = (bytes.slice(bytes.len() - text.len()..), Vec::with_capacity(8));
-        let (mut object, mut cause) = (Self { text: shared, members, watched: Watched::default() }, "");
+        let (mut object, mut cause) = (Self { text: shared, members, ..Self::default() }, "");
         let scanned = Scanner::run(text, |scanner, at| {
             scanner.object(at, |scanner, name, at| {
                 let end = scanner.skip(at)?;
@@ -144,6 +146,7 @@ impl Object {
             let text = simdutf8::basic::from_utf8(&json).unwrap_or_default();
             self.watched = self.watched.and(Scanner::run(text, Scanner::skip).unwrap_or(Watched::ALL));
         }
+        self.is_written = false;
         match self.position(name.as_bytes()) {
             Some(at) => self.members[at].1 = Piece::Own(json),
             None => {
@@ -156,24 +159,52 @@ impl Object {
     pub fn remove(&mut self, name: &str) {
         if let Some(at) = self.position(name.as_bytes()) {
             self.members.remove(at);
+            self.is_written = false;
         }
     }
 
     /// The object as JSON text.
     pub fn to_bytes(&self) -> Bytes {
-        let size = self.members().map(|(name, value)| name.len() + value.len() + 4).sum::<usize>();
-        let mut out = Vec::with_capacity(size + 1);
-        out.push(b'{');
-        for (position, (name, value)) in self.members().enumerate() {
-            if position > 0 {
-                out.push(b',');
+        self.written().text
+    }
+
+    /// An object of these members, each of which `write` appends as valid JSON text, in about `size` bytes.
+    pub fn of_members<'a, T>(
+        size: usize,
+        members: impl IntoIterator<Item = (&'a [u8], T)>,
+        write: impl Fn(T, &mut Vec<u8>),
+    ) -> Self {
+        let (mut text, mut places) = (Vec::with_capacity(size), Vec::with_capacity(8));
+        text.push(b'{');
+        for (name, value) in members {
+            if !places.is_empty() {
+                text.push(b',');
             }
-            write_string(&mut out, name);
-            out.push(b':');
-            out.extend_from_slice(value);
+            let opened = text.len() + 1;
+            write_string(&mut text, name);
+            let name = match text.len() - 1 - opened == name.len() {
+                true => Piece::Within(opened..text.len() - 1),
+                false => Piece::Own(Bytes::copy_from_slice(name)),
+            };
+            text.push(b':');
+            let start = text.len();
+            write(value, &mut text);
+            places.push((name, Piece::Within(start..text.len())));
         }
-        out.push(b'}');
-        out.into()
+        text.push(b'}');
+        Self { text: text.into(), members: places, watched: Watched::ALL, is_written: true }
+    }
+
+    /// This object on a text of its own, which says all that it does.
+    pub(crate) fn into_written(self) -> (Bytes, Self) {
+        let written = if self.is_written { self } else { self.written() };
+        (written.text.clone(), written)
+    }
+
+    fn written(&self) -> Self {
+        let size = self.members().map(|(name, value)| name.len() + value.len() + 4).sum::<usize>();
+        let written = Self::of_members(size + 1, self.members(), |value, out| out.extend_from_slice(value));
+        Self { watched: self.watched, ..written }
     }
 }
 

@@ -71,13 +71,17 @@ impl<'a> Raw<'a> {
 
     /// [`members`](Self::members), one by one. Returns whether it is an object.
     pub(crate) fn visit_members(self, mut visit: impl FnMut(Cow<'a, str>, Self)) -> bool {
-        let read = Scanner::run(self.0, |scanner, at| {
-            scanner.object(at, |scanner, name, at| {
-                let name = scanner.name(name);
-                scanner.raw(at, |value| visit(name, value))
-            })
-        });
-        read.is_ok()
+        Scanner::run(self.0, |scanner, at| scanner.members(at, &mut visit)).is_ok()
+    }
+
+    /// The [`members`](Self::members) of each of the [`items`](Self::items), in one pass. Returns whether it is a
+    /// list of objects.
+    pub fn visit_objects(self, mut visit: impl FnMut(Vec<(Cow<'a, str>, Self)>)) -> bool {
+        let object = |scanner: &mut Scanner<'a>, at| {
+            let mut members = Vec::new();
+            scanner.members(at, |name, value| members.push((name, value))).inspect(|_| visit(members))
+        };
+        Scanner::run(self.0, |scanner, at| scanner.list(at, object)).is_ok()
     }
 
     /// The values of a list, where any other value stands for a list of one.

@@ -68,6 +68,14 @@ impl<'a> Scanner<'a> {
         Ok(end)
     }
 
+    /// An object, each of whose members `keep` gets.
+    pub(super) fn members(&mut self, at: usize, mut keep: impl FnMut(Cow<'a, str>, Raw<'a>)) -> Scanned {
+        self.object(at, |scanner, name, at| {
+            let name = scanner.name(name);
+            scanner.raw(at, |value| keep(name, value))
+        })
+    }
+
     /// Any value.
     #[inline(always)]
     pub(crate) fn skip(&mut self, at: usize) -> Scanned {

@@ -130,7 +130,7 @@ async fn a_cut_stream_ends_in_the_callers_own_error_event() {
 async fn hidden_usage_reaches_hooks_but_not_the_caller() {
     for from in [OpenAiChat, AnthropicMessages] {
         let caller = buffered(llm_mock::chat_stream("Hi")).await.asking_for_usage().unwrap();
-        let sent = caller.on_wire(from, "asked", caller.bytes().unwrap().clone()).unwrap();
+        let sent = caller.on_wire(from, "asked", caller.json().unwrap().clone()).unwrap();
         let mut response = send(Mock::new([Reply::text("a b")]), sent.to_http()).await;
         if from != OpenAiChat {
             caller.adopt(&mut response).unwrap();

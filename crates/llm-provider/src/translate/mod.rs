@@ -72,7 +72,7 @@ fn translate(request: &Request, wire: Wire, route: &Route, api: Api) -> Result<R
         _ => return Err(unsupported("requests in another API")),
     };
     let size = request.bytes().map_or(0, |bytes| bytes.len() + bytes.len() / 4);
-    let mut translated = request.on_wire(wire, &model, body.to_bytes(size))?;
+    let mut translated = request.on_wire(wire, &model, body.into_object(size))?;
     replace_vendor_headers(&mut translated.parts_mut().headers, api);
     Ok(translated)
 }

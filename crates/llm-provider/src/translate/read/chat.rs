@@ -140,7 +140,11 @@ fn assistant_turn<'a>(
         let seal = Seal { signer: llm_core::Api::Gemini, token, redacted: false };
         blocks.push(Content::Reasoning { text: "".into(), seal: Some(seal) }.into());
     }
-    blocks.extend(content);
+    if blocks.is_empty() {
+        blocks = content
+    } else {
+        blocks.extend(content)
+    }
     blocks.extend(message.optional_text("refusal")?.map(|words| Content::Text(words).into()));
     blocks.extend(message.each("tool_calls", |call| {
         call.ignore(&["index"]);

@@ -23,10 +23,9 @@ impl<'a> Fields<'a> {
         Ok(Self { place: "", members: request.values().collect() })
     }
 
-    fn of(place: &'static str, object: Raw<'a>) -> Option<Self> {
-        let mut members = object.members()?;
+    fn new(place: &'static str, mut members: Vec<(Str<'a>, Raw<'a>)>) -> Self {
         members.retain(|(_, value)| value.json() != "null");
-        Some(Self { place, members })
+        Self { place, members }
     }
 
     fn find(&self, name: &str) -> Option<usize> {
@@ -88,7 +87,7 @@ impl<'a> Fields<'a> {
         name: &'static str,
         read: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<Option<T>, Failure> {
-        self.take_with(name, |object| Self::of(name, object))?.map(|fields| fields.read_all(read)).transpose()
+        self.take_with(name, Raw::members)?.map(|members| Self::new(name, members).read_all(read)).transpose()
     }
 
     /// [`within`](Self::within), for an object that must be there.
@@ -106,10 +105,14 @@ impl<'a> Fields<'a> {
         name: &'static str,
         mut read: impl FnMut(&mut Self) -> Result<T, Failure>,
     ) -> Result<Vec<T>, Failure> {
-        let objects = self.take_with(name, Raw::items)?.unwrap_or_default();
-        let read_one =
-            |object| Self::of(name, object).ok_or_else(|| self.misshapen(name))?.read_all(&mut read);
-        objects.into_iter().map(read_one).collect()
+        let (mut all, mut failure) = (Vec::new(), None);
+        let mut read_one = |members| {
+            if failure.is_none() {
+                all.extend(Self::new(name, members).read_all(&mut read).map_err(|it| failure = Some(it)));
+            }
+        };
+        self.take_with(name, |list| list.visit_objects(&mut read_one).then_some(()))?;
+        failure.map_or(Ok(all), Err)
     }
 
     pub(super) fn read_all<T>(

@@ -49,7 +49,7 @@ pub(in crate::translate) fn anthropic<'a>(
         "model": model,
         "max_tokens": prompt.max_tokens.unwrap_or_else(|| default_max_tokens(prompt, target)),
         "system": Json::from(system).unless_empty(),
-        "messages": messages.collect::<Result<Json, Failure>>()?,
+        "messages": Json::long_list::<Failure>(messages)?,
         "tools": tools.collect::<Result<Json, Failure>>()?.unless_empty(),
         "tool_choice": tool_choice(prompt, target)?,
         "thinking": thinks.then(|| object! { "type": "adaptive" }),

@@ -33,7 +33,7 @@ pub(in crate::translate) fn gemini<'a>(prompt: &'a Prompt<'_>, target: &Target) 
     let tools = (!prompt.tools.is_empty()).then(|| prompt.tools.iter().map(declaration).collect::<Json>());
     Ok(object! {
         "systemInstruction": object! { "parts": system.unless_empty() }.unless_empty(),
-        "contents": contents.collect::<Result<Json, Failure>>()?,
+        "contents": Json::long_list(contents)?,
         "tools": tools.map(|tools| vec![object! { "functionDeclarations": tools }]),
         "toolConfig": object! { "functionCallingConfig": calling_config(prompt) }.unless_empty(),
         "generationConfig": object! {
