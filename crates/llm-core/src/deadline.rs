@@ -1,11 +1,8 @@
-use std::{
-    future::poll_fn,
-    pin::{Pin, pin},
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
 
 use tokio::time::Instant;
+
+use crate::alarm::Alarm;
 
 /// `start + delay`, without the panic that a huge delay from a setting or a provider would cause.
 pub fn later(start: Instant, delay: Duration) -> Instant {
@@ -58,22 +55,16 @@ impl Deadline {
 
 /// Runs `work` until the moment that `at` gives; `None` if that comes first. The work is left as it is, to
 /// go on with or to drop. Work that is ready at once costs no clock reading and no timer.
-pub async fn until<F: Future + Unpin>(mut work: F, at: impl FnOnce() -> Instant) -> Option<F::Output> {
-    match poll_fn(|cx| Poll::Ready(Pin::new(&mut work).poll(cx))).await {
-        Poll::Ready(output) => Some(output),
-        Poll::Pending => {
-            let mut timer = pin!(tokio::time::sleep_until(at()));
-            // The work has just been polled, and polling it again would repeat that at every level.
-            let mut just_polled = true;
-            let race = |cx: &mut Context<'_>| {
-                if !std::mem::take(&mut just_polled)
-                    && let Poll::Ready(output) = Pin::new(&mut work).poll(cx)
-                {
-                    return Poll::Ready(Some(output));
-                }
-                timer.as_mut().poll(cx).map(|()| None)
-            };
-            poll_fn(race).await
+pub fn until<F: Future + Unpin>(
+    mut work: F,
+    at: impl FnOnce() -> Instant,
+) -> impl Future<Output = Option<F::Output>> {
+    let (mut at, mut due, mut alarm) = (Some(at), None, Alarm::default());
+    poll_fn(move |cx| {
+        if let Poll::Ready(output) = Pin::new(&mut work).poll(cx) {
+            return Poll::Ready(Some(output));
         }
-    }
+        due = at.take().map(|at| at()).or(due);
+        due.map_or(Poll::Pending, |due| alarm.poll_at(cx, due)).map(|()| None)
+    })
 }

@@ -18,6 +18,7 @@
 //! A layer's author writes a [`Step`] and makes it a tower `Layer` with [`layer!`].
 
 mod address;
+mod alarm;
 mod allowance;
 mod answer;
 mod body;

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::{Mutex, MutexGuard};
@@ -182,10 +182,14 @@ impl Record {
     }
 
     fn trail(&self) -> String {
-        let mut attempts: Vec<_> = self.attempts.iter().collect();
-        attempts.sort_by_key(|attempt| (attempt.started, attempt.leg));
-        let mut trail = String::with_capacity(64 * attempts.len());
-        for attempt in attempts {
+        let (mut attempts, start) = (Cow::Borrowed(&self.attempts[..]), |it: &Attempt| (it.started, it.leg));
+        if !attempts.is_sorted_by_key(start) {
+            attempts.to_mut().sort_by_key(start);
+        }
+        // Of the exact size, since a header value would otherwise take another allocation.
+        let sizes = attempts.iter().map(|it| it.route_name().len() + it.verdict.as_str().len() + "=, ".len());
+        let mut trail = String::with_capacity(sizes.sum::<usize>().saturating_sub(", ".len()));
+        for attempt in &*attempts {
             let separator = if trail.is_empty() { "" } else { ", " };
             trail.extend([separator, attempt.route_name(), "=", attempt.verdict.as_str()]);
         }

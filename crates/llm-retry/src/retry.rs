@@ -185,7 +185,7 @@ impl<P: Protocol<Request: Clone>> Step<P> for RetryLayer {
                 return Err(Failed { failure: failed.failure.with_put_off(put_off), ..failed });
             };
             earlier = Some(failed);
-            tokio::time::sleep(delay).await;
+            Box::pin(tokio::time::sleep(delay)).await;
             if !is_early {
                 call.cx.count_retry();
             }

@@ -8,10 +8,10 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 use sync_wrapper::SyncWrapper;
-use tokio::time::{Instant, Sleep};
+use tokio::time::Instant;
 
 use super::hooks::Hooks;
-use crate::{End, Ending, Failure, Kind, later};
+use crate::{End, Ending, Failure, Kind, alarm::Alarm, later};
 
 type BoxBody = Pin<Box<dyn http_body::Body<Data = Bytes, Error = Failure> + Send>>;
 type Polled = Poll<Option<Result<Frame<Bytes>, Failure>>>;
@@ -26,8 +26,9 @@ pub(crate) struct Source {
 
 struct Idle {
     limit: Duration,
-    timer: Option<Pin<Box<Sleep>>>,
-    progressed: bool,
+    /// `None` until we next wait.
+    due: Option<Instant>,
+    alarm: Alarm,
 }
 
 impl Source {
@@ -38,13 +39,13 @@ impl Source {
 
     pub(super) fn limit_idle(&mut self, limit: Duration) {
         let limit = self.idle.as_ref().map_or(limit, |idle| idle.limit.min(limit));
-        self.idle = Some(Idle { limit, timer: None, progressed: true });
+        self.idle = Some(Idle { limit, due: None, alarm: Alarm::default() });
     }
 
     /// Restarts the idle clock. It runs only while we wait, so a slow reader is not the provider's fault.
     pub(super) fn note_progress(&mut self) {
         if let Some(idle) = &mut self.idle {
-            idle.progressed = true;
+            idle.due = None;
         }
     }
 
@@ -90,11 +91,8 @@ impl Source {
 
 impl Idle {
     fn poll_expired(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
-        let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.limit)));
-        if std::mem::take(&mut self.progressed) {
-            timer.as_mut().reset(later(Instant::now(), self.limit));
-        }
-        ready!(timer.as_mut().poll(cx));
+        let due = *self.due.get_or_insert_with(|| later(Instant::now(), self.limit));
+        ready!(self.alarm.poll_at(cx, due));
         Poll::Ready(Failure::new(Kind::Timeout, format!("the answer stalled for {:?}", self.limit)))
     }
 }

@@ -5,7 +5,10 @@
 
 use std::{
     cell::{Cell, RefCell},
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{self, Ordering::Acquire},
+    },
 };
 
 use crate::{Context, Failure};
@@ -38,9 +41,14 @@ impl Refusal {
 
     #[inline]
     pub(super) fn into_failure(self) -> Option<Failure> {
-        let mut slot = self.0?;
-        let Some(failure) = Arc::get_mut(&mut slot).map(OnceLock::take) else { return slot.get().cloned() };
-        SPARE_SLOTS.with_borrow_mut(|spare| (spare.len() < MAX_SPARE_SLOTS).then(|| spare.push(slot)));
+        let slot = self.0?;
+        let is_last_holder = Arc::strong_count(&slot) == 1;
+        // So that whatever the other holder told before it let go is seen.
+        atomic::fence(Acquire);
+        let failure = slot.get().cloned();
+        if is_last_holder && failure.is_none() {
+            SPARE_SLOTS.with_borrow_mut(|spare| (spare.len() < MAX_SPARE_SLOTS).then(|| spare.push(slot)));
+        }
         failure
     }
 }

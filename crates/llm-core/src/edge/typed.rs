@@ -7,6 +7,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use spin::mutex::SpinMutex;
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -74,7 +75,7 @@ where
         }
         let (step, listener) =
             (step.clone(), listener.clone().and_then(|it| Some((it, cx.report()?.clone()))));
-        let inner = Inner { service: Mutex::new(self.inner.clone()), classify: classify.clone() };
+        let inner = Inner { service: SpinMutex::new(self.inner.clone()), classify: classify.clone() };
         ResponseFuture::new(async move {
             let outcome = Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await;
             if let Some((_, report)) = &listener {
@@ -106,9 +107,10 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Backend<Cust
     }
 }
 
-/// The inner service. The lock only lends it `Sync`; one request's attempts are its only users.
+/// The inner service. The lock only lends it `Sync`. One request's attempts are its only users, so it is of the
+/// cheapest kind.
 struct Inner<S, C> {
-    service: Mutex<S>,
+    service: SpinMutex<S>,
     classify: C,
 }
 
@@ -171,7 +173,7 @@ where
 
     fn detach(&self) -> Detached<Custom<Req, Res, Err>> {
         Detached::new(Self {
-            service: Mutex::new(self.service.lock().clone()),
+            service: SpinMutex::new(self.service.lock().clone()),
             classify: self.classify.clone(),
         })
     }
