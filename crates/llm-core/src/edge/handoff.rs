@@ -1,91 +1,76 @@
-//! Carries a request's context from one layer on a user's own types to the next.
+//! Carries a request's context from one layer on a user's own types to the next, and a refusal back.
 //!
 //! Those requests have no extensions to hold it. So it is on offer only while the outer layer is inside its
 //! inner service's `call`, where no other request can run.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::Cell,
     sync::{
-        Arc, OnceLock,
-        atomic::{self, Ordering::Acquire},
+        LazyLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
+use quick_cache::sync::Cache;
+
 use crate::{Context, Failure};
 
-/// More than the layers that anyone stacks.
-const MAX_SPARE_SLOTS: usize = 16;
-
-type Slot = Arc<OnceLock<Failure>>;
+/// Refusals on their way out. Each is collected as its error arrives, which is nearly always at once. The cap
+/// is for those whose error never does.
+static REFUSALS: LazyLock<Cache<Ticket, Failure>> = LazyLock::new(|| Cache::new(4096));
 
 thread_local! {
-    static OFFER: Cell<Offer> = const { Cell::new(Offer::None) };
-    /// Kept for the next call, which then allocates none.
-    static SPARE_SLOTS: RefCell<Vec<Slot>> = const { RefCell::new(Vec::new()) };
+    static OFFER: Cell<Option<(Context, Ticket)>> = const { Cell::new(None) };
+    static LAST_TICKET: Cell<Ticket> = const { Cell::new(Ticket { thread: 0, serial: 0 }) };
 }
 
-enum Offer {
-    None,
-    Open(Context),
-    Accepted(Slot),
+/// Lets an inner layer say what it refused to the outer one, which would otherwise see only the user's own error.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Ticket {
+    thread: u64,
+    serial: u64,
 }
 
-/// What an inner layer refused, for the outer one, which would otherwise see only the user's own error.
-#[derive(Default)]
-pub(super) struct Refusal(Option<Slot>);
-
-impl Refusal {
-    pub(super) fn tell(&self, failure: &Failure) {
-        self.0.as_ref().map(|told| told.get_or_init(|| failure.clone()));
+impl Ticket {
+    #[inline]
+    fn new() -> Self {
+        static THREADS: AtomicU64 = AtomicU64::new(0);
+        let Self { thread, serial } = LAST_TICKET.get();
+        let thread = if thread == 0 { THREADS.fetch_add(1, Relaxed) + 1 } else { thread };
+        let ticket = Self { thread, serial: serial + 1 };
+        LAST_TICKET.set(ticket);
+        ticket
     }
 
-    #[inline]
-    pub(super) fn into_failure(self) -> Option<Failure> {
-        let slot = self.0?;
-        let is_last_holder = Arc::strong_count(&slot) == 1;
-        // So that whatever the other holder told before it let go is seen.
-        atomic::fence(Acquire);
-        let failure = slot.get().cloned();
-        if is_last_holder && failure.is_none() {
-            SPARE_SLOTS.with_borrow_mut(|spare| (spare.len() < MAX_SPARE_SLOTS).then(|| spare.push(slot)));
-        }
-        failure
+    pub(super) fn refuse(self, failure: &Failure) {
+        REFUSALS.insert(self, failure.clone());
+    }
+
+    pub(super) fn refusal(self) -> Option<Failure> {
+        REFUSALS.remove(&self).map(|(_, failure)| failure)
     }
 }
 
 /// Puts the earlier offer back, even if the call panics.
-struct Withdraw(Offer);
+struct Withdraw(Option<(Context, Ticket)>);
 
 impl Drop for Withdraw {
     #[inline]
     fn drop(&mut self) {
-        OFFER.set(std::mem::replace(&mut self.0, Offer::None));
+        OFFER.set(self.0.take());
     }
 }
 
-/// Runs `call` with `cx` on offer. If a layer accepts it, the refusal will hear from that layer.
+/// Runs `call` with `cx` on offer. Returns a ticket too if a layer accepted it.
 #[inline]
-pub(super) fn offer<T>(cx: &Context, call: impl FnOnce() -> T) -> (T, Refusal) {
-    let _earlier = Withdraw(OFFER.replace(Offer::Open(cx.clone())));
-    let called = call();
-    match OFFER.replace(Offer::None) {
-        Offer::Accepted(slot) => (called, Refusal(Some(slot))),
-        _ => (called, Refusal(None)),
-    }
+pub(super) fn offer<T>(cx: &Context, call: impl FnOnce() -> T) -> (T, Option<Ticket>) {
+    let ticket = Ticket::new();
+    let _earlier = Withdraw(OFFER.replace(Some((cx.clone(), ticket))));
+    (call(), OFFER.take().is_none().then_some(ticket))
 }
 
-/// The context on offer, or else a new one.
+/// The context on offer with its ticket, or else a new one.
 #[inline]
-pub(super) fn accept() -> (Context, Refusal) {
-    OFFER.with(|offer| match offer.replace(Offer::None) {
-        Offer::Open(cx) => {
-            let slot = SPARE_SLOTS.with_borrow_mut(Vec::pop).unwrap_or_default();
-            offer.set(Offer::Accepted(slot.clone()));
-            (cx, Refusal(Some(slot)))
-        }
-        other => {
-            offer.set(other);
-            Default::default()
-        }
-    })
+pub(super) fn accept() -> (Context, Option<Ticket>) {
+    OFFER.take().map_or_else(Default::default, |(cx, ticket)| (cx, Some(ticket)))
 }

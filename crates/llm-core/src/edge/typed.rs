@@ -16,7 +16,7 @@ use super::{
     attempt::Recorder,
     backstop::Backstop,
     call_when_ready,
-    handoff::{self, Refusal},
+    handoff::{self, Ticket},
 };
 use crate::{Backend, Call, Context, Custom, Detached, Failed, Kind, Next, Outcome, Step};
 
@@ -68,7 +68,7 @@ where
 
     fn call(&mut self, request: Req) -> Self::Future {
         let Classified { step, classify, wishes, listener } = &self.layer;
-        let (mut cx, refusal) = handoff::accept();
+        let (mut cx, ticket) = handoff::accept();
         wishes.iter().for_each(|wishes| wishes(&request, &mut cx));
         if L::NEEDS_REPORT || listener.is_some() || cx.deadline().is_some() {
             cx = cx.reporting();
@@ -84,7 +84,7 @@ where
             let mut result = outcome.or_else(|Failed { failure, reply }| match reply {
                 Some(reply) => *reply,
                 None => {
-                    refusal.tell(&failure);
+                    ticket.inspect(|ticket| ticket.refuse(&failure));
                     Err(inner.classify.refuse(failure))
                 }
             });
@@ -117,7 +117,11 @@ struct Inner<S, C> {
 impl<S: Clone, C> Inner<S, C> {
     /// A service that is ready at once is called where it lies. Any other is replaced by a clone, so that what
     /// it has reserved, or its failure, goes with this attempt.
-    async fn call_when_ready<R>(&self, request: R, cx: &Context) -> Result<(S::Future, Refusal), S::Error>
+    async fn call_when_ready<R>(
+        &self,
+        request: R,
+        cx: &Context,
+    ) -> Result<(S::Future, Option<Ticket>), S::Error>
     where
         S: Service<R>,
     {
@@ -152,15 +156,15 @@ where
         Call { request, cx, backend }: Call<Custom<Req, Res, Err>>,
     ) -> Outcome<Custom<Req, Res, Err>> {
         let recorder = Recorder::start(&cx);
-        let (reply, refusal) = match backend {
+        let (reply, ticket) = match backend {
             Some(backend) => (backend.0(request).await, None),
             None => match self.call_when_ready(request, &cx).await {
-                Ok((called, refusal)) => (called.await, refusal.into_failure()),
+                Ok((called, ticket)) => (called.await, ticket),
                 Err(error) => (Err(error), None),
             },
         };
         let outcome = match (self.classify.classify(&reply), reply) {
-            (_, Err(_)) if let Some(refused) = refusal => Err(refused.into()),
+            (_, Err(_)) if let Some(refused) = ticket.and_then(Ticket::refusal) => Err(refused.into()),
             (None, Ok(response)) => Ok(response),
             // An error that the closure does not claim is the caller's own: nothing retries, falls back or counts it.
             (failure, reply) => {
