@@ -7,14 +7,17 @@ use crate::json::{Fault, Scanned, Scanner};
 
 /// Declares the members to read from an object, each under its own name or those after it. A member is a
 /// [`Raw`], an [`Each`], or an `Option` of one to tell whether it is there. Of a repeated one, the last counts.
+/// `..other` at the end gets the first of the remaining members that says something.
 macro_rules! members {
     ($(#[$attribute:meta])* struct $object:ident<$a:lifetime> {
         $($member:ident $(| $alias:literal)*: $type:ty,)*
+        $(..$other:ident)?
     }) => {
         $(#[$attribute])*
         #[derive(Default)]
         struct $object<$a> {
             $($member: $type,)*
+            $($other: $crate::json::Raw<$a>,)?
         }
 
         impl<$a> $crate::wire::lenient::Read<$a> for $object<$a> {
@@ -23,7 +26,7 @@ macro_rules! members {
                     $(name if name == $crate::wire::lenient::plain(stringify!($member)) $(|| name == $alias)* => {
                         $crate::wire::lenient::Read::read(&mut self.$member, scanner, at)
                     })*
-                    _ => scanner.skip(at),
+                    _ => scanner.raw(at, |_value| { $(self.$other = self.$other.or(_value);)? }),
                 })
             }
         }

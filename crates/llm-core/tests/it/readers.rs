@@ -18,6 +18,21 @@ fn read(wire: Wire, body: &Value) -> llm_core::Answer {
 }
 
 #[test]
+fn a_gemini_part_of_an_unknown_kind_is_not_left_out_unnoticed() {
+    for (part, expected, is_plain) in [
+        (json!({ "hologram": { "data": "AA==" } }), vec!["other"], false),
+        (json!({ "text": "Hi", "mood": "calm" }), vec!["text Hi"], false),
+        (json!({ "text": "Hi", "partMetadata": { "a": 1 }, "hologram": null }), vec!["text Hi"], true),
+    ] {
+        let answer = read(Gemini, &json!({ "candidates": [{ "content": { "parts": [part] } }] }));
+        assert_eq!(
+            (parts(&answer), answer.is_plain()),
+            (expected.into_iter().map(String::from).collect(), is_plain)
+        );
+    }
+}
+
+#[test]
 fn chat_messages_as_compatible_servers_write_them() {
     let mistral =
         json!([{ "type": "thinking", "thinking": [{ "text": "Hm" }] }, { "type": "text", "text": "Hi" }]);

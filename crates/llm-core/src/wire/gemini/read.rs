@@ -54,6 +54,8 @@ members! {
         code_execution_result | "codeExecutionResult": Raw<'a>,
         tool_call | "toolCall": Raw<'a>,
         tool_response | "toolResponse": Raw<'a>,
+        _about | "partMetadata" | "videoMetadata" | "mediaResolution": Raw<'a>,
+        ..unknown
     }
 }
 
@@ -171,7 +173,13 @@ impl Part<'_> {
         }
         let hosted =
             self.executable_code.or(self.code_execution_result).or(self.tool_call).or(self.tool_response);
-        if hosted.or(self.inline_data).or(self.file_data).is_said() { emit(Delta::Other) } else { Ok(()) }
+        let is_known = self.text.is_text() || self.function_call.first().is_some();
+        match hosted.or(self.inline_data).or(self.file_data).is_said() {
+            false if !self.unknown.is_said() => Ok(()),
+            // A part holds one kind of content, so beside a known one this only describes it.
+            false if is_known => emit(Delta::Extra),
+            _ => emit(Delta::Other),
+        }
     }
 }
 
