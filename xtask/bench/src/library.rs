@@ -7,6 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::{Request, Response, Uri, header};
 use http_body_util::BodyExt;
 use llm_stack::{
@@ -14,7 +15,7 @@ use llm_stack::{
     config::{self, Settings},
 };
 use tokio::{runtime::Builder, time::Instant};
-use tower::{Service, ServiceBuilder, service_fn};
+use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
 
 use crate::{
     Result, Run,
@@ -22,7 +23,7 @@ use crate::{
     policy::{Case, Source},
     provider::{self, wait_once},
     requests::{self, Input, POLICY},
-    resilience::{self, Json},
+    resilience::{self, Json, Peer},
     table::{Goal, Table, micros},
     timing::{self, Job},
 };
@@ -31,34 +32,34 @@ const HALF: Goal = Goal::AtMost(0.5);
 
 pub(crate) fn whole_stack(run: &Run) -> Result<Table> {
     let columns =
-        ["Request", "Ours", "Peer", "Ratio", "Peer, `RawValue`", "Ratio", "Our hit", "Peer's hit", "Ratio"];
+        ["Request", "Ours", "Peer", "Ratio", "Floor", "Peer, `RawValue`", "Ratio", "Our hit", "Peer's hit"];
     let mut table = Table::new("The whole stack in process, µs a request", &columns);
     for input in run.chosen(Input::all()) {
-        let peer = |json, caches| -> Result<Job> {
-            let state = (resilience::stack(json, caches)?, Case::PLAIN.body(input, POLICY));
-            Ok(Job::new(state, |(service, body)| {
+        let peer = |service: Peer| {
+            Job::new((service, Case::PLAIN.body(input, POLICY)), |(service, body)| {
                 let answer = call_now(service, Bytes::copy_from_slice(body));
                 async { answer.await.expect("the peer answers") }
-            }))
+            })
         };
         let jobs = [
             ("ours", stacked(Case::PLAIN, input)?),
-            ("peer", peer(Json::Value, false)?),
-            ("peer, raw", peer(Json::Raw, false)?),
+            ("peer", peer(resilience::stack(Json::Value, false)?)),
+            ("floor", peer(resilience::floor())),
+            ("peer, raw", peer(resilience::stack(Json::Raw, false)?)),
             ("our hit", stacked(Case::HIT, input)?),
-            ("peer's hit", peer(Json::Value, true)?),
+            ("peer's hit", peer(resilience::stack(Json::Value, true)?)),
         ];
-        let [ours, peer, raw, hit, peers_hit] = run.time(input, &jobs)?;
-        let versus = |ours: f64, peer: f64, goal: Goal| [micros(peer), goal.judge(ours / peer, "x")];
-        let missed =
-            [micros(ours)].into_iter().chain(versus(ours, peer, HALF)).chain(versus(ours, raw, Goal::None));
-        table.add(input, missed.chain([micros(hit)]).chain(versus(hit, peers_hit, Goal::None)));
+        let [ours, peer, floor, raw, hit, peers_hit] = run.time(input, &jobs)?;
+        let ratios = [HALF.judge(ours / peer, "x"), Goal::None.judge(floor / peer, "x")];
+        let rest = [micros(raw), Goal::None.judge(ours / raw, "x"), micros(hit), micros(peers_hit)];
+        table.add(input, [ours, peer].map(micros).into_iter().chain(ratios).chain(rest));
     }
     Ok(table)
 }
 
 pub(crate) fn own_types(run: &Run) -> Result<Table> {
-    let columns = ["The inner service", "Ours", "Peer", "Ratio"];
+    const LIMIT: Duration = Duration::from_secs(300);
+    let columns = ["The inner service", "Ours", "Peer", "Ratio", "tokio's timeout alone"];
     let mut table = Table::new("Retry, breaker and timeout on your own types, ns a call", &columns);
     for name in run.chosen(["is ready at once", "waits once"]) {
         let waits = name == "waits once";
@@ -70,14 +71,21 @@ pub(crate) fn own_types(run: &Run) -> Result<Table> {
         });
         let classify = |result: &Result<u64, Kind>| result.err();
         let refuse = |failure: Failure| failure.kind();
-        let timeout = TimeoutLayer::new().attempt(Duration::from_secs(300));
+        let timeout = TimeoutLayer::new().attempt(LIMIT);
         let ours = ServiceBuilder::new()
             .layer(RetryLayer::new().classify(classify).refuse_with(refuse))
             .layer(BreakerLayer::new().classify(classify).refuse_with(refuse))
             .layer(timeout.classify(classify).refuse_with(refuse));
-        let jobs = [("ours", calls(ours.service(inner))), ("peer", calls(resilience::three(inner)?))];
-        let [ours, peer] = run.time(name, &jobs)?;
-        table.add(name, [micros(ours * 1e3), micros(peer * 1e3), HALF.judge(ours / peer, "x")]);
+        let timed = inner
+            .map_future(|call| tokio::time::timeout(LIMIT, call).map(|it| it.unwrap_or(Err(Kind::Timeout))));
+        let jobs = [
+            ("ours", calls(ours.service(inner))),
+            ("peer", calls(resilience::three(inner)?)),
+            ("floor", calls(timed)),
+        ];
+        let [ours, peer, floor] = run.time(name, &jobs)?;
+        let ratios = [HALF.judge(ours / peer, "x"), Goal::None.judge(floor / peer, "x")];
+        table.add(name, [ours * 1e3, peer * 1e3].map(micros).into_iter().chain(ratios));
     }
     Ok(table)
 }

@@ -36,6 +36,10 @@ pub(crate) enum Shape {
     Escaped,
     /// One inline image.
     Image,
+    /// Retrieved web pages with Windows line ends and emoji, each a part of one turn.
+    Pages,
+    /// Tool definitions, indented, and one question.
+    Tools,
 }
 
 #[derive(Clone, Copy)]
@@ -51,14 +55,15 @@ impl Input {
         Self { bytes, shape: Shape::Turns(Language::English) }
     }
 
-    /// The twelve inputs that the code was tuned on, then three that it was not.
+    /// The fifteen inputs that the code was tuned on, then three that it was not.
     pub(crate) fn all() -> Vec<Self> {
         let shapes =
             [Shape::Turns, Shape::Long].map(|shape| [Language::English, Language::Korean].map(shape));
         let of_size = |bytes| shapes.into_iter().flatten().map(move |shape| Self { bytes, shape });
-        let untuned =
-            [Shape::Agent, Shape::Escaped, Shape::Image].map(|shape| Self { bytes: 100_000, shape });
-        [1_000, 100_000, 1_000_000].into_iter().flat_map(of_size).chain(untuned).collect()
+        let others = [Shape::Agent, Shape::Escaped, Shape::Image].map(|shape| Self { bytes: 100_000, shape });
+        let untuned = [(1_000, Shape::Tools), (100_000, Shape::Tools), (100_000, Shape::Pages)];
+        let untuned = untuned.map(|(bytes, shape)| Self { bytes, shape });
+        [1_000, 100_000, 1_000_000].into_iter().flat_map(of_size).chain(others).chain(untuned).collect()
     }
 
     /// A chat request for `model`, with the messages first as the official SDKs write it, and then `members`.
@@ -77,6 +82,20 @@ impl Input {
             Shape::Agent => {
                 tools = format!(r#","tools":{}"#, (0..30).map(|at| tool(at, rng)).collect::<Value>());
                 fill(&mut messages, room - tools.len(), |at| tool_use(at, rng));
+            }
+            Shape::Pages => {
+                let mut parts = Vec::new();
+                fill(&mut parts, room, |at| json!({ "type": "text", "text": page(at, rng) }).to_string());
+                messages.push(format!(r#"{{"role":"user","content":[{}]}}"#, parts.join(",")));
+            }
+            Shape::Tools => {
+                let mut all = Vec::new();
+                fill(&mut all, room, |at| format!("{:#}", tool(at, rng)));
+                tools = format!(
+                    r#","temperature":0.2,"top_p":0.9,"tool_choice":"auto","tools":[{}]"#,
+                    all.join(",")
+                );
+                messages.push(turn(0, Language::English, rng));
             }
             Shape::Escaped => fill(&mut messages, room, |at| escaped(&turn(at, Language::Korean, rng))),
             Shape::Image => {
@@ -101,9 +120,11 @@ impl fmt::Display for Input {
             Shape::Turns(Language::Korean) => "turns, Korean",
             Shape::Long(Language::English) => "long, English",
             Shape::Long(Language::Korean) => "long, Korean",
-            Shape::Agent => "agent (untuned)",
-            Shape::Escaped => "escaped Korean (untuned)",
-            Shape::Image => "image (untuned)",
+            Shape::Agent => "agent",
+            Shape::Escaped => "escaped Korean",
+            Shape::Image => "image",
+            Shape::Pages => "web pages (untuned)",
+            Shape::Tools => "tools (untuned)",
         };
         match self.bytes {
             ..1_000_000 => write!(f, "{} KB {shape}", self.bytes / 1_000),
@@ -165,6 +186,14 @@ fn sentence(language: Language, rng: &mut Rng) -> String {
 
 fn paragraph(language: Language, rng: &mut Rng) -> String {
     (0..rng.usize(1..=4)).map(|_| sentence(language, rng)).collect::<Vec<_>>().join(" ")
+}
+
+fn page(at: usize, rng: &mut Rng) -> String {
+    let items = (0..rng.usize(3..30)).map(|item| {
+        let text = sentence([Language::English, Language::Korean][item % 2], rng);
+        format!("  <li class=\"item\"><a href=\"/help/{at}/{item}\">📦 {text}</a></li>\r\n")
+    });
+    format!("<ul id=\"page-{at}\">\r\n{}</ul>", items.collect::<String>())
 }
 
 fn tool(at: usize, rng: &mut Rng) -> Value {

@@ -10,11 +10,12 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, Uri, header};
+use http::{HeaderValue, Request, Uri, header};
 use http_body_util::BodyExt;
-use llm_stack::{Body, Kind};
+use llm_core::json::Object;
+use llm_stack::{Body, Kind, Wire};
 use metrics::{Counter, Histogram, counter, histogram};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use tower::{Layer, Service, ServiceBuilder, ServiceExt, service_fn, util::BoxCloneSyncService};
 use tower_resilience::{
@@ -27,7 +28,7 @@ use tower_resilience::{
 
 use crate::{Result, provider, requests};
 
-type Peer = BoxCloneSyncService<Bytes, Bytes, Kind>;
+pub(crate) type Peer = BoxCloneSyncService<Bytes, Bytes, Kind>;
 
 /// How the request is edited.
 #[derive(Clone, Copy)]
@@ -36,6 +37,8 @@ pub(crate) enum Json {
     Value,
     /// With its members left as `RawValue`s, which is the least that serde_json can do.
     Raw,
+    /// By our own scan, which also reads the answer.
+    Scan,
 }
 
 /// Retry around breaker around time limiter.
@@ -75,6 +78,11 @@ pub(crate) fn stack(json: Json, caches: bool) -> Result<Peer> {
     Ok(observed(cache.build()?.layer(timed).map_err(|_| Kind::ServerError)))
 }
 
+/// The same code with no layer around it and our own JSON: less than any stack can cost.
+pub(crate) fn floor() -> Peer {
+    observed(bare_route(Json::Scan, "gpt-4o-mini"))
+}
+
 fn observed<S>(inner: S) -> Peer
 where
     S: Service<Bytes, Response = Bytes, Error = Kind, Future: Send + 'static> + Clone + Send + Sync + 'static,
@@ -106,6 +114,13 @@ fn route(
     json: Json,
     model: &'static str,
 ) -> Result<impl Service<Bytes, Response = Bytes, Error = Kind, Future: Send> + Clone + Send + Sync> {
+    three(bare_route(json, model))
+}
+
+fn bare_route(
+    json: Json,
+    model: &'static str,
+) -> impl Service<Bytes, Response = Bytes, Error = Kind, Future: Send + 'static> + Clone + Send + Sync {
     let route = Arc::new(Route {
         json,
         model,
@@ -116,7 +131,7 @@ fn route(
         latency: histogram!("peer_route_latency_seconds"),
         first_content: histogram!("peer_route_first_content_seconds"),
     });
-    three(service_fn(move |body| route.clone().call(body)))
+    service_fn(move |body| route.clone().call(body))
 }
 
 #[derive(Deserialize)]
@@ -146,45 +161,59 @@ struct Usage {
 impl Route {
     async fn call(self: Arc<Self>, body: Bytes) -> Result<Bytes, Kind> {
         let started = SystemTime::now();
-        let Ok(response) = provider::answer(self.request(&body).map_err(|_| Kind::InvalidRequest)?).await;
-        let (bytes, Completion { choices, usage }) = read(response).await.ok_or(Kind::ServerError)?;
+        let Ok(response) = provider::answer(self.request(&body).ok_or(Kind::InvalidRequest)?).await;
+        let response =
+            Some(response).filter(|response| response.status().is_success()).ok_or(Kind::ServerError)?;
+        let bytes = response.into_body().collect().await.map_err(|_| Kind::Interrupted)?.to_bytes();
+        let (usage, is_answer) = self.read(&bytes).ok_or(Kind::ServerError)?;
         self.attempts.increment(1);
         self.input.increment(usage.prompt_tokens);
         self.output.increment(usage.completion_tokens);
         let latency = started.elapsed().unwrap_or_default();
         self.latency.record(latency);
         self.first_content.record(latency);
-        let is_answer = |Choice { message, finish_reason }: &Choice| {
-            let says = message.content.as_ref().is_some_and(|text| !text.trim().is_empty());
-            says && message.refusal.is_none() && finish_reason.is_some()
-        };
-        choices.first().is_some_and(is_answer).then_some(bytes).ok_or(Kind::Empty)
+        is_answer.then_some(bytes).ok_or(Kind::Empty)
     }
 
-    fn request(&self, body: &[u8]) -> serde_json::Result<Request<Body>> {
-        let mut out = Vec::with_capacity(body.len() + 64);
-        match self.json {
+    fn request(&self, body: &Bytes) -> Option<Request<Body>> {
+        fn written(size: usize, members: &impl Serialize) -> Option<Bytes> {
+            let mut out = Vec::with_capacity(size + 64);
+            serde_json::to_writer(&mut out, members).ok().map(|()| out.into())
+        }
+        let body = match self.json {
             Json::Value => {
-                let mut members: serde_json::Map<String, Value> = serde_json::from_slice(body)?;
+                let mut members: serde_json::Map<String, Value> = serde_json::from_slice(body).ok()?;
                 members.insert("model".into(), self.model.into());
-                serde_json::to_writer(&mut out, &members)?;
+                written(body.len(), &members)?
             }
             Json::Raw => {
-                let model = serde_json::value::to_raw_value(self.model)?;
-                let mut members: BTreeMap<&str, &RawValue> = serde_json::from_slice(body)?;
+                let model = serde_json::value::to_raw_value(self.model).ok()?;
+                let mut members: BTreeMap<&str, &RawValue> = serde_json::from_slice(body).ok()?;
                 members.insert("model", &model);
-                serde_json::to_writer(&mut out, &members)?;
+                written(body.len(), &members)?
             }
-        }
-        let mut request = requests::post(self.uri.clone(), out.into());
+            Json::Scan => {
+                let mut members = Object::parse(body).ok()?;
+                members.set("model", self.model);
+                members.to_bytes()
+            }
+        };
+        let mut request = requests::post(self.uri.clone(), body);
         request.headers_mut().insert(header::AUTHORIZATION, HeaderValue::from_static("Bearer bench"));
-        Ok(request)
+        Some(request)
     }
-}
 
-async fn read(response: Response<Body>) -> Option<(Bytes, Completion)> {
-    let response = Some(response).filter(|response| response.status().is_success())?;
-    let bytes = response.into_body().collect().await.ok()?.to_bytes();
-    let completion = serde_json::from_slice(&bytes).ok()?;
-    Some((bytes, completion))
+    /// The usage, and whether it is an answer.
+    fn read(&self, bytes: &[u8]) -> Option<(Usage, bool)> {
+        if let Json::Scan = self.json {
+            let answer = Wire::OpenAiChat.read(bytes).ok()?;
+            let usage =
+                answer.usage.map(|it| Usage { prompt_tokens: it.input, completion_tokens: it.output })?;
+            return Some((usage, !answer.choices.first()?.is_empty()));
+        }
+        let Completion { choices, usage } = serde_json::from_slice(bytes).ok()?;
+        let Choice { message, finish_reason } = choices.first()?;
+        let says = message.content.as_ref().is_some_and(|text| !text.trim().is_empty());
+        Some((usage, says && message.refusal.is_none() && finish_reason.is_some()))
+    }
 }
