@@ -40,6 +40,7 @@ mod redact;
 mod report;
 mod request;
 pub mod reuse;
+mod room;
 mod route;
 mod scope;
 mod shape;
@@ -73,6 +74,7 @@ pub use crate::{
     protocol::{Custom, End, Ending, Http, InnerError, Protocol},
     report::{Attempt, Note, Report, Served, Verdict},
     request::{Request, SizeLimits},
+    room::{Room, Share},
     route::Route,
     scope::Scope,
     shape::Shape,
@@ -86,7 +88,7 @@ pub mod common {
     pub use crate::{
         Answer, Api, Attempt, Body, Chat, Choice, Classified, ClassifyErrorsLayer, ConfigError, Context,
         Contract, Custom, Deadline, Failure, Finish, Http, HttpService, Kind, Layer, Note, Part, Price,
-        Report, Request, ResponseExt, Route, Scope, Served, Signals, SizeLimits, ToolCall, Typed, Usage,
-        Verdict, Wire,
+        Report, Request, ResponseExt, Room, Route, Scope, Served, Signals, SizeLimits, ToolCall, Typed,
+        Usage, Verdict, Wire,
     };
 }

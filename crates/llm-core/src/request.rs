@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, Uri, header, request::Parts};
 use parking_lot::Mutex;
 
-use crate::{Body, Failure, Kind, Shape, Wire, body::Whole, json::Object};
+use crate::{Body, Failure, Kind, Room, Shape, Share, Wire, body::Whole, json::Object};
 
 /// Size limits. Insert one as a request extension to change them for a single layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,11 @@ impl Request {
             content_type.ends_with("json") || (small && !content_type.starts_with("multipart/"))
         };
         let content = if buffers {
-            Content::Whole(body.into_whole(limits.request_bytes).await.map_err(|error| error.in_request())?)
+            Content::Whole(
+                body.into_whole(limits.request_bytes, Share::default())
+                    .await
+                    .map_err(|error| error.in_request())?,
+            )
         } else {
             Content::Upload(Arc::new(Mutex::new(Some(body))))
         };
@@ -210,6 +214,11 @@ impl Request {
 
     pub(crate) fn limits(&self) -> SizeLimits {
         self.head.limits
+    }
+
+    /// A place for the answer in the request's [`Room`], if it has one.
+    pub(crate) fn answer_share(&self) -> Share {
+        self.extensions().get().map_or_else(Share::default, Room::share)
     }
 
     pub(crate) fn is_replayable(&self) -> bool {

@@ -43,6 +43,9 @@ pub struct Config {
     /// The most that the request bodies held at one time may take together; four times
     /// `max_request_bytes`, and at least 512 MiB, by default.
     max_buffered_bytes: Option<usize>,
+    /// The most that the providers' answers held at one time may take together; eight times
+    /// `max_answer_bytes`, and at least 1 GiB, by default.
+    max_buffered_answer_bytes: Option<usize>,
     /// Further connections wait until one closes.
     #[serde(default = "default_max_connections")]
     pub(crate) max_connections: usize,
@@ -141,6 +144,11 @@ impl Config {
             "max_buffered_bytes",
             "must be at least max_request_bytes",
         )?;
+        require(
+            self.max_buffered_answer_bytes() >= self.max_answer_bytes,
+            "max_buffered_answer_bytes",
+            "must be at least max_answer_bytes",
+        )?;
         require(self.max_connections > 0, "max_connections", "must be above zero")?;
         let is_sane = (Duration::from_millis(1)..=Duration::from_hours(24)).contains(&self.client_timeout());
         require(is_sane, "client_timeout", "must be between 1ms and 24h")?;
@@ -172,6 +180,10 @@ impl Config {
 
     pub(crate) fn max_buffered_bytes(&self) -> usize {
         self.max_buffered_bytes.unwrap_or(self.max_request_bytes.saturating_mul(4).max(512 << 20))
+    }
+
+    pub(crate) fn max_buffered_answer_bytes(&self) -> usize {
+        self.max_buffered_answer_bytes.unwrap_or(self.max_answer_bytes.saturating_mul(8).max(1 << 30))
     }
 
     pub(crate) fn client_timeout(&self) -> Duration {

@@ -5,7 +5,7 @@ use std::{
     net::SocketAddr,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -35,7 +35,6 @@ pub struct Gateway {
 /// What the two ports share.
 pub(crate) struct State {
     pub(crate) setup: ArcSwap<Setup>,
-    pub(crate) buffered: Arc<AtomicUsize>,
     pub(crate) owners: Owners,
     /// Why the latest reload was refused, if it was.
     pub(crate) reload_error: Mutex<Option<String>>,
@@ -54,7 +53,6 @@ impl Gateway {
         let setup = Arc::new(Setup::new(config, &env, lasting)?);
         let state = Arc::new(State {
             setup: ArcSwap::new(setup.clone()),
-            buffered: Arc::default(),
             owners: Owners::default(),
             reload_error: Mutex::default(),
             draining: AtomicBool::new(false),

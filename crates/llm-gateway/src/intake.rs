@@ -1,24 +1,14 @@
 //! Reads request bodies, within limits on their size, their pace and their total.
 
-use std::{
-    pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
 use http::StatusCode;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use llm_core::{Body, Failure, Kind, later};
+use llm_core::{Body, Failure, Kind, Share, later};
 use tokio::time::Instant;
-
-/// So much of each body is not counted, so that small requests go on while large ones fill the room.
-const FREE_BYTES: usize = 32 << 10;
 
 /// A sender must keep up this pace, on average, once its first `patience` is used up.
 const MIN_BYTES_PER_SECOND: f64 = 16_384.0;
@@ -29,50 +19,18 @@ const MOST_ON_TRUST: usize = 256 << 10;
 #[derive(Clone, Copy)]
 pub(crate) struct Intake {
     pub(crate) max_request_bytes: usize,
-    pub(crate) max_buffered_bytes: usize,
     pub(crate) patience: Duration,
 }
 
-/// One request's part of all the bytes that are buffered. Dropping it gives the part back.
-pub(crate) struct Share<'a> {
-    total: &'a Arc<AtomicUsize>,
-    own: usize,
-}
-
-impl<'a> Share<'a> {
-    pub(crate) fn of(total: &'a Arc<AtomicUsize>) -> Self {
-        Self { total, own: 0 }
-    }
-
-    /// Keeps the part until `response` ends, if a layer still holds `request`, as a cache does during a stream.
-    pub(crate) fn keep_while_held(mut self, request: &Bytes, response: &mut Body) {
-        if self.own > 0 && !request.is_unique() {
-            let (total, own) = (self.total.clone(), std::mem::take(&mut self.own));
-            response.on_end(move |_| drop(Share { total: &total, own }));
-        }
-    }
-
-    fn grow_to(&mut self, size: usize, limit: usize) -> Result<(), Failure> {
-        let more = size.saturating_sub(FREE_BYTES) - self.own;
-        self.own += more;
-        if more > 0 && self.total.fetch_add(more, Relaxed) + more > limit {
-            let full = Failure::new(Kind::Overloaded, "the gateway holds too many large requests right now");
-            return Err(full.with_wait(Duration::from_secs(1)));
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Share<'_> {
-    fn drop(&mut self) {
-        if self.own > 0 {
-            self.total.fetch_sub(self.own, Relaxed);
-        }
+/// Keeps `share` until `response` ends, if a layer still holds `request`, as a cache does during a stream.
+pub(crate) fn keep_while_held(share: Share, request: &Bytes, response: &mut Body) {
+    if share.is_counted() && !request.is_unique() {
+        response.on_end(move |_| drop(share));
     }
 }
 
 impl Intake {
-    pub(crate) async fn read(self, body: &mut Incoming, share: &mut Share<'_>) -> Result<Bytes, Failure> {
+    pub(crate) async fn read(self, body: &mut Incoming, share: &mut Share) -> Result<Bytes, Failure> {
         let stated = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.check_size(stated)?;
         let (mut joined, mut due) = (Vec::new(), None);
@@ -84,7 +42,7 @@ impl Intake {
                 frame.map_err(|_| Failure::new(Kind::InvalidRequest, "the request body broke off"))?;
             let Ok(data) = frame.into_data() else { continue };
             self.check_size(joined.len() + data.len())?;
-            share.grow_to(joined.len() + data.len(), self.max_buffered_bytes)?;
+            share.resize(joined.len() + data.len()).then_some(()).ok_or_else(no_room)?;
             if joined.is_empty() && body.is_end_stream() {
                 return Ok(data);
             }
@@ -104,6 +62,11 @@ impl Intake {
         }
         Err(Failure::request_too_large(self.max_request_bytes))
     }
+}
+
+fn no_room() -> Failure {
+    Failure::new(Kind::Overloaded, "the gateway holds too many large requests right now")
+        .with_wait(Duration::from_secs(1))
 }
 
 fn too_slow() -> Failure {

@@ -31,6 +31,7 @@ mod redis;
 mod serve;
 mod server;
 mod setup;
+mod sliced;
 
 pub use llm_core::ConfigError;
 

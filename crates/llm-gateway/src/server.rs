@@ -17,7 +17,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::peer::Peer;
+use crate::{peer::Peer, sliced::Sliced};
 
 const BACKLOG: u32 = 4096;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -85,8 +85,9 @@ async fn serve(listener: TcpListener, handler: impl Handler, mut drain: oneshot:
             Ok((stream, _)) => {
                 let (handler, watcher) = (handler.clone(), graceful.watcher());
                 let patience = handler.terms().client_timeout;
-                let service =
-                    service_fn(move |request| handler.clone().handle(request).map(Ok::<_, Infallible>));
+                let service = service_fn(move |request| {
+                    handler.clone().handle(request).map(|it| Ok::<_, Infallible>(it.map(Sliced::from)))
+                });
                 drop(stream.set_nodelay(true));
                 let connection = http1::Builder::new()
                     .timer(TokioTimer::new())

@@ -6,7 +6,7 @@ use std::{
 };
 
 use http::{Request, Response};
-use llm_core::{Body, ConfigError, Layer, ObserveLayer, Scope, SizeLimits};
+use llm_core::{Body, ConfigError, Layer, ObserveLayer, Room, Scope, SizeLimits};
 use llm_stack::{HttpBackend, Redis, Shared, Stack};
 use tower::Service;
 
@@ -52,6 +52,8 @@ pub(crate) struct Lasting {
     backend: HttpBackend,
     boards: Arc<Boards>,
     keeps_spend: bool,
+    pub(crate) requests: Room,
+    pub(crate) answers: Room,
     pub(crate) redis: Option<Redis>,
 }
 
@@ -110,16 +112,16 @@ impl Setup {
         Ok(Self {
             config: config.clone(),
             terms: Terms { max_connections: config.max_connections, client_timeout: config.client_timeout() },
-            intake: Intake {
-                max_request_bytes: config.max_request_bytes,
-                max_buffered_bytes: config.max_buffered_bytes(),
-                patience: config.client_timeout(),
-            },
+            intake: Intake { max_request_bytes: config.max_request_bytes, patience: config.client_timeout() },
             clients,
             admin_key,
             always_caches: config.policies.values().all(|policy| policy.cache.is_some()),
             policies: stacks.into_iter().map(policy).collect(),
-            lasting,
+            lasting: Lasting {
+                requests: lasting.requests.with_limit(config.max_buffered_bytes()),
+                answers: lasting.answers.with_limit(config.max_buffered_answer_bytes()),
+                ..lasting
+            },
         })
     }
 

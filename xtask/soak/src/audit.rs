@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use http_body_util::BodyExt;
+use llm_core::Kind;
 use llm_mock::Reply;
 use tokio::time::{Instant, sleep};
 
 use crate::{
     Result,
-    config::{AUDITOR, ROUTE_PERMITS, TENANT_PERMITS, TENANTS},
+    config::{AUDITOR, DEADLINE, ROUTE_PERMITS, TENANT_OUTPUT_TOKENS, TENANT_PERMITS, TENANTS},
     connection::{self, Connection},
     gateway::Gateway,
     plan::Plan,
@@ -38,10 +40,13 @@ pub(crate) async fn no_leaks(
     }
     for tenant in 0..TENANTS {
         take_permits(gateway, &providers[0], tenant, TENANT_PERMITS).await?;
+        no_reservation(gateway, &providers[0], tenant).await?;
     }
     let metrics = connection::get(gateway.admin, "/metrics").await?;
-    if !metrics.lines().any(|line| line == "llm_gateway_buffered_bytes 0") {
-        return Err("request bodies still count as buffered".into());
+    for of in ["requests", "answers"] {
+        if !metrics.lines().any(|line| line == format!("llm_gateway_buffered_bytes{{of=\"{of}\"}} 0")) {
+            return Err(format!("{of} still count as buffered").into());
+        }
     }
     // This closes the connections that the gateway keeps for reuse.
     drop(providers);
@@ -81,6 +86,28 @@ async fn take_permits(gateway: &Gateway, provider: &Provider, tenant: u64, permi
     }
     callers.shutdown().await;
     no_open_call(provider).await
+}
+
+/// Bisects for the largest output cap that a tenant's budget admits. A leaked reservation leaves a range of caps
+/// between admitted and too dear. The provider turns each call down, so that none costs anything.
+async fn no_reservation(gateway: &Gateway, provider: &Provider, tenant: u64) -> Result<()> {
+    provider.mock.play([Reply::error(Kind::InvalidRequest)]);
+    let (mut admitted, mut too_dear) = (0, TENANT_OUTPUT_TOKENS);
+    while admitted + 1 < too_dear {
+        let max_tokens = admitted.midpoint(too_dear);
+        let plan = Plan { max_tokens, deadline: Some(DEADLINE), ..Plan::plain(tenant, provider.name) };
+        let mut connection = Connection::open(gateway.address).await?;
+        let body = connection.send(plan.request()?).await?.collect().await?.to_bytes();
+        match String::from_utf8_lossy(&body) {
+            text if text.contains("has too little left") => too_dear = max_tokens,
+            text if text.contains("invalid_request") => admitted = max_tokens,
+            text => return Err(format!("a reservation of tenant {tenant} leaked: {text}").into()),
+        }
+    }
+    if admitted == 0 || too_dear == TENANT_OUTPUT_TOKENS {
+        return Err(format!("tenant {tenant} has spent all of its budget, or none").into());
+    }
+    Ok(())
 }
 
 /// The least memory in each fifth of the run. Large answers come and go above it, and a leak raises it.

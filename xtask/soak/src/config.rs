@@ -12,6 +12,10 @@ pub(crate) const POLICIES: [&str; 4] = ["plain", "cached", "hedged", "persistent
 
 pub(crate) const ROUTE_PERMITS: usize = 128;
 pub(crate) const TENANT_PERMITS: usize = 64;
+const TENANT_USD: u64 = 3000;
+const OUTPUT_PRICE: u64 = 4;
+/// What a tenant's whole budget pays for.
+pub(crate) const TENANT_OUTPUT_TOKENS: u64 = TENANT_USD * 1_000_000 / OUTPUT_PRICE;
 /// Tenants below this number have limits that seldom bind.
 pub(crate) const TENANTS: u64 = 4;
 /// The tenant who runs into a rate limit, and then out of budget.
@@ -34,7 +38,7 @@ pub(crate) fn toml(providers: &[Provider], generation: usize) -> String {
     for Provider { name, base_url, .. } in providers {
         text += &format!(
             "providers.{name} = {{ wire = '{name}', base_url = '{base_url}' }}
-            routes.'{name}/m' = {{ rpm = {rpm}, max_in_flight = {ROUTE_PERMITS}, price = {{ input = 1, output = 4 }} }}
+            routes.'{name}/m' = {{ rpm = {rpm}, max_in_flight = {ROUTE_PERMITS}, price = {{ input = 1, output = {OUTPUT_PRICE} }} }}
             policies.{name}.chain = ['{name}/m']\n"
         );
     }
@@ -43,7 +47,7 @@ pub(crate) fn toml(providers: &[Provider], generation: usize) -> String {
             AUDITOR => String::new(),
             THRIFTY => ", rpm = 300, budget = { tokens = 40_000, per = 'month' }".into(),
             _ => format!(
-                ", rpm = {rpm}, tpm = {rpm}000, max_in_flight = {TENANT_PERMITS}, budget = {{ usd = 1e5, per = 'day' }}"
+                ", rpm = {rpm}, tpm = {rpm}000, max_in_flight = {TENANT_PERMITS}, budget = {{ usd = {TENANT_USD}, per = 'month' }}"
             ),
         };
         text += &format!("clients.tenant-{tenant} = {{ key_env = '{}'{quota} }}\n", key(tenant));

@@ -22,7 +22,8 @@ pub(crate) struct Plan {
     pub(crate) streamed: bool,
     pub(crate) deadline: Option<Duration>,
     pub(crate) manner: Manner,
-    padding: usize,
+    pub(crate) padding: usize,
+    pub(crate) max_tokens: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +42,16 @@ pub(crate) enum Manner {
 impl Plan {
     pub(crate) fn plain(tenant: u64, policy: &'static str) -> Self {
         let (asked, wire) = (Asked { question: 0, tenant, serial: 0 }, Wire::OpenAiChat);
-        Self { asked, wire, policy, streamed: false, deadline: None, manner: Manner::Prompt, padding: 0 }
+        Self {
+            asked,
+            wire,
+            policy,
+            streamed: false,
+            deadline: None,
+            manner: Manner::Prompt,
+            padding: 0,
+            max_tokens: 50,
+        }
     }
 
     pub(crate) fn random(serial: u64, random: &mut Rng) -> Self {
@@ -72,17 +82,20 @@ impl Plan {
                 _ => Manner::Prompt,
             },
             padding: if asked.question % 500 == 499 { 100_000 } else { 200 },
+            max_tokens: 50,
         }
     }
 
     pub(crate) fn request(&self) -> http::Result<Request<String>> {
-        let Self { asked, wire, policy, streamed, .. } = *self;
+        let Self { asked, wire, policy, streamed, max_tokens, .. } = *self;
         let (prompt, head) =
             (asked.prompt(self.padding), format!(r#""model":"{policy}","stream":{streamed}"#));
         let body = match wire {
             Wire::Gemini => format!(r#"{{"contents":[{{"role":"user","parts":[{{"text":"{prompt}"}}]}}]}}"#),
             Wire::OpenAiResponses => format!(r#"{{{head},"input":"{prompt}"}}"#),
-            _ => format!(r#"{{{head},"max_tokens":50,"messages":[{{"role":"user","content":"{prompt}"}}]}}"#),
+            _ => format!(
+                r#"{{{head},"max_tokens":{max_tokens},"messages":[{{"role":"user","content":"{prompt}"}}]}}"#
+            ),
         };
         let mut request = Request::post(wire.path(policy, streamed))
             .header("host", "localhost")

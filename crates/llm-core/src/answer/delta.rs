@@ -48,6 +48,18 @@ impl Delta<'_> {
         Self::Signature(Cow::Owned(Signature { signer, value: value.into(), redacted }))
     }
 
+    /// The bytes that it adds to an answer.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::Refusal(text) | Self::Reasoning(text) | Self::Arguments { text, .. } => {
+                text.len()
+            }
+            Self::Signature(signature) => signature.value.len(),
+            Self::ToolCall { id, name, .. } => id.len() + name.len(),
+            _ => 0,
+        }
+    }
+
     /// Whether it is text, reasoning or a tool call, which a caller cannot be made to unsee.
     pub(crate) fn is_content(&self) -> bool {
         match self {

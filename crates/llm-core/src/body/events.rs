@@ -8,12 +8,13 @@ use bytes::Bytes;
 use sse_core::MessageEvent;
 
 use super::{
+    ReadError,
     hooks::Hooks,
     raw::Source,
     sse::{self, Splitter},
 };
 use crate::{
-    Answer, End, Ending, Failure, Kind, Request, Route, Signals, Wire,
+    Answer, End, Ending, Failure, Kind, Request, Route, Share, Signals, Wire,
     answer::Delta,
     classify, redact,
     wire::{Flow, StreamWriter, unfinished, untranslatable},
@@ -34,6 +35,8 @@ pub(crate) struct Events {
     route: Option<Route>,
     translation: Option<(Wire, Box<dyn StreamWriter>)>,
     answer: Arc<Answer>,
+    answer_bytes: usize,
+    share: Share,
     /// Kept until the first content, to judge a stream that ends without any.
     request: Option<Request>,
     may_be_empty: bool,
@@ -61,6 +64,8 @@ impl Events {
             route: None,
             translation: None,
             answer: Arc::default(),
+            answer_bytes: 0,
+            share: request.answer_share(),
             request: Some(request.clone()),
             may_be_empty: false,
             ready: Vec::new(),
@@ -171,13 +176,23 @@ impl Events {
                 return Poll::Ready(self.read(&event));
             }
             match ready!(self.source.poll_frame(cx)) {
-                Some(Ok(frame)) => self.splitter.feed(frame.into_data().unwrap_or_default())?,
+                Some(Ok(frame)) => {
+                    self.splitter.feed(frame.into_data().unwrap_or_default())?;
+                    if !self.share.resize(self.held_bytes()) {
+                        return Poll::Ready(Err(ReadError::NoRoom.in_answer()));
+                    }
+                }
                 // Once the finish reason is in, a lost connection loses at most the usage.
                 Some(Err(_)) if self.answer.is_finished() => return Poll::Ready(Ok(Flow::Done)),
                 Some(Err(failure)) => return Poll::Ready(Err(self.read_remains().err().unwrap_or(failure))),
                 None => return Poll::Ready(self.read_remains().map(|()| Flow::Done)),
             }
         }
+    }
+
+    /// What the stream holds in memory. Events that have been passed on are no part of it.
+    fn held_bytes(&self) -> usize {
+        self.answer_bytes + self.ready.len() + self.held.len() + self.splitter.held_bytes()
     }
 
     fn read_remains(&mut self) -> Result<(), Failure> {
@@ -198,6 +213,7 @@ impl Events {
             usage |= matches!(delta, Delta::Usage(_));
             about_choice |= !matches!(delta, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_) | Delta::Extra);
             let Some(news) = answer.apply(choice, delta)? else { return Ok(()) };
+            self.answer_bytes += news.size();
             progress |= !matches!(news, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_));
             content |= self.request.is_some() && news.is_content();
             match &mut self.translation {

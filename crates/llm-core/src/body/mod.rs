@@ -18,13 +18,13 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{HeaderMap, HeaderValue, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
 
 pub(crate) use self::{events::Events, whole::Whole};
 use self::{hooks::Hook, raw::Raw};
-use crate::{Answer, End, Failure, Kind};
+use crate::{Answer, End, Failure, Kind, Share};
 
 /// The body of the requests and responses that layers pass on.
 ///
@@ -41,6 +41,7 @@ enum Inner {
 /// Why a body could not be buffered.
 pub(crate) enum ReadError {
     TooLarge(usize),
+    NoRoom,
     Broken(Failure),
 }
 
@@ -49,7 +50,7 @@ impl ReadError {
         match self {
             Self::TooLarge(limit) => Failure::request_too_large(limit),
             Self::Broken(failure) if failure.kind() != Kind::Interrupted => failure,
-            Self::Broken(_) => Failure::new(Kind::InvalidRequest, "the request body broke off"),
+            _ => Failure::new(Kind::InvalidRequest, "the request body broke off"),
         }
     }
 
@@ -58,6 +59,9 @@ impl ReadError {
             Self::TooLarge(limit) => {
                 Failure::new(Kind::InvalidOutput, format!("the answer is larger than {limit} bytes"))
             }
+            Self::NoRoom => Failure::new(Kind::InvalidOutput, "too many large answers are held right now")
+                .with_status(StatusCode::SERVICE_UNAVAILABLE)
+                .with_wait(Duration::from_secs(1)),
             Self::Broken(failure) => failure,
         }
     }
@@ -112,7 +116,7 @@ impl Body {
 
     /// Reads the body to its end.
     pub async fn bytes(self) -> Result<Bytes, Failure> {
-        Ok(self.into_whole(usize::MAX).await.map_err(ReadError::in_answer)?.bytes().clone())
+        Ok(self.into_whole(usize::MAX, Share::default()).await.map_err(ReadError::in_answer)?.bytes().clone())
     }
 
     /// Reads the body to its end and returns what it says. A stream that breaks off is an error, with its
@@ -197,7 +201,11 @@ impl Body {
         if let Inner::Events(events) = &mut self.0 { Some(events) } else { None }
     }
 
-    pub(crate) async fn into_whole(mut self, limit: usize) -> Result<Arc<Whole>, ReadError> {
+    pub(crate) async fn into_whole(
+        mut self,
+        limit: usize,
+        mut share: Share,
+    ) -> Result<Arc<Whole>, ReadError> {
         // Memory is taken as bytes arrive, not on a sender's word.
         const MOST_ON_TRUST: usize = 1 << 20;
         let stated = usize::try_from(http_body::Body::size_hint(&self).lower()).unwrap_or(usize::MAX);
@@ -210,8 +218,10 @@ impl Body {
         let (mut only, mut joined) = (Bytes::new(), Vec::new());
         while let Some(frame) = self.frame().await {
             let Ok(data) = frame.map_err(ReadError::Broken)?.into_data() else { continue };
-            if only.len() + joined.len() + data.len() > limit {
-                return Err(ReadError::TooLarge(limit));
+            match only.len() + joined.len() + data.len() {
+                size if size > limit => return Err(ReadError::TooLarge(limit)),
+                size if !share.resize(size) => return Err(ReadError::NoRoom),
+                _ => {}
             }
             if only.is_empty() && joined.is_empty() {
                 only = data;
@@ -223,7 +233,7 @@ impl Body {
             }
             joined.extend_from_slice(&data);
         }
-        Ok(Whole::new(if joined.is_empty() { only } else { joined.into() }))
+        Ok(Whole::in_room(if joined.is_empty() { only } else { joined.into() }, share))
     }
 
     /// Makes a `content-length` among `headers` true of this body.

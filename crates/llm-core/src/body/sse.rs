@@ -16,6 +16,8 @@ pub(super) struct Splitter {
     /// The bytes since the last event. Gemini reports an error there, as bare JSON.
     stray: Vec<u8>,
     received: usize,
+    /// The bytes of the event that has not ended yet.
+    unfinished: usize,
     limit: usize,
 }
 
@@ -27,6 +29,7 @@ impl Splitter {
             chunk: Bytes::new(),
             stray: Vec::new(),
             received: 0,
+            unfinished: 0,
             limit,
         }
     }
@@ -38,11 +41,16 @@ impl Splitter {
         if self.received > self.limit { Err(ReadError::TooLarge(self.limit).in_answer()) } else { Ok(()) }
     }
 
+    pub(super) fn held_bytes(&self) -> usize {
+        self.unfinished + self.chunk.len()
+    }
+
     pub(super) fn next(&mut self) -> Result<Option<MessageEvent>, Failure> {
         while !self.chunk.is_empty() {
             let mut unread = &self.chunk[..];
             let event = self.decoder.next(&mut unread);
             let read = self.chunk.len() - unread.len();
+            self.unfinished += read;
             if event.is_none() {
                 let room = MAX_STRAY_BYTES - self.stray.len();
                 self.stray.extend_from_slice(&self.chunk[..read.min(room)]);
@@ -52,6 +60,7 @@ impl Splitter {
             match event {
                 Some(Ok(SseEvent::Message(event))) => {
                     self.stray.clear();
+                    self.unfinished = 0;
                     return Ok(Some(event));
                 }
                 Some(Err(_)) => return Err(ReadError::TooLarge(self.limit.min(MAX_EVENT_BYTES)).in_answer()),

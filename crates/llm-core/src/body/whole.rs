@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use crate::{
-    Answer, Failure,
+    Answer, Failure, Share,
     json::{Object, TOO_DEEP},
     reuse::Known,
 };
@@ -14,16 +14,25 @@ pub(crate) struct Whole {
     object: OnceLock<Result<Object, Failure>>,
     answer: OnceLock<Arc<Answer>>,
     pub(crate) known: Known,
+    _share: Share,
 }
 
 impl Whole {
     pub(crate) fn new(bytes: Bytes) -> Arc<Self> {
-        Arc::new(Self { bytes, object: OnceLock::new(), answer: OnceLock::new(), known: Known::default() })
+        Self::in_room(bytes, Share::default())
+    }
+
+    pub(crate) fn in_room(bytes: Bytes, share: Share) -> Arc<Self> {
+        Self::with(bytes, OnceLock::new(), share)
     }
 
     pub(crate) fn of_object(object: Object) -> Arc<Self> {
         let (bytes, object) = object.into_written();
-        Arc::new(Self { bytes, object: Ok(object).into(), answer: OnceLock::new(), known: Known::default() })
+        Self::with(bytes, Ok(object).into(), Share::default())
+    }
+
+    fn with(bytes: Bytes, object: OnceLock<Result<Object, Failure>>, share: Share) -> Arc<Self> {
+        Arc::new(Self { bytes, object, answer: OnceLock::new(), known: Known::default(), _share: share })
     }
 
     pub(crate) fn bytes(&self) -> &Bytes {

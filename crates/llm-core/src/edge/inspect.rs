@@ -35,7 +35,7 @@ pub(super) async fn inspect(request: &Request, response: Response<Body>) -> Outc
 
 async fn error(request: &Request, response: Response<Body>) -> Failed<Http> {
     let (parts, body) = response.into_parts();
-    let whole = body.into_whole(MAX_ERROR_BYTES).await.ok();
+    let whole = body.into_whole(MAX_ERROR_BYTES, request.answer_share()).await.ok();
     let bytes = whole.as_ref().map_or(&[][..], |whole| whole.bytes());
     let failure = classify::error_response(request, parts.status, &parts.headers, bytes);
     // A client would follow a redirect, and take its key along.
@@ -47,7 +47,8 @@ async fn error(request: &Request, response: Response<Body>) -> Failed<Http> {
 
 async fn whole(request: &Request, wire: Wire, response: Response<Body>) -> Outcome<Http> {
     let (parts, body) = response.into_parts();
-    let whole = body.into_whole(request.limits().answer_bytes).await.map_err(ReadError::in_answer)?;
+    let whole = body.into_whole(request.limits().answer_bytes, request.answer_share()).await;
+    let whole = whole.map_err(ReadError::in_answer)?;
     let answer = match whole.answer() {
         Some(answer) => answer.clone(),
         None => Arc::new(wire.read_with(whole.bytes(), &parts.headers, request.extensions().get())?),

@@ -47,6 +47,8 @@ pub(super) fn erased(value: impl Serialize) -> Box<RawValue> {
 
 /// Appends an event with no name.
 pub(super) fn data(out: &mut Vec<u8>, value: impl Serialize) {
+    // Enough for an event of one token, which would otherwise grow the buffer several times.
+    out.reserve(256);
     out.extend_from_slice(b"data: ");
     json::write(out, &value);
     out.extend_from_slice(b"\n\n");

@@ -21,7 +21,7 @@ pub(crate) use self::{
 use crate::{
     access::{self, Key},
     gateway::State,
-    intake::{self, Intake, Share},
+    intake::{self, Intake},
     server::{Handler, Terms},
     setup::Setup,
 };
@@ -68,7 +68,7 @@ async fn answer(state: &State, parts: &Parts, body: &mut Incoming) -> Result<Res
     let setup = state.setup.load_full();
     admit(&setup, &parts.headers)?;
     let intake = Intake { max_request_bytes: MAX_REQUEST_BYTES, ..setup.intake };
-    let body = intake.read(body, &mut Share::of(&state.buffered)).await?;
+    let body = intake.read(body, &mut setup.lasting.requests.share()).await?;
     match (&parts.method, parts.uri.path()) {
         (&Method::GET, "/") => Ok(text("text/html; charset=utf-8", PAGE.as_str())),
         (&Method::GET, "/status") => {

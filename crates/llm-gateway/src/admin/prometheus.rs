@@ -1,10 +1,6 @@
 //! The process's metrics recorder.
 
-use std::{
-    sync::{OnceLock, atomic::Ordering::Relaxed},
-    thread,
-    time::Duration,
-};
+use std::{sync::OnceLock, thread, time::Duration};
 
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
@@ -41,7 +37,10 @@ pub(super) fn sample(state: &State, setup: &Setup) {
     describe_gauge!("llm_circuit_open", "1 while a route's circuit is open or being probed.");
     describe_counter!("llm_circuit_open_seconds_total", "Time for which a route's circuit has been so.");
     describe_gauge!("llm_gateway_config_current", "0 while the latest reload stands refused.");
-    describe_gauge!("llm_gateway_buffered_bytes", "What counts against max_buffered_bytes.");
+    describe_gauge!(
+        "llm_gateway_buffered_bytes",
+        "What counts against max_buffered_bytes and max_buffered_answer_bytes."
+    );
     describe_counter!("llm_gateway_refusals_total", "Requests that were turned away before any policy.");
     let circuits = setup.lasting.shared.circuits();
     for route in setup.routes() {
@@ -50,5 +49,7 @@ pub(super) fn sample(state: &State, setup: &Setup) {
         counter!("llm_circuit_open_seconds_total", &labels).absolute(status.time_open.as_secs());
     }
     gauge!("llm_gateway_config_current").set(u8::from(state.reload_error.lock().is_none()));
-    gauge!("llm_gateway_buffered_bytes").set(state.buffered.load(Relaxed) as f64);
+    for (of, room) in [("requests", &setup.lasting.requests), ("answers", &setup.lasting.answers)] {
+        gauge!("llm_gateway_buffered_bytes", "of" => of).set(room.taken() as f64);
+    }
 }

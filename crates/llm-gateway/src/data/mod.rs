@@ -17,7 +17,7 @@ pub(crate) use self::stored::Owners;
 use crate::{
     access,
     gateway::State,
-    intake::{self, Share},
+    intake,
     server::{Handler, Terms},
     setup::{Client, Policy, Setup},
 };
@@ -57,10 +57,11 @@ async fn answer(
             return Err(Failure::new(Kind::InvalidRequest, cause).with_status(StatusCode::NOT_FOUND));
         }
     };
-    let mut share = Share::of(&state.buffered);
+    let mut share = setup.lasting.requests.share();
     let bytes = setup.intake.read(body, &mut share).await?;
 
     headers::clean_request(&mut parts);
+    parts.extensions.insert(setup.lasting.answers.clone());
     if let Some(client) = client {
         parts.extensions.insert(client.scope.clone());
     }
@@ -84,7 +85,7 @@ async fn answer(
     if let Some(client) = client {
         state.owners.note(&client.name, wire, &response);
     }
-    share.keep_while_held(&bytes, response.body_mut());
+    intake::keep_while_held(share, &bytes, response.body_mut());
     headers::clean_response(&mut response);
     Ok(response)
 }

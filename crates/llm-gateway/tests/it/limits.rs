@@ -48,6 +48,32 @@ async fn large_bodies_share_a_bounded_room_while_small_ones_go_on() {
 }
 
 #[tokio::test]
+async fn large_answers_share_a_bounded_room_while_small_ones_and_long_streams_go_on() {
+    let rig = Rig::start(
+        "max_answer_bytes = 300_000\nmax_buffered_answer_bytes = 300_000\npolicies.p.chain = ['a/m']",
+    )
+    .await;
+    let large = "x".repeat(250_000);
+    rig.providers.a.play([Reply::text(&format!("{large} more")).stall_after(1)]);
+    let holder = rig.data.open("POST", CHAT, &[], chat_stream("p", "Hi")).await;
+
+    rig.providers.a.play([Reply::text(&large)]);
+    for request in [chat("p", "Hi"), chat_stream("p", "Hi")] {
+        let refused = rig.data.post(CHAT, &[], request).await;
+        assert!(refused.text.contains("too many large answers"), "{refused:?}");
+        assert_eq!((refused.status, refused.headers["retry-after"].as_bytes()), (503, &b"1"[..]));
+    }
+    // Far more bytes than there is room for pass through, but few are held.
+    rig.providers.a.play([Reply::text(&"word ".repeat(1000))]);
+    let long = rig.data.post(CHAT, &[], chat_stream("p", "Hi")).await;
+    assert!(long.text.len() > 150_000 && long.text.ends_with("[DONE]\n\n"));
+
+    drop(holder);
+    rig.providers.a.play([Reply::text(&large)]);
+    eventually(async || rig.data.ask("p", &[]).await.text.contains(&large)).await;
+}
+
+#[tokio::test]
 async fn a_streams_request_counts_for_as_long_as_it_is_held() {
     let cached = "policies.cached = { chain = ['a/m'], cache = { ttl = '1h' } }";
     let rig =

@@ -51,6 +51,20 @@ async fn an_endless_line_or_a_huge_answer_is_refused_and_not_asked_for_again() {
 }
 
 #[tokio::test]
+async fn a_deeply_nested_answer_is_refused_and_not_asked_for_again() {
+    let deep = "[".repeat(20_000) + &"]".repeat(20_000);
+    let answer =
+        format!(r#"{{"choices":[{{"message":{{"content":"Hi","x":{deep}}},"finish_reason":"stop"}}]}}"#);
+    let whole = Reply::chunks([Bytes::from(answer.clone())]).header("content-type", "application/json");
+    let streamed = Reply::chunks([Bytes::from(format!("data: {answer}\n\n"))]);
+    for (reply, request) in [(whole, chat("p", "Hi")), (streamed, chat_stream("p", "Hi"))] {
+        let (got, calls) = beside_another(reply, request).await;
+        assert_eq!((got.status, calls), (502, 1), "{got:?}");
+        assert!(got.text.contains("nested more than 128 levels"), "{got:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_deeply_nested_request_is_refused_unsent() {
     let deep = "[".repeat(100_000) + &"]".repeat(100_000);
     for policy in ["p", "translated"] {
