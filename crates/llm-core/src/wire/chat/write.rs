@@ -43,7 +43,7 @@ pub(super) fn whole(request: &Request, answer: &Answer) -> Vec<u8> {
 }
 
 pub(super) fn stream(request: &Request, with_usage: bool) -> Box<dyn StreamWriter> {
-    Box::new(Blocks::new(request, NAMING, Chunks { with_usage, seals: Seals::default() }))
+    Box::new(Blocks::new(request, NAMING, Chunks { with_usage, seals: Seals::default(), opening: None }))
 }
 
 /// Hands signatures to the caller, as [`signed`] describes.
@@ -118,27 +118,45 @@ fn usage(usage: Usage) -> impl Serialize {
 struct Chunks {
     with_usage: bool,
     seals: Seals,
+    /// A model, and the text of its chunks up to the delta.
+    opening: Option<(String, Vec<u8>)>,
 }
 
 const CHUNK: &str = "chat.completion.chunk";
 
-fn chunk(out: &mut Vec<u8>, head: &Head, delta: impl Serialize, finish: Option<&str>) {
-    let choice = object! { "index": 0, "delta": delta, "finish_reason": finish };
-    data(out, object! { ..envelope(head, CHUNK), "choices": [choice] });
-}
+impl Chunks {
+    /// Most of a chunk is the same as the last one's, so that is written once for each model that the stream names.
+    fn chunk(&mut self, out: &mut Vec<u8>, head: &Head, delta: impl Serialize, finish: Option<&str>) {
+        self.opening.take_if(|(model, _)| *model != head.model);
+        let (_, opening) = self.opening.get_or_insert_with(|| {
+            let mut opening = b"data: ".to_vec();
+            json::write(&mut opening, &envelope(head, CHUNK));
+            opening.pop();
+            opening.extend_from_slice(br#","choices":[{"index":0,"delta":"#);
+            (head.model.clone(), opening)
+        });
+        out.reserve(opening.len() + 128);
+        out.extend_from_slice(opening);
+        json::write(out, &delta);
+        out.extend_from_slice(br#","finish_reason":"#);
+        json::write(out, &finish);
+        out.extend_from_slice(b"}]}\n\n");
+    }
 
-fn call_chunk(out: &mut Vec<u8>, head: &Head, call: &Call, members: impl Serialize) {
-    chunk(out, head, Member("tool_calls", [object! { "index": call.position, ..members }]), None);
+    fn call_chunk(&mut self, out: &mut Vec<u8>, head: &Head, call: &Call, members: impl Serialize) {
+        self.chunk(out, head, Member("tool_calls", [object! { "index": call.position, ..members }]), None);
+    }
 }
 
 impl BlockWriter for Chunks {
     fn start(&mut self, head: &Head, out: &mut Vec<u8>) {
-        chunk(out, head, object! { "role": "assistant", "content": "" }, None);
+        self.chunk(out, head, object! { "role": "assistant", "content": "" }, None);
     }
 
     fn open(&mut self, head: &Head, block: &Block, out: &mut Vec<u8>) {
         if let BlockKind::Call(call) = &block.kind {
-            call_chunk(out, head, call, self.seals.call(call, ""));
+            let members = self.seals.call(call, "");
+            self.call_chunk(out, head, call, members);
         }
     }
 
@@ -149,20 +167,20 @@ impl BlockWriter for Chunks {
             BlockKind::Reasoning => "reasoning_content",
             BlockKind::Call(call) => {
                 let (kind, input) = members(call);
-                return call_chunk(out, head, call, Member(kind, Member(input, more)));
+                return self.call_chunk(out, head, call, Member(kind, Member(input, more)));
             }
         };
-        chunk(out, head, Member(name, more), None);
+        self.chunk(out, head, Member(name, more), None);
     }
 
     fn close(&mut self, head: &Head, block: Block, out: &mut Vec<u8>) {
         if let Some(detail) = self.seals.detail(&block) {
-            chunk(out, head, Member("reasoning_details", [detail]), None);
+            self.chunk(out, head, Member("reasoning_details", [detail]), None);
         }
     }
 
     fn finish(&mut self, head: &Head, out: &mut Vec<u8>) {
-        chunk(out, head, object! {}, Some(reason(head)));
+        self.chunk(out, head, object! {}, Some(reason(head)));
         if let Some(tokens) = head.usage.filter(|_| self.with_usage) {
             data(out, object! { ..envelope(head, CHUNK), "choices": NONE, ..usage(tokens) });
         }
