@@ -12,7 +12,7 @@ pub use self::{object::Object, raw::Raw, string::write_string};
 pub(crate) use self::{
     object::TOO_DEEP,
     scan::{Fault, Scanned, Scanner},
-    string::{escape, plain_run},
+    string::{escape, plain_run, scan as scan_string},
 };
 
 /// Appends `value` as JSON; `null` for the few Rust values that JSON cannot hold.

@@ -8,7 +8,7 @@ type Block = [u8; 64];
 
 /// From after the opening quote to after the closing one, and whether an escape stands between.
 #[inline(always)]
-pub(super) fn scan(text: &[u8], at: usize) -> Result<(usize, bool), Fault> {
+pub(crate) fn scan(text: &[u8], at: usize) -> Result<(usize, bool), Fault> {
     let at = plain_run(text, at);
     if text.get(at) == Some(&b'"') { Ok((at + 1, false)) } else { Ok((scan_escapes(text, at)?, true)) }
 }
@@ -119,19 +119,18 @@ fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
     offsets.min(u8x16::splat(last - first)).simd_eq(offsets)
 }
 
-/// The character of the escape that `text` opens with, and the escape's length; `None` for half a surrogate pair.
+/// The character of the valid escape that `text` opens with, and the escape's length; `None` for half a surrogate
+/// pair.
 #[inline]
 pub(crate) fn escape(text: &[u8]) -> Option<(char, usize)> {
     let unit = |at: usize| {
-        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        digits.iter().try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16))
+        let digits: &[u8; 4] = text.get(at..)?.strip_prefix(b"\\u")?.first_chunk()?;
+        // By arithmetic, since a branch between digits and letters cannot be predicted.
+        Some(digits.iter().fold(0, |unit, digit| unit << 4 | u16::from(digit % 16 + digit / 64 * 9)))
     };
     let character = match *text.get(1)? {
-        b'u' => {
-            let units = std::iter::once(unit(0)?).chain(std::iter::once(6).filter_map(unit));
-            let character = char::decode_utf16(units).next()?.ok()?;
-            return Some((character, 6 * character.len_utf16()));
-        }
+        b'u' if let Some(character) = char::from_u32(unit(0)?.into()) => return Some((character, 6)),
+        b'u' => return Some((char::decode_utf16([unit(0)?, unit(6)?]).next()?.ok()?, 12)),
         b'b' => '\u{8}',
         b'f' => '\u{c}',
         b'n' => '\n',
@@ -146,17 +145,20 @@ pub(crate) fn escape(text: &[u8]) -> Option<(char, usize)> {
 pub(super) fn unescape(mut rest: &str) -> Result<String, String> {
     let (mut text, mut is_exact) = (String::with_capacity(rest.len()), true);
     loop {
-        let (plain, escaped) = rest.split_at(plain_run(rest.as_bytes(), 0));
-        text.push_str(plain);
-        if escaped.is_empty() {
+        if !rest.starts_with('\\') {
+            let (plain, escaped) = rest.split_at(plain_run(rest.as_bytes(), 0));
+            text.push_str(plain);
+            rest = escaped;
+        }
+        if rest.is_empty() {
             return if is_exact { Ok(text) } else { Err(text) };
         }
-        let (character, length) = escape(escaped.as_bytes()).unwrap_or_else(|| {
+        let (character, length) = escape(rest.as_bytes()).unwrap_or_else(|| {
             is_exact = false;
             (char::REPLACEMENT_CHARACTER, 6)
         });
         text.push(character);
-        rest = escaped.get(length..).unwrap_or_default();
+        rest = rest.get(length..).unwrap_or_default();
     }
 }
 

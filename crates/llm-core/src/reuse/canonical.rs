@@ -1,6 +1,16 @@
 //! One spelling for JSON that means the same.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::LazyLock,
+};
+
+use memchr::memmem::Finder;
+
+use crate::json;
+
+/// The escapes whose character may have a shorter spelling.
+static NEEDLESS: LazyLock<[Finder<'static>; 2]> = LazyLock::new(|| [r"\u", r"\/"].map(Finder::new));
 
 /// Writes valid JSON without spaces between its tokens and with each character spelled one way.
 ///
@@ -10,24 +20,17 @@ pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
     // What needs no change is written in long runs, from `start`.
     let (mut start, mut at) = (0, 0);
     while let Some(byte) = json.get(at) {
+        let token = at;
         at += 1;
         if byte.is_ascii_whitespace() {
-            out.write_all(&json[start..at - 1])?;
+            out.write_all(&json[start..token])?;
             start = at;
         } else if *byte == b'"' {
-            while at < json.len() {
-                at = crate::json::plain_run(json, at);
-                if json.get(at) != Some(&b'\\') {
-                    at += 1;
-                    break;
-                }
-                let Some((character, length)) = needless_escape(&json[at..]) else {
-                    at += 2;
-                    continue;
-                };
-                out.write_all(&json[start..at])?;
-                write_character(character, out)?;
-                at += length;
+            let has_escapes;
+            (at, has_escapes) = json::scan_string(json, at).map_err(|_| io::ErrorKind::InvalidData)?;
+            if has_escapes && NEEDLESS.iter().any(|escape| escape.find(&json[token..at]).is_some()) {
+                out.write_all(&json[start..=token])?;
+                respell(&json[token + 1..at], out)?;
                 start = at;
             }
         }
@@ -35,14 +38,28 @@ pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
     out.write_all(&json[start..])
 }
 
-/// The character that `text` opens with and the length of its escape, if it may have a shorter spelling.
-fn needless_escape(text: &[u8]) -> Option<(char, usize)> {
-    matches!(text.get(1), Some(b'u' | b'/')).then(|| crate::json::escape(text))?
+/// Writes a string from after its opening quote.
+fn respell(mut rest: &[u8], out: &mut impl Write) -> io::Result<()> {
+    loop {
+        let length = match rest {
+            [b'\\', b'u' | b'/', ..] if let Some((character, length)) = json::escape(rest) => {
+                write_character(character, out)?;
+                length
+            }
+            [b'\\', _, ..] => out.write_all(&rest[..2]).map(|()| 2)?,
+            [] | [b'"', ..] => return out.write_all(rest),
+            _ => {
+                let plain = json::plain_run(rest, 1);
+                out.write_all(&rest[..plain]).map(|()| plain)?
+            }
+        };
+        rest = &rest[length..];
+    }
 }
 
 fn write_character(character: char, out: &mut impl Write) -> io::Result<()> {
     if character < ' ' || matches!(character, '"' | '\\') {
-        let quoted = crate::json::to_bytes(&character);
+        let quoted = json::to_bytes(&character);
         return out.write_all(&quoted[1..quoted.len() - 1]);
     }
     out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())
