@@ -24,6 +24,7 @@ pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
         at += 1;
         if byte.is_ascii_whitespace() {
             out.write_all(&json[start..token])?;
+            at = json.len() - json[at..].trim_ascii_start().len();
             start = at;
         } else if *byte == b'"' {
             let has_escapes;
@@ -62,7 +63,11 @@ fn write_character(character: char, out: &mut impl Write) -> io::Result<()> {
         let quoted = json::to_bytes(&character);
         return out.write_all(&quoted[1..quoted.len() - 1]);
     }
-    out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())
+    // A copy of a known length needs no call, and most escapes stand for Chinese, Japanese or Korean.
+    match *character.encode_utf8(&mut [0; 4]).as_bytes() {
+        [first, second, third] => out.write_all(&[first, second, third]),
+        ref bytes => out.write_all(bytes),
+    }
 }
 
 #[cfg(test)]
