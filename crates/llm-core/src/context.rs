@@ -39,6 +39,8 @@ struct Facts {
 }
 
 impl Context {
+    pub(crate) const EMPTY: Self = Self(None);
+
     /// This context, with a new report if it has none.
     pub(crate) fn reporting(mut self) -> Self {
         if self.report().is_none() {

@@ -78,7 +78,7 @@ pub use crate::{
     route::Route,
     scope::Scope,
     shape::Shape,
-    step::{Detached, Next, Step},
+    step::{Detached, Next, Step, pin_in_place},
     usage::{Price, Usage},
     wire::{Api, Chat, Wire},
 };

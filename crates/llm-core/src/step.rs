@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, pin::Pin, sync::Arc};
 
 use futures_util::future::BoxFuture;
 
@@ -33,6 +33,12 @@ pub trait Next<P: Protocol>: Send + Sync {
 
     /// An owned copy, for calls that outlive the request.
     fn detach(&self) -> Detached<P>;
+}
+
+/// `Box::pin(make())`, but made where it will lie. Most of a new future is room for later, which is not worth copying.
+#[inline(always)]
+pub fn pin_in_place<F>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), make()))
 }
 
 type RunFn<P> = dyn Fn(Call<P>) -> BoxFuture<'static, Outcome<P>> + Send + Sync;

@@ -4,7 +4,7 @@ use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
 
 use llm_core::{
     Call, Context, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol, Served, later,
-    until,
+    pin_in_place, until,
 };
 use tokio::time::Instant;
 
@@ -167,7 +167,7 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             share_ends: deadline
                 .map(|deadline| started + deadline.instant().saturating_duration_since(started) / 2),
             is_over_share: false,
-            future: Box::pin(run(call)),
+            future: pin_in_place(|| run(call)),
         }
     }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use llm_breaker::BreakerLayer;
 use llm_cache::{CacheLayer, Invalidator, Namespace};
-use llm_core::{Call, ConfigError, Contract, Next, ObserveLayer, Outcome, Protocol, Route, Step};
+use llm_core::{
+    Call, ConfigError, Contract, Next, ObserveLayer, Outcome, Protocol, Route, Step, pin_in_place,
+};
 use llm_fallback::{DegradeLayer, FallbackLayer};
 use llm_limit::LimitLayer;
 use llm_retry::DeadlineLayer;
@@ -90,7 +92,7 @@ struct Boxed<S>(S);
 
 impl<P: Protocol, S: Step<P>> Step<P> for Boxed<S> {
     fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
-        Box::pin(self.0.run(call, next))
+        pin_in_place(|| self.0.run(call, next))
     }
 }
 

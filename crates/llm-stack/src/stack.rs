@@ -3,7 +3,9 @@ use std::{fmt, sync::Arc};
 use futures_util::future::BoxFuture;
 use llm_breaker::Circuits;
 use llm_cache::Invalidator;
-use llm_core::{Call, Custom, Detached, Http, Next, Outcome, Protocol, Route, SizeLimits, Step};
+use llm_core::{
+    Call, Custom, Detached, Http, Next, Outcome, Protocol, Route, SizeLimits, Step, pin_in_place,
+};
 
 use crate::StackBuilder;
 
@@ -101,7 +103,7 @@ trait Erased<P: Protocol>: Send + Sync {
 
 impl<P: Protocol, S: Step<P>> Erased<P> for S {
     fn run_erased<'a>(&'a self, call: Call<P>, next: Inner<'a, P>) -> BoxFuture<'a, Outcome<P>> {
-        Box::pin(async move { self.run(call, &next).await })
+        pin_in_place(|| async move { self.run(call, &next).await })
     }
 }
 
@@ -112,7 +114,7 @@ trait ErasedNext<P: Protocol>: Sync {
 
 impl<P: Protocol, N: Next<P>> ErasedNext<P> for N {
     fn run_erased(&self, call: Call<P>) -> BoxFuture<'_, Outcome<P>> {
-        Box::pin(self.run(call))
+        pin_in_place(|| self.run(call))
     }
 
     fn detach_erased(&self) -> Detached<P> {

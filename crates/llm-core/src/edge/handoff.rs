@@ -5,6 +5,7 @@
 
 use std::{
     cell::Cell,
+    num::NonZeroU64,
     sync::{
         LazyLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -19,27 +20,27 @@ use crate::{Context, Failure};
 /// is for those whose error never does.
 static REFUSALS: LazyLock<Cache<Ticket, Failure>> = LazyLock::new(|| Cache::new(4096));
 
+// Apart, since a pair would be copied as one and stall on the stores of its halves.
 thread_local! {
-    static OFFER: Cell<Option<(Context, Ticket)>> = const { Cell::new(None) };
-    static LAST_TICKET: Cell<Ticket> = const { Cell::new(Ticket { thread: 0, serial: 0 }) };
+    static OFFERED_CONTEXT: Cell<Context> = const { Cell::new(Context::EMPTY) };
+    static OFFERED_TICKET: Cell<Option<Ticket>> = const { Cell::new(None) };
+    static NEXT_TICKET: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Lets an inner layer say what it refused to the outer one, which would otherwise see only the user's own error.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Ticket {
-    thread: u64,
-    serial: u64,
-}
+pub(super) struct Ticket(NonZeroU64);
 
 impl Ticket {
+    /// Each thread draws numbers a block at a time.
     #[inline]
-    fn new() -> Self {
-        static THREADS: AtomicU64 = AtomicU64::new(0);
-        let Self { thread, serial } = LAST_TICKET.get();
-        let thread = if thread == 0 { THREADS.fetch_add(1, Relaxed) + 1 } else { thread };
-        let ticket = Self { thread, serial: serial + 1 };
-        LAST_TICKET.set(ticket);
-        ticket
+    pub(super) fn new() -> Self {
+        const BLOCK: u64 = 1 << 20;
+        static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
+        let number = Some(NEXT_TICKET.get()).filter(|next| next % BLOCK != 0);
+        let number = number.unwrap_or_else(|| NEXT_BLOCK.fetch_add(BLOCK, Relaxed));
+        NEXT_TICKET.set(number + 1);
+        Self(NonZeroU64::MIN.saturating_add(number))
     }
 
     pub(super) fn refuse(self, failure: &Failure) {
@@ -52,25 +53,25 @@ impl Ticket {
 }
 
 /// Puts the earlier offer back, even if the call panics.
-struct Withdraw(Option<(Context, Ticket)>);
+struct Withdraw(Context, Option<Ticket>);
 
 impl Drop for Withdraw {
     #[inline]
     fn drop(&mut self) {
-        OFFER.set(self.0.take());
+        OFFERED_CONTEXT.set(std::mem::take(&mut self.0));
+        OFFERED_TICKET.set(self.1);
     }
 }
 
-/// Runs `call` with `cx` on offer. Returns a ticket too if a layer accepted it.
+/// Runs `call` with `cx` and `ticket` on offer.
 #[inline]
-pub(super) fn offer<T>(cx: &Context, call: impl FnOnce() -> T) -> (T, Option<Ticket>) {
-    let ticket = Ticket::new();
-    let _earlier = Withdraw(OFFER.replace(Some((cx.clone(), ticket))));
-    (call(), OFFER.take().is_none().then_some(ticket))
+pub(super) fn offer<T>(cx: &Context, ticket: Ticket, call: impl FnOnce() -> T) -> T {
+    let _earlier = Withdraw(OFFERED_CONTEXT.replace(cx.clone()), OFFERED_TICKET.replace(Some(ticket)));
+    call()
 }
 
 /// The context on offer with its ticket, or else a new one.
 #[inline]
 pub(super) fn accept() -> (Context, Option<Ticket>) {
-    OFFER.take().map_or_else(Default::default, |(cx, ticket)| (cx, Some(ticket)))
+    (OFFERED_CONTEXT.take(), OFFERED_TICKET.take())
 }

@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    future::poll_fn,
     pin::pin,
     sync::Arc,
     task::{self, Poll},
@@ -7,6 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use http::{HeaderName, Response, request::Parts};
 use parking_lot::Mutex;
 use tower_service::Service;
@@ -15,12 +17,11 @@ use super::{
     ResponseFuture,
     attempt::{Recorder, stream_ended},
     backstop::Backstop,
-    call_when_ready,
     inspect::inspect,
 };
 use crate::{
     Backend, Body, Call, Context, Deadline, Detached, Ending, Failed, Failure, Http, InnerError, Kind, Next,
-    Outcome, Reply, Report, Request, Scope, Step, Wire, address::address, body::Whole, redact,
+    Outcome, Report, Request, Scope, Step, Wire, address::address, body::Whole, pin_in_place, redact,
 };
 
 /// A service that a layer can wrap: it takes an `http::Request<Body>` and returns any body of bytes.
@@ -51,20 +52,21 @@ where
 {
     type Error = S::Error;
 
-    async fn send(self, request: http::Request<Body>) -> Result<Response<Body>, S::Error> {
-        Ok(call_when_ready(self, request).await?.map(Body::new))
+    async fn send(mut self, request: http::Request<Body>) -> Result<Response<Body>, S::Error> {
+        poll_fn(|cx| self.poll_ready(cx)).await?;
+        Ok(self.call(request).await?.map(Body::new))
     }
 }
 
-async fn send_erased(service: impl HttpService, request: http::Request<Body>) -> Reply<Http> {
-    service.send(request).await.map_err(|error| InnerError(Box::new(error)))
+fn erase(error: impl Send + 'static) -> InnerError {
+    InnerError(Box::new(error))
 }
 
 impl Backend<Http> {
     /// Erases an HTTP service.
     pub fn http(service: impl HttpService) -> Self {
         let service = Mutex::new(service);
-        Self(Arc::new(move |request| Box::pin(send_erased(service.lock().clone(), request))))
+        Self(Arc::new(move |request| Box::pin(service.lock().clone().send(request).map_err(erase))))
     }
 }
 
@@ -112,14 +114,14 @@ where
         let is_outermost = inherited.is_none();
         let mut cx = inherited.unwrap_or_default().reporting();
         let report = cx.report().filter(|_| is_outermost).cloned();
-        ResponseFuture::new(async move {
+        ResponseFuture(pin_in_place(|| async move {
             let outcome = async {
                 read_wishes(&mut parts, &mut cx)?;
                 let request = Request::read(parts, body, step.limits()).await?;
                 Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await
             };
             respond(outcome.await, wire, report)
-        })
+        }))
     }
 }
 
@@ -205,7 +207,7 @@ impl<S: HttpService> Next<Http> for Inner<S> {
             Some(backend) => backend.0(outgoing).await,
             None => {
                 let service = self.0.lock().clone();
-                send_erased(service, outgoing).await
+                service.send(outgoing).await.map_err(erase)
             }
         };
         let mut outcome = match reply {

@@ -2,11 +2,11 @@
 
 use std::{future::poll_fn, sync::Arc};
 
-use http::Response;
+use http::{Response, response::Parts};
 
 use crate::{
     Body, Failed, Failure, Http, Outcome, Request, Wire,
-    body::{self, EVENT_STREAM, Events, ReadError},
+    body::{self, EVENT_STREAM, Events, ReadError, Whole},
     classify,
 };
 
@@ -23,13 +23,15 @@ pub(super) async fn inspect(request: &Request, response: Response<Body>) -> Outc
             let content_type = body::content_type(response.headers());
             let is_stream = content_type.eq_ignore_ascii_case(EVENT_STREAM);
             if is_stream || (!content_type.ends_with("json") && request.streams()) {
-                stream(request, wire, response).await
+                Box::pin(stream(request, wire, response)).await
             } else {
-                whole(request, wire, response).await
+                let (parts, body) = response.into_parts();
+                let read = body.into_whole(request.limits().answer_bytes, request.answer_share()).await;
+                whole(request, wire, parts, read.map_err(ReadError::in_answer)?)
             }
         }
         None if status.as_u16() < 400 => Ok(response),
-        _ => Err(error(request, response).await),
+        _ => Err(Box::pin(error(request, response)).await),
     }
 }
 
@@ -45,10 +47,7 @@ async fn error(request: &Request, response: Response<Body>) -> Failed<Http> {
     }
 }
 
-async fn whole(request: &Request, wire: Wire, response: Response<Body>) -> Outcome<Http> {
-    let (parts, body) = response.into_parts();
-    let whole = body.into_whole(request.limits().answer_bytes, request.answer_share()).await;
-    let whole = whole.map_err(ReadError::in_answer)?;
+fn whole(request: &Request, wire: Wire, parts: Parts, whole: Arc<Whole>) -> Outcome<Http> {
     let answer = match whole.answer() {
         Some(answer) => answer.clone(),
         None => Arc::new(wire.read_with(whole.bytes(), &parts.headers, request.extensions().get())?),

@@ -9,10 +9,9 @@ mod http;
 mod inspect;
 mod typed;
 
-use std::{fmt, future::poll_fn, pin::Pin, task};
+use std::{fmt, pin::Pin, task};
 
 use futures_util::future::BoxFuture;
-use tower_service::Service;
 
 pub use self::{
     classified::{Classified, Classify, RefuseWith},
@@ -44,12 +43,6 @@ impl<Res, Err> fmt::Debug for ResponseFuture<Res, Err> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("ResponseFuture")
     }
-}
-
-/// Waits until `service` is ready, then calls it.
-async fn call_when_ready<S: Service<R>, R>(mut service: S, request: R) -> Result<S::Response, S::Error> {
-    poll_fn(|cx| service.poll_ready(cx)).await?;
-    service.call(request).await
 }
 
 /// Makes a [`Step`](crate::Step) a tower `Layer`, with a name for its service and a `classify` method.

@@ -15,10 +15,9 @@ use super::{
     Classified, Classify, ResponseFuture,
     attempt::Recorder,
     backstop::Backstop,
-    call_when_ready,
     handoff::{self, Ticket},
 };
-use crate::{Backend, Call, Context, Custom, Detached, Failed, Kind, Next, Outcome, Step};
+use crate::{Backend, Call, Context, Custom, Detached, Failed, Kind, Next, Outcome, Step, pin_in_place};
 
 // The bounds go through `S`, which is not yet known when `layer` is looked up. So a mistake gets its trait's
 // hint there, rather than a missing method on the service later.
@@ -76,7 +75,7 @@ where
         let (step, listener) =
             (step.clone(), listener.clone().and_then(|it| Some((it, cx.report()?.clone()))));
         let inner = Inner { service: SpinMutex::new(self.inner.clone()), classify: classify.clone() };
-        ResponseFuture::new(async move {
+        ResponseFuture(pin_in_place(|| async move {
             let outcome = Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await;
             if let Some((_, report)) = &listener {
                 report.conclude(outcome.as_ref().err().map(|failed| failed.failure.clone()));
@@ -92,7 +91,7 @@ where
                 listener(&mut result, &report);
             }
             result
-        })
+        }))
     }
 }
 
@@ -103,7 +102,13 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Backend<Cust
         S: Service<Req, Response = Res, Error = Err, Future: Send> + Clone + Send + 'static,
     {
         let service = Mutex::new(service);
-        Self(Arc::new(move |request| Box::pin(call_when_ready(service.lock().clone(), request))))
+        Self(Arc::new(move |request| {
+            let mut service = service.lock().clone();
+            Box::pin(async move {
+                poll_fn(|cx| service.poll_ready(cx)).await?;
+                service.call(request).await
+            })
+        }))
     }
 }
 
@@ -117,21 +122,22 @@ struct Inner<S, C> {
 impl<S: Clone, C> Inner<S, C> {
     /// A service that is ready at once is called where it lies. Any other is replaced by a clone, so that what
     /// it has reserved, or its failure, goes with this attempt.
-    async fn call_when_ready<R>(
+    fn call_when_ready<R>(
         &self,
         request: R,
         cx: &Context,
-    ) -> Result<(S::Future, Option<Ticket>), S::Error>
+        ticket: Ticket,
+    ) -> impl Future<Output = Result<S::Future, S::Error>>
     where
         S: Service<R>,
     {
         let (mut request, mut waiting) = (Some(request), None);
-        poll_fn(|task| {
+        poll_fn(move |task| {
             let mut shared = self.service.lock();
             let service = waiting.as_mut().unwrap_or(&mut *shared);
             let readiness = service.poll_ready(task);
             if let Some(request) = request.take_if(|_| matches!(readiness, Poll::Ready(Ok(())))) {
-                return Poll::Ready(Ok(handoff::offer(cx, || service.call(request))));
+                return Poll::Ready(Ok(handoff::offer(cx, ticket, || service.call(request))));
             }
             waiting.get_or_insert_with(|| {
                 let fresh = shared.clone();
@@ -139,7 +145,6 @@ impl<S: Clone, C> Inner<S, C> {
             });
             if let Poll::Ready(Err(error)) = readiness { Poll::Ready(Err(error)) } else { Poll::Pending }
         })
-        .await
     }
 }
 
@@ -156,15 +161,16 @@ where
         Call { request, cx, backend }: Call<Custom<Req, Res, Err>>,
     ) -> Outcome<Custom<Req, Res, Err>> {
         let recorder = Recorder::start(&cx);
-        let (reply, ticket) = match backend {
-            Some(backend) => (backend.0(request).await, None),
-            None => match self.call_when_ready(request, &cx).await {
-                Ok((called, ticket)) => (called.await, ticket),
-                Err(error) => (Err(error), None),
+        let ticket = Ticket::new();
+        let reply = match backend {
+            Some(backend) => backend.0(request).await,
+            None => match self.call_when_ready(request, &cx, ticket).await {
+                Ok(called) => called.await,
+                Err(error) => Err(error),
             },
         };
         let outcome = match (self.classify.classify(&reply), reply) {
-            (_, Err(_)) if let Some(refused) = ticket.and_then(Ticket::refusal) => Err(refused.into()),
+            (_, Err(_)) if let Some(refused) = ticket.refusal() => Err(refused.into()),
             (None, Ok(response)) => Ok(response),
             // An error that the closure does not claim is the caller's own: nothing retries, falls back or counts it.
             (failure, reply) => {

@@ -93,3 +93,33 @@ async fn a_gemini_model_stays_one_segment_of_the_path() {
     let tuned = buffered(post("/v1beta/tunedModels/t:generateContent", "{}")).await;
     assert_eq!(tuned.model().as_deref(), Some("tunedModels/t"));
 }
+
+#[tokio::test]
+async fn an_earlier_request_leaves_no_trace_on_the_next_ones_address() {
+    let route = Route::new("p/m").base_url("https://b.test/v1");
+    let copy = route.unshared();
+    for (uri, route, expected) in [
+        ("/v1/responses", route.clone(), "https://b.test/v1/responses"),
+        ("/v1/responses?x=1", route.clone(), "https://b.test/v1/responses?x=1"),
+        ("/v1/embeddings", route.clone(), "https://b.test/v1/embeddings"),
+        ("/v1/responses", route.clone(), "https://b.test/v1/responses"),
+        ("/v1/responses", route.base_url("https://c.test"), "https://c.test/responses"),
+        ("/v1/responses", copy, "https://b.test/v1/responses"),
+    ] {
+        assert_eq!(sent(uri, route).await.uri(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_names_the_model_already_goes_as_it_came_but_for_a_byte_order_mark() {
+    for (body, expected) in
+        [(r#"{ "model": "m" }"#, r#"{ "model": "m" }"#), ("\u{feff}{\"model\":\"m\"}", r#"{"model":"m"}"#)]
+    {
+        let mock = Mock::new([Reply::text("Hi")]);
+        Layered::new(mock.clone(), Via(Some(Route::new("p/m"))))
+            .oneshot(post("/v1/responses", body))
+            .await
+            .unwrap();
+        assert_eq!(mock.requests()[0].bytes().unwrap(), expected);
+    }
+}

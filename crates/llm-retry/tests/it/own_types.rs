@@ -3,7 +3,7 @@ use std::sync::{
     atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use llm_retry::{Failure, Kind, RetryLayer, TimeoutLayer};
+use llm_retry::{Classified, Failure, Jitter, Kind, Layer, RetryLayer, TimeoutLayer};
 use tokio::time::Instant;
 use tower::{ServiceBuilder, ServiceExt};
 
@@ -49,4 +49,41 @@ async fn a_closure_decides_what_is_retried() {
             });
         assert_eq!((service.oneshot(word).await, started.elapsed()), (expected, secs(elapsed)));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_is_seen_as_what_it_is_even_when_middleware_delays_it() {
+    let (unclaimed, refuse) = (|_: &Result<(), Error>| None::<Kind>, |it: Failure| Error::Layer(it.kind()));
+    let service = ServiceBuilder::new()
+        .layer(RetryLayer::new().base(secs(0)).classify(unclaimed).refuse_with(refuse))
+        .then(async |result: Result<(), Error>| {
+            tokio::time::sleep(secs(10)).await;
+            result
+        })
+        .layer(TimeoutLayer::new().attempt(secs(1)).classify(unclaimed).refuse_with(refuse))
+        .service_fn(async |hangs: bool| if hangs { std::future::pending().await } else { Err(Error::Busy) });
+    let started = Instant::now();
+    let timed = async |hangs| (service.clone().oneshot(hangs).await, started.elapsed());
+    let (retried, untouched) = tokio::join!(timed(true), timed(false));
+    assert_eq!(retried, (Err(Error::Layer(Kind::Timeout)), secs(33)));
+    assert_eq!(untouched, (Err(Error::Busy), secs(10)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_times_out_waiting_for_readiness_leaves_the_queue() {
+    let backend = ServiceBuilder::new().concurrency_limit(1).service_fn(async |seconds| {
+        tokio::time::sleep(secs(seconds)).await;
+        Ok::<_, Failure>(())
+    });
+    let steps = (RetryLayer::new().base(secs(5)).jitter(Jitter::None), TimeoutLayer::new().attempt(secs(1)));
+    let patient =
+        Classified::new(steps, |result: &Result<(), Failure>| result.clone().err()).layer(backend.clone());
+    let started = Instant::now();
+    let (_, retried, third) = tokio::join!(
+        biased;
+        backend.clone().oneshot(2),
+        async { patient.oneshot(0).await.map(|()| started.elapsed()) },
+        async { backend.oneshot(0).await.map(|()| started.elapsed()) },
+    );
+    assert_eq!((retried.unwrap(), third.unwrap()), (secs(6), secs(2)));
 }
