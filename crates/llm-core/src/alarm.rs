@@ -5,12 +5,13 @@
 
 use std::{
     cell::RefCell,
-    pin::Pin,
-    task::{Context, Poll, ready},
+    pin::{Pin, pin},
+    task::{Context, Poll, Waker, ready},
 };
 
 use tokio::{
     runtime::{Handle, Id},
+    task::coop::unconstrained,
     time::{Instant, Sleep, sleep_until},
 };
 
@@ -23,6 +24,8 @@ thread_local! {
 struct Timer {
     runtime: Id,
     sleep: Pin<Box<Sleep>>,
+    /// Whom it will wake, so that the same task need not tell it again.
+    waker: Option<Waker>,
 }
 
 /// It takes a timer when it is first polled.
@@ -32,14 +35,22 @@ pub(crate) struct Alarm(Option<Timer>);
 impl Alarm {
     /// Ready once `at` has come. It may differ from poll to poll.
     pub(crate) fn poll_at(&mut self, cx: &mut Context<'_>, at: Instant) -> Poll<()> {
-        let sleep = &mut self.0.get_or_insert_with(|| Timer::new(at)).sleep;
-        if sleep.deadline() < at {
-            ready!(sleep.as_mut().poll(cx));
+        let Timer { sleep, waker, .. } = self.0.get_or_insert_with(|| Timer::new(at));
+        let rings_in_time = sleep.deadline() <= at && !sleep.is_elapsed();
+        if rings_in_time && waker.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
+            return Poll::Pending;
         }
-        if sleep.deadline() != at {
+        *waker = Some(cx.waker().clone());
+        loop {
+            if sleep.deadline() <= at {
+                // Outside the task's budget, or work that uses all of it would keep its deadline from being seen.
+                ready!(pin!(unconstrained(sleep.as_mut())).poll(cx));
+                if sleep.deadline() == at {
+                    return Poll::Ready(());
+                }
+            }
             sleep.as_mut().reset(at);
         }
-        sleep.as_mut().poll(cx)
     }
 }
 
@@ -49,7 +60,7 @@ impl Timer {
         let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
         // A runtime that has shut down has rung all its timers, so its id cannot mislead.
         let spare = spare.filter(|timer| timer.runtime == runtime && !timer.sleep.is_elapsed());
-        spare.unwrap_or_else(|| Self { runtime, sleep: Box::pin(sleep_until(at)) })
+        spare.unwrap_or_else(|| Self { runtime, sleep: Box::pin(sleep_until(at)), waker: None })
     }
 }
 
@@ -102,6 +113,22 @@ mod tests {
                 assert_eq!(runs_for(None, limit).await, limit);
             }
             assert_eq!(SPARE.with_borrow(Vec::len), 1);
+        });
+    }
+
+    #[test]
+    fn work_that_never_rests_still_meets_its_deadline() {
+        paused().block_on(async {
+            let started = Instant::now();
+            let busy = pin!(async {
+                for _ in 0..100_000 {
+                    tokio::task::coop::consume_budget().await;
+                }
+            });
+            let limit = Duration::from_secs(1);
+            let (ended, ()) =
+                tokio::join!(until(busy, || started + limit), unconstrained(tokio::time::advance(limit)));
+            assert_eq!(ended, None);
         });
     }
 
