@@ -73,6 +73,8 @@ def main() -> None:
     for wire, request in enumerate(REQUESTS):
         line = request.replace("SCHEMA", SCHEMA).replace("\n", "")
         seed("request", [wire, 0], line)
+        seed("json", [wire, 0], line)
+        seed("json", [wire, 0], json.dumps([line, line[::-1]], indent=1))
         for route in range(8 if wire < 2 else 0):
             seed("translate", [wire, route], line)
     for wire, stream in enumerate(STREAMS):
@@ -82,13 +84,13 @@ def main() -> None:
     for row in (CRATES / "llm-core/tests/it/provider-failures.jsonl").read_text().splitlines():
         case = json.loads(row)
         wire, body = WIRES.index(case["wire"]), case["body"]
-        if case.get("stream"):
-            seed("stream", [wire, 0], body)
+        seed("stream" if case.get("stream") else "json", [wire, 0], body)
         headers = "".join(f"{name}: {value}\n" for name, value in case.get("headers", {}).items())
         seed("classify", [wire, max(case["status"] - 400, -1) % 256], f"{headers}\n{body}")
 
     sources = [path.read_text() for crate in ("llm-core", "llm-provider") for path in (CRATES / crate / "src").rglob("*.rs")]
-    words = sorted({word for source in sources for word in re.findall(r'"([\w$][\w .:/-]{1,40})"', source, re.ASCII)})
+    patterns = [r'"([\w$][\w .:/-]{1,40})"', r"(\w+): (?:Raw|Each)<"]
+    words = sorted({word for source in sources for pattern in patterns for word in re.findall(pattern, source, re.ASCII)})
     (HERE / "corpus/words").write_text("".join(f'"{word}"\n' for word in words))
 
 

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::Response;
 use http_body::Frame;
 use http_body_util::StreamBody;
-use llm_core::{Body, Call, Http, Layered, SizeLimits, Next, Outcome, Position, Request, Route, Step, Wire};
+use llm_core::{Body, Call, Http, Layered, Next, Outcome, Position, Request, Route, SizeLimits, Step, Wire};
 use tokio::runtime::{Builder, Runtime};
 use tower::{ServiceExt, service_fn};
 
