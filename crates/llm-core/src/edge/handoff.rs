@@ -4,74 +4,88 @@
 //! inner service's `call`, where no other request can run.
 
 use std::{
-    cell::Cell,
-    num::NonZeroU64,
+    cell::{Cell, RefCell},
     sync::{
-        LazyLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        Arc, OnceLock,
+        atomic::{self, Ordering::Acquire},
     },
 };
 
-use quick_cache::sync::Cache;
-
 use crate::{Context, Failure};
 
-/// Refusals on their way out. Each is collected as its error arrives, which is nearly always at once. The cap
-/// is for those whose error never does.
-static REFUSALS: LazyLock<Cache<Ticket, Failure>> = LazyLock::new(|| Cache::new(4096));
+/// More than the layers that anyone stacks.
+const MAX_SPARE_SLOTS: usize = 16;
 
-// Apart, since a pair would be copied as one and stall on the stores of its halves.
+type Slot = Arc<OnceLock<Failure>>;
+
+// Apart, since as one value they would be copied together, which stalls on the stores of its parts.
 thread_local! {
-    static OFFERED_CONTEXT: Cell<Context> = const { Cell::new(Context::EMPTY) };
-    static OFFERED_TICKET: Cell<Option<Ticket>> = const { Cell::new(None) };
-    static NEXT_TICKET: Cell<u64> = const { Cell::new(0) };
+    static IS_OFFERED: Cell<bool> = const { Cell::new(false) };
+    static OFFERED: Cell<Context> = const { Cell::new(Context::EMPTY) };
+    static ACCEPTED: Cell<Option<Slot>> = const { Cell::new(None) };
+    /// Kept for the next call, which then allocates none.
+    static SPARE_SLOTS: RefCell<Vec<Slot>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Lets an inner layer say what it refused to the outer one, which would otherwise see only the user's own error.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Ticket(NonZeroU64);
+/// What an inner layer refused, for the outer one, which would otherwise see only the user's own error.
+#[derive(Default)]
+pub(super) struct Refusal(Option<Slot>);
 
-impl Ticket {
-    /// Each thread draws numbers a block at a time.
+impl Refusal {
+    pub(super) fn tell(&self, failure: &Failure) {
+        self.0.as_ref().map(|told| told.get_or_init(|| failure.clone()));
+    }
+
     #[inline]
-    pub(super) fn new() -> Self {
-        const BLOCK: u64 = 1 << 20;
-        static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
-        let number = Some(NEXT_TICKET.get()).filter(|next| next % BLOCK != 0);
-        let number = number.unwrap_or_else(|| NEXT_BLOCK.fetch_add(BLOCK, Relaxed));
-        NEXT_TICKET.set(number + 1);
-        Self(NonZeroU64::MIN.saturating_add(number))
-    }
-
-    pub(super) fn refuse(self, failure: &Failure) {
-        REFUSALS.insert(self, failure.clone());
-    }
-
-    pub(super) fn refusal(self) -> Option<Failure> {
-        REFUSALS.remove(&self).map(|(_, failure)| failure)
+    pub(super) fn into_failure(self) -> Option<Failure> {
+        let slot = self.0?;
+        let is_last_holder = Arc::strong_count(&slot) == 1;
+        // So that whatever the other holder told before it let go is seen.
+        atomic::fence(Acquire);
+        let failure = slot.get().cloned();
+        if is_last_holder && failure.is_none() {
+            SPARE_SLOTS.with_borrow_mut(|spare| (spare.len() < MAX_SPARE_SLOTS).then(|| spare.push(slot)));
+        }
+        failure
     }
 }
 
-/// Puts the earlier offer back, even if the call panics.
-struct Withdraw(Context, Option<Ticket>);
+/// The offer that stood before, which is put back even if the call panics.
+struct Earlier {
+    is_offered: bool,
+    offered: Context,
+    accepted: Option<Slot>,
+}
 
-impl Drop for Withdraw {
+impl Drop for Earlier {
     #[inline]
     fn drop(&mut self) {
-        OFFERED_CONTEXT.set(std::mem::take(&mut self.0));
-        OFFERED_TICKET.set(self.1);
+        IS_OFFERED.set(self.is_offered);
+        OFFERED.set(std::mem::take(&mut self.offered));
+        ACCEPTED.set(self.accepted.take());
     }
 }
 
-/// Runs `call` with `cx` and `ticket` on offer.
+/// Runs `call` with `cx` on offer. If a layer accepts it, `refusal` will hear from that layer.
 #[inline]
-pub(super) fn offer<T>(cx: &Context, ticket: Ticket, call: impl FnOnce() -> T) -> T {
-    let _earlier = Withdraw(OFFERED_CONTEXT.replace(cx.clone()), OFFERED_TICKET.replace(Some(ticket)));
-    call()
+pub(super) fn offer<T>(cx: &Context, refusal: &mut Refusal, call: impl FnOnce() -> T) -> T {
+    let _earlier = Earlier {
+        is_offered: IS_OFFERED.replace(true),
+        offered: OFFERED.replace(cx.clone()),
+        accepted: ACCEPTED.take(),
+    };
+    let called = call();
+    refusal.0 = ACCEPTED.take();
+    called
 }
 
-/// The context on offer with its ticket, or else a new one.
+/// The context on offer, or else a new one.
 #[inline]
-pub(super) fn accept() -> (Context, Option<Ticket>) {
-    (OFFERED_CONTEXT.take(), OFFERED_TICKET.take())
+pub(super) fn accept() -> (Context, Refusal) {
+    if !IS_OFFERED.take() {
+        return Default::default();
+    }
+    let slot = SPARE_SLOTS.with_borrow_mut(Vec::pop).unwrap_or_default();
+    ACCEPTED.set(Some(slot.clone()));
+    (OFFERED.take(), Refusal(Some(slot)))
 }

@@ -15,7 +15,7 @@ use super::{
     Classified, Classify, ResponseFuture,
     attempt::Recorder,
     backstop::Backstop,
-    handoff::{self, Ticket},
+    handoff::{self, Refusal},
 };
 use crate::{Backend, Call, Context, Custom, Detached, Failed, Kind, Next, Outcome, Step, pin_in_place};
 
@@ -67,7 +67,7 @@ where
 
     fn call(&mut self, request: Req) -> Self::Future {
         let Classified { step, classify, wishes, listener } = &self.layer;
-        let (mut cx, ticket) = handoff::accept();
+        let (mut cx, refusal) = handoff::accept();
         wishes.iter().for_each(|wishes| wishes(&request, &mut cx));
         if L::NEEDS_REPORT || listener.is_some() || cx.deadline().is_some() {
             cx = cx.reporting();
@@ -83,7 +83,7 @@ where
             let mut result = outcome.or_else(|Failed { failure, reply }| match reply {
                 Some(reply) => *reply,
                 None => {
-                    ticket.inspect(|ticket| ticket.refuse(&failure));
+                    refusal.tell(&failure);
                     Err(inner.classify.refuse(failure))
                 }
             });
@@ -126,7 +126,7 @@ impl<S: Clone, C> Inner<S, C> {
         &self,
         request: R,
         cx: &Context,
-        ticket: Ticket,
+        refusal: &mut Refusal,
     ) -> impl Future<Output = Result<S::Future, S::Error>>
     where
         S: Service<R>,
@@ -137,7 +137,7 @@ impl<S: Clone, C> Inner<S, C> {
             let service = waiting.as_mut().unwrap_or(&mut *shared);
             let readiness = service.poll_ready(task);
             if let Some(request) = request.take_if(|_| matches!(readiness, Poll::Ready(Ok(())))) {
-                return Poll::Ready(Ok(handoff::offer(cx, ticket, || service.call(request))));
+                return Poll::Ready(Ok(handoff::offer(cx, refusal, || service.call(request))));
             }
             waiting.get_or_insert_with(|| {
                 let fresh = shared.clone();
@@ -161,16 +161,17 @@ where
         Call { request, cx, backend }: Call<Custom<Req, Res, Err>>,
     ) -> Outcome<Custom<Req, Res, Err>> {
         let recorder = Recorder::start(&cx);
-        let ticket = Ticket::new();
+        let mut refusal = Refusal::default();
         let reply = match backend {
             Some(backend) => backend.0(request).await,
-            None => match self.call_when_ready(request, &cx, ticket).await {
+            None => match self.call_when_ready(request, &cx, &mut refusal).await {
                 Ok(called) => called.await,
                 Err(error) => Err(error),
             },
         };
+        let refused = refusal.into_failure();
         let outcome = match (self.classify.classify(&reply), reply) {
-            (_, Err(_)) if let Some(refused) = ticket.refusal() => Err(refused.into()),
+            (_, Err(_)) if let Some(refused) = refused => Err(refused.into()),
             (None, Ok(response)) => Ok(response),
             // An error that the closure does not claim is the caller's own: nothing retries, falls back or counts it.
             (failure, reply) => {

@@ -65,6 +65,10 @@ async fn a_refusal_is_seen_as_what_it_is_even_when_middleware_delays_it() {
     let started = Instant::now();
     let timed = async |hangs| (service.clone().oneshot(hangs).await, started.elapsed());
     let (retried, untouched) = tokio::join!(timed(true), timed(false));
+    let mut crowd: tokio::task::JoinSet<_> = (0..5000).map(|_| service.clone().oneshot(true)).collect();
+    while crowd.join_next().await.is_some() {
+        assert_eq!(started.elapsed(), secs(66), "one was not retried");
+    }
     assert_eq!(retried, (Err(Error::Layer(Kind::Timeout)), secs(33)));
     assert_eq!(untouched, (Err(Error::Busy), secs(10)));
 }
