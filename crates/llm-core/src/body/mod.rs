@@ -212,8 +212,8 @@ impl Body {
         if stated > limit {
             return Err(ReadError::TooLarge(limit));
         }
-        if let Inner::Whole { whole, sent: false } = self.0 {
-            return Ok(whole);
+        if let Inner::Whole { mut whole, sent: false } = self.0 {
+            return whole.enter(share).map(|()| whole);
         }
         let (mut only, mut joined) = (Bytes::new(), Vec::new());
         while let Some(frame) = self.frame().await {
@@ -234,6 +234,11 @@ impl Body {
             joined.extend_from_slice(&data);
         }
         Ok(Whole::in_room(if joined.is_empty() { only } else { joined.into() }, share))
+    }
+
+    /// Has a whole body counted by `share`.
+    pub(crate) fn enter(&mut self, share: Share) -> Result<(), ReadError> {
+        if let Inner::Whole { whole, .. } = &mut self.0 { whole.enter(share) } else { Ok(()) }
     }
 
     /// Makes a `content-length` among `headers` true of this body.

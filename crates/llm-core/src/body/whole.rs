@@ -2,6 +2,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
+use super::ReadError;
 use crate::{
     Answer, Failure, Share,
     json::{Object, TOO_DEEP},
@@ -14,7 +15,7 @@ pub(crate) struct Whole {
     object: OnceLock<Result<Object, Failure>>,
     answer: OnceLock<Arc<Answer>>,
     pub(crate) known: Known,
-    _share: Share,
+    share: Share,
 }
 
 impl Whole {
@@ -32,7 +33,20 @@ impl Whole {
     }
 
     fn with(bytes: Bytes, object: OnceLock<Result<Object, Failure>>, share: Share) -> Arc<Self> {
-        Arc::new(Self { bytes, object, answer: OnceLock::new(), known: Known::default(), _share: share })
+        Arc::new(Self { bytes, object, answer: OnceLock::new(), known: Known::default(), share })
+    }
+
+    /// Has bytes that are in memory already counted by `share`, unless they are counted or kept elsewhere.
+    pub(crate) fn enter(self: &mut Arc<Self>, mut share: Share) -> Result<(), ReadError> {
+        if !self.share.is_counted() {
+            share.resize(self.bytes.len()).then_some(()).ok_or(ReadError::NoRoom)?;
+        }
+        if share.is_counted()
+            && let Some(whole) = Arc::get_mut(self)
+        {
+            whole.share = share;
+        }
+        Ok(())
     }
 
     pub(crate) fn bytes(&self) -> &Bytes {

@@ -25,6 +25,8 @@ pub(crate) struct Scanner<'a> {
     text: &'a str,
     depth: usize,
     watched: Watched,
+    /// How many objects its reader has put on the heap.
+    pub(crate) kept: usize,
 }
 
 /// A member's name.
@@ -41,7 +43,7 @@ impl<'a> Scanner<'a> {
         text: &'a str,
         read: impl FnOnce(&mut Self, usize) -> Scanned,
     ) -> Result<Watched, Fault> {
-        let mut scanner = Self { text, depth: 0, watched: Watched::default() };
+        let mut scanner = Self { text, depth: 0, watched: Watched::default(), kept: 0 };
         let start = scanner.next(0).0;
         let end = read(&mut scanner, start)?;
         match scanner.next(end) {

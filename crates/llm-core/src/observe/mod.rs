@@ -18,7 +18,8 @@ type Listener = dyn Fn(&Finished<'_>) + Send + Sync;
 ///
 /// It emits a `tracing` span after OpenTelemetry's GenAI conventions, an event with the target
 /// `llm::request`, and these metrics through version 0.25 of the `metrics` facade. None holds a prompt,
-/// an answer or a key. Past 1,000 requests in a tenth of a second, a thread hands its figures over every 10 ms.
+/// an answer or a key. Past 1,000 requests in a tenth of a second, a thread hands its figures over every 10 ms,
+/// which needs tokio's timers.
 ///
 /// | Metric | Labels besides `policy` |
 /// |---|---|

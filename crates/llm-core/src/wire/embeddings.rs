@@ -37,7 +37,7 @@ impl Format for Embeddings {
 
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
         let mut list = List::default();
-        lenient::parse(body, &mut list)?;
+        lenient::parse_object(body, &mut list)?;
         let vectors = list.data.json().strip_prefix('[').filter(|_| !list.error.is_said());
         let vectors = vectors.ok_or(Unread::Error(body))?;
         sink(0, Delta::Model(&list.model.text()))?;

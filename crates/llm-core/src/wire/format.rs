@@ -61,7 +61,7 @@ impl From<Fault> for Unread<'_> {
         match fault {
             Fault::Syntax(_) => Self::Malformed,
             Fault::TooDeep => refuse("the answer is nested more than 128 levels deep"),
-            Fault::Refused => refuse("a list in the answer has more than 32,768 objects"),
+            Fault::Refused => refuse("the answer's lists have more than 32,768 objects"),
         }
     }
 }

@@ -88,7 +88,10 @@ impl<'a, T: Read<'a>> Each<T> {
         let object = match &mut self.first {
             _ if scanner.byte(at) != Some(b'{') => return scanner.skip(at),
             first @ None => first.insert(T::default()),
-            Some(_) if self.rest.len() < MOST => self.rest.push_mut(T::default()),
+            Some(_) if scanner.kept < MOST => {
+                scanner.kept += 1;
+                self.rest.push_mut(T::default())
+            }
             Some(_) => return Err(Fault::Refused),
         };
         object.read(scanner, at)
@@ -121,4 +124,17 @@ impl<'a> Raw<'a> {
 /// Reads a body or an event's data. These objects are large, so they are filled where they lie.
 pub(super) fn parse<'a>(json: &'a str, into: &mut impl Read<'a>) -> Result<(), Unread<'a>> {
     Scanner::run(json, |scanner, at| into.read(scanner, at)).map(drop).map_err(Unread::from)
+}
+
+/// [`parse`], for one object. Google sends an error as the only item of a list, so there the first one counts.
+pub(super) fn parse_object<'a>(json: &'a str, into: &mut impl Read<'a>) -> Result<(), Unread<'a>> {
+    if !json.trim_ascii_start().starts_with('[') {
+        return parse(json, into);
+    }
+    let mut first = None;
+    let keep = |scanner: &mut Scanner<'a>, at| {
+        scanner.raw(at, |item| first = first.or(Some(item.json()).filter(|item| item.starts_with('{'))))
+    };
+    Scanner::run(json, |scanner, at| scanner.list(at, keep))?;
+    parse(first.ok_or(Unread::Malformed)?, into)
 }

@@ -27,7 +27,7 @@ pub use self::prompt::Chat;
 use crate::{
     Answer, Body, Failure, Kind, Request, Signals,
     answer::Delta,
-    body::{EVENT_STREAM, JSON},
+    body::{EVENT_STREAM, JSON, ReadError},
 };
 
 /// A vendor's family of endpoints, which other servers imitate too.
@@ -228,6 +228,7 @@ impl Request {
     ) -> Result<(), Failure> {
         let content_type = if self.streams() { EVENT_STREAM } else { JSON };
         *response.body_mut() = self.before_asking().as_ref().unwrap_or(self).respond(answer)?.into_body();
+        response.body_mut().enter(self.answer_share()).map_err(ReadError::in_answer)?;
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         response.headers_mut().remove(header::CONTENT_LENGTH);
         Ok(())

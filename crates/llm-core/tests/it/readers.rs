@@ -1,4 +1,4 @@
-use llm_core::{Usage, Wire, Wire::*};
+use llm_core::{Failure, Kind, Room, Usage, Wire, Wire::*};
 use llm_mock::{Mock, Reply, post};
 use serde_json::{Value, json};
 
@@ -29,6 +29,47 @@ fn a_gemini_part_of_an_unknown_kind_is_not_left_out_unnoticed() {
             (parts(&answer), answer.is_plain()),
             (expected.into_iter().map(String::from).collect(), is_plain)
         );
+    }
+}
+
+#[tokio::test]
+async fn an_error_in_a_list_keeps_its_kind() {
+    let error = json!([{ "error": { "code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Slow down" } }]);
+    for wire in [OpenAiChat, AnthropicMessages, OpenAiResponses, OpenAiEmbeddings, Gemini] {
+        assert_eq!(
+            wire.read(error.to_string().as_bytes()).unwrap_err().kind(),
+            Kind::RateLimited,
+            "{wire:?}"
+        );
+    }
+    let streamed = send(Mock::new([events([error])]), llm_mock::chat_stream("Hi")).await;
+    assert_eq!(streamed.extensions().get().map(Failure::kind), Some(Kind::RateLimited));
+}
+
+#[test]
+fn the_objects_of_all_an_answers_lists_count_against_one_cap() {
+    let candidate = json!({ "content": { "parts": vec![json!({}); 20_000] } });
+    let kind = |count| {
+        let answer = json!({ "candidates": vec![&candidate; count] }).to_string();
+        Gemini.read(answer.as_bytes()).err().map(|failure| failure.kind())
+    };
+    assert_eq!([kind(1), kind(2)], [None, Some(Kind::InvalidOutput)]);
+}
+
+#[tokio::test]
+async fn an_answer_counts_against_its_room_in_whatever_form_it_is_held() {
+    let answer = chat(json!({ "content": "x".repeat(100_000) }));
+    for request in [llm_mock::chat, llm_mock::chat_stream] {
+        let (room, provider) = (Room::new(100_000), Mock::new([whole(200, answer.clone())]));
+        let ask = async || {
+            let mut request = request("Hi");
+            request.extensions_mut().insert(room.clone());
+            send(provider.clone(), request).await
+        };
+        let held = ask().await;
+        assert_eq!([held.status(), ask().await.status()], [200, 503]);
+        drop(held);
+        assert_eq!(room.taken(), 0);
     }
 }
 

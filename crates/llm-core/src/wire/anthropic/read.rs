@@ -67,7 +67,7 @@ members! {
 
 pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread<'a>> {
     let mut message = Message::default();
-    lenient::parse(body, &mut message)?;
+    lenient::parse_object(body, &mut message)?;
     if message.error.is_said() || (message.content.first().is_none() && !message.stop_reason.is_said()) {
         return Err(Unread::Error(body));
     }
@@ -79,7 +79,7 @@ pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread
 
 pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unread<'a>> {
     let mut event = Event::default();
-    lenient::parse(data, &mut event)?;
+    lenient::parse_object(data, &mut event)?;
     let key = Some(event.index.index().unwrap_or(0));
     match &*event.r#type.text() {
         _ if event.error.is_said() => return Err(Unread::Error(data)),

@@ -100,7 +100,7 @@ members! {
 /// Reads a `whole` completion, or one chunk.
 pub(super) fn completion<'a>(json: &'a str, whole: bool, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
     let mut completion = Completion::default();
-    lenient::parse(json, &mut completion)?;
+    lenient::parse_object(json, &mut completion)?;
     let choices = || completion.choices.iter().flat_map(Each::iter);
     if completion.error.or(completion.x_groq.member(|groq| groq.error)).is_said()
         || choices().any(|choice| choice.error.is_said())

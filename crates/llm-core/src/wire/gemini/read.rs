@@ -93,7 +93,7 @@ pub(super) fn whole<'a>(body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread
 
 pub(super) fn event<'a>(data: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
     let mut response = Response::default();
-    lenient::parse(data, &mut response)?;
+    lenient::parse_object(data, &mut response)?;
     if response.error.is_said() { Err(Unread::Error(data)) } else { Ok(response.read(false, sink)?) }
 }
 

@@ -71,7 +71,7 @@ enum Arrival {
 
 pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread<'a>> {
     let mut response = Response::default();
-    lenient::parse(body, &mut response)?;
+    lenient::parse_object(body, &mut response)?;
     let status = response.status.text();
     if response.error.is_said() || status == "failed" || (response.output.is_none() && status.is_empty()) {
         return Err(Unread::Error(body));
@@ -87,7 +87,7 @@ pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread
 
 pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unread<'a>> {
     let mut event = Event::default();
-    lenient::parse(data, &mut event)?;
+    lenient::parse_object(data, &mut event)?;
     let kind = event.r#type.text();
     let index = event.output_index.index().unwrap_or(0);
     let mut item = |arrival| event.item.each::<Item>().iter().try_for_each(|item| item.read(arrival, emit));
