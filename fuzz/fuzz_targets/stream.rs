@@ -37,6 +37,8 @@ async fn check(wire: u8, choice: u8, bytes: Bytes) {
         (Ok(heard), direct) => assert_eq!(Ok(heard), direct, "{passed_on:?}"),
         // Another wire may have no way to say it, or to pass a malformed tool call on.
         (Err(Kind::Unsupported | Kind::InvalidOutput), Ok(_)) if caller != wire => {}
+        // Without that call, a refusal has no content and so is known before the stream begins.
+        (Err(Kind::Refused), Ok(text)) if caller != wire && text.trim().is_empty() => {}
         (Err(kind), direct) => assert!(direct.is_err(), "{kind}: {passed_on:?}"),
     }
 }
