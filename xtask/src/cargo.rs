@@ -1,10 +1,6 @@
 //! Hands a command on to another program of the workspace.
 
-use std::{
-    error::Error,
-    ffi::OsString,
-    process::{Command, ExitCode},
-};
+use std::{error::Error, ffi::OsString, process::ExitCode};
 
 /// Everything after the command's name, `--help` included.
 #[derive(clap::Args)]
@@ -16,7 +12,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     /// Runs `cargo run` with `target`, and the program with these arguments.
     pub(crate) fn pass_to(self, target: &[&str]) -> Result<ExitCode, Box<dyn Error>> {
-        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        let mut cargo = crate::nested::cargo();
         let status = cargo.arg("run").args(target).arg("--").args(self.arguments).status()?;
         Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

@@ -2,6 +2,7 @@
 
 mod cargo;
 mod demo;
+mod nested;
 
 use std::{error::Error, process::ExitCode};
 

@@ -5,6 +5,8 @@ mod features;
 mod gateway;
 mod library;
 mod load;
+#[path = "../../src/nested.rs"]
+mod nested;
 mod policy;
 mod provider;
 mod requests;
@@ -21,7 +23,7 @@ use std::{
     net::SocketAddr,
     os::fd::AsFd,
     path::{Path, PathBuf},
-    process::{Command, ExitCode},
+    process::ExitCode,
     time::Duration,
 };
 
@@ -189,7 +191,7 @@ fn run(mut options: Options) -> Result<()> {
 }
 
 fn build_gateway() -> Result<PathBuf> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = nested::cargo();
     if !cargo.args(["build", "--release", "--package=bench", "--package=llm-gateway"]).status()?.success() {
         return Err("the gateway did not build".into());
     }

@@ -32,7 +32,7 @@ impl Drop for Process {
 }
 
 pub(crate) fn build() -> Result<PathBuf> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = crate::nested::cargo();
     if !cargo.args(["build", "--profile=fast", "--package=llm-gateway"]).status()?.success() {
         return Err("the gateway did not build".into());
     }

@@ -7,6 +7,8 @@ mod config;
 mod connection;
 mod gateway;
 mod heard;
+#[path = "../../src/nested.rs"]
+mod nested;
 mod plan;
 mod proof;
 mod providers;
