@@ -8,7 +8,9 @@ fn main() -> io::Result<()> {
     for entry in fs::read_dir(root.join("docs"))? {
         pages.push(entry?.path());
     }
-    pages.retain(|page| page.is_file() && page.extension().is_some_and(|extension| extension == "md"));
+    pages.retain(|page| {
+        page.is_file() && page.extension().is_some_and(|extension| extension == "md")
+    });
     pages.sort();
 
     let (mut modules, mut list) = (String::new(), String::new());
@@ -18,10 +20,14 @@ fn main() -> io::Result<()> {
         modules += &format!("#[cfg(doctest)] #[doc = include_str!({page:?})] mod {module} {{}}\n");
         list += &format!("({name:?}, include_str!({page:?})),");
     }
-    let list =
-        format!("/// Each page's file name and text.\npub const PAGES: &[(&str, &str)] = &[{list}];\n");
+    let list = format!(
+        "/// Each page's file name and text.\npub const PAGES: &[(&str, &str)] = &[{list}];\n"
+    );
     for watched in ["docs", "README.md", "README.ko.md"] {
         println!("cargo::rerun-if-changed=../{watched}");
     }
-    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("pages.rs"), modules + &list)
+    fs::write(
+        Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("pages.rs"),
+        modules + &list,
+    )
 }

@@ -20,12 +20,20 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let started = Instant::now();
     let answers =
-        try_join_all((0..200).map(|number| client.ask(format!("Summarise report {number}")))).await?;
+        try_join_all((0..200).map(|number| client.ask(format!("Summarise report {number}"))))
+            .await?;
     let cost: f64 = answers.iter().map(|answer| answer.report().cost()).sum();
 
-    println!("{} answers for ${cost:.4} in {:.0?} of simulated time", answers.len(), started.elapsed());
+    println!(
+        "{} answers for ${cost:.4} in {:.0?} of simulated time",
+        answers.len(),
+        started.elapsed()
+    );
     assert_eq!(provider.calls(), 200);
     assert!(provider.peak() <= 8);
-    assert!(started.elapsed() >= Duration::from_secs(60), "200 calls do not fit in one minute of 120");
+    assert!(
+        started.elapsed() >= Duration::from_secs(60),
+        "200 calls do not fit in one minute of 120"
+    );
     Ok(())
 }

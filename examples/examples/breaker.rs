@@ -9,7 +9,9 @@ use tower::{ServiceBuilder, ServiceExt};
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (provider, breaker) = (Mock::new([Reply::status(503)]), BreakerLayer::new());
-    let service = ServiceBuilder::new().layer(breaker.clone()).service(provider.clone());
+    let service = ServiceBuilder::new()
+        .layer(breaker.clone())
+        .service(provider.clone());
     let ask = || service.clone().oneshot(chat("Hi"));
 
     for _ in 0..100 {
@@ -17,7 +19,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     println!("100 requests made {} calls", provider.calls());
     assert_eq!(provider.calls(), 5);
-    assert_eq!(ask().await?.into_answer().await.unwrap_err().kind(), Kind::CircuitOpen);
+    assert_eq!(
+        ask().await?.into_answer().await.unwrap_err().kind(),
+        Kind::CircuitOpen
+    );
 
     // With no other route to turn to, it probes every second.
     provider.play([Reply::text("Hello")]);
@@ -25,7 +30,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     for _ in 0..2 {
         assert_eq!(ask().await?.into_answer().await?.text(), "Hello");
     }
-    println!("after two good probes: {:?}", breaker.circuits().health("backend"));
+    println!(
+        "after two good probes: {:?}",
+        breaker.circuits().health("backend")
+    );
     assert_eq!(breaker.circuits().health("backend"), Health::Healthy);
     Ok(())
 }

@@ -12,8 +12,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let cache = CacheLayer::new(Duration::from_mins(10)).stale_if_error(Duration::from_hours(1));
     let service = ServiceBuilder::new().layer(cache).service(provider.clone());
     let ask_as = async |tenant: &str| {
-        let chat = Chat::new().user("How long do I have for a refund?").scope(Scope::new().tenant(tenant));
-        let served = service.clone().oneshot(chat.into_request()?).await?.served();
+        let chat = Chat::new()
+            .user("How long do I have for a refund?")
+            .scope(Scope::new().tenant(tenant));
+        let served = service
+            .clone()
+            .oneshot(chat.into_request()?)
+            .await?
+            .served();
         println!("{tenant}: {served:?}");
         Ok::<_, Box<dyn std::error::Error>>(served)
     };

@@ -25,15 +25,29 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         Reply::text(r#"{"topic":"money","urgent":"very"}"#),
         Reply::text(r#"{"topic":"refund","urgent":true}"#),
     ]);
-    let stack = Stack::builder().route("cheap/small").route("main/large").build()?;
+    let stack = Stack::builder()
+        .route("cheap/small")
+        .route("main/large")
+        .build()?;
     let client = Client::with_backend(stack, provider);
 
-    let chat = Chat::new().system("Classify the ticket.").user("Give me my money back today!");
+    let chat = Chat::new()
+        .system("Classify the ticket.")
+        .user("Give me my money back today!");
     let answer = client.ask(chat.schema_of::<Ticket>()).await?;
     let ticket: Ticket = answer.json()?;
 
     println!("{ticket:?} after {}", answer.report().trail());
-    assert_eq!(ticket, Ticket { topic: Topic::Refund, urgent: true });
-    assert_eq!(answer.report().trail(), "cheap/small=invalid_output, main/large=ok");
+    assert_eq!(
+        ticket,
+        Ticket {
+            topic: Topic::Refund,
+            urgent: true
+        }
+    );
+    assert_eq!(
+        answer.report().trail(),
+        "cheap/small=invalid_output, main/large=ok"
+    );
     Ok(())
 }

@@ -7,8 +7,10 @@ use tower::{ServiceBuilder, ServiceExt};
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let provider = Mock::new([Reply::error(Kind::QuotaExhausted), Reply::text("Hello")]);
-    let chain =
-        FallbackLayer::new([Route::new("main/large"), Route::new("spare/small").set("temperature", 0)])?;
+    let chain = FallbackLayer::new([
+        Route::new("main/large"),
+        Route::new("spare/small").set("temperature", 0),
+    ])?;
     let service = ServiceBuilder::new().layer(chain).service(provider.clone());
 
     let response = service.oneshot(chat("Hi")).await?;
@@ -16,7 +18,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert_eq!(response.served(), Some(Served::Fallback));
     assert_eq!(response.into_answer().await?.text(), "Hello");
 
-    let models: Vec<_> = provider.requests().iter().filter_map(|request| request.model()).collect();
+    let models: Vec<_> = provider
+        .requests()
+        .iter()
+        .filter_map(|request| request.model())
+        .collect();
     assert_eq!(models, ["large", "small"]);
     Ok(())
 }

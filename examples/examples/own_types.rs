@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use llm_stack::{CacheLayer, DegradeLayer, Failure, Kind, Layer, Link, Scope, Served, Stack, ValidateLayer};
+use llm_stack::{
+    CacheLayer, DegradeLayer, Failure, Kind, Layer, Link, Scope, Served, Stack, ValidateLayer,
+};
 use tower::{ServiceExt, service_fn};
 
 #[derive(Clone)]
@@ -29,7 +31,10 @@ enum Error {
 /// The library's own way to reach a model.
 async fn translate(ask: Ask) -> Result<Translation, Error> {
     match (ask.model, ask.text) {
-        ("small", "Hello") => Ok(Translation { text: "Bonjour".into(), served: None }),
+        ("small", "Hello") => Ok(Translation {
+            text: "Bonjour".into(),
+            served: None,
+        }),
         _ => Err(Error::Busy),
     }
 }
@@ -40,13 +45,20 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let service = Stack::custom()
         .route(route("large"))
         .route(route("small"))
-        .cache(CacheLayer::custom(Duration::from_mins(10), |ask: &Ask| ask.text))
-        .validate(ValidateLayer::custom(|_, it: &Translation| match it.text.is_empty() {
-            true => Err("the translation is empty".into()),
-            false => Ok(()),
+        .cache(CacheLayer::custom(Duration::from_mins(10), |ask: &Ask| {
+            ask.text
+        }))
+        .validate(ValidateLayer::custom(|_, it: &Translation| {
+            match it.text.is_empty() {
+                true => Err("the translation is empty".into()),
+                false => Ok(()),
+            }
         }))
         .degrade(DegradeLayer::custom(async |ask: Ask, _| {
-            Some(Translation { text: ask.text.into(), served: None })
+            Some(Translation {
+                text: ask.text.into(),
+                served: None,
+            })
         }))
         .build()?
         .classify(|result| matches!(result, Err(Error::Busy)).then_some(Kind::Overloaded))
@@ -60,9 +72,19 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         ("bob", "Hello", ("Bonjour", Served::Fallback)),
         ("bob", "Goodbye", ("Goodbye", Served::Degraded)),
     ] {
-        let translation = service.clone().oneshot(Ask { user, model: "", text }).await?;
+        let translation = service
+            .clone()
+            .oneshot(Ask {
+                user,
+                model: "",
+                text,
+            })
+            .await?;
         println!("{user}: {translation:?}");
-        assert_eq!((&*translation.text, translation.served), (expected.0, Some(expected.1)));
+        assert_eq!(
+            (&*translation.text, translation.served),
+            (expected.0, Some(expected.1))
+        );
     }
     Ok(())
 }

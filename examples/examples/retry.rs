@@ -9,8 +9,14 @@ use tower::{ServiceBuilder, ServiceExt};
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let wait = Duration::from_secs(3);
-    let provider = Mock::new([Reply::rate_limited(wait), Reply::status(503), Reply::text("Hello")]);
-    let service = ServiceBuilder::new().layer(RetryLayer::new()).service(provider.clone());
+    let provider = Mock::new([
+        Reply::rate_limited(wait),
+        Reply::status(503),
+        Reply::text("Hello"),
+    ]);
+    let service = ServiceBuilder::new()
+        .layer(RetryLayer::new())
+        .service(provider.clone());
 
     let response = service.clone().oneshot(chat("Hi")).await?;
     println!("{:?}", response.headers()["x-llm-trail"]);

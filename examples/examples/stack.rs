@@ -21,8 +21,16 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     for expected in [Served::Fallback, Served::Cache] {
         let answer = client.ask("How long do I have for a refund?").await?;
-        println!("{} ({:?}) {}", answer.text(), answer.served(), answer.report().trail());
-        assert_eq!((&*answer.text(), answer.served()), ("You have 30 days.", expected));
+        println!(
+            "{} ({:?}) {}",
+            answer.text(),
+            answer.served(),
+            answer.report().trail()
+        );
+        assert_eq!(
+            (&*answer.text(), answer.served()),
+            ("You have 30 days.", expected)
+        );
     }
     Ok(())
 }

@@ -25,7 +25,10 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (chat, mut shown) = (Chat::new().user("My internet is down."), String::new());
 
     let cut = show(&client, chat.clone(), &mut shown).await.unwrap_err();
-    assert_eq!((cut.kind(), cut.partial_text()), (Kind::Interrupted, Some("Unplug the router, ")));
+    assert_eq!(
+        (cut.kind(), cut.partial_text()),
+        (Kind::Interrupted, Some("Unplug the router, "))
+    );
 
     println!("\n[The answer was cut off. Continue? Yes]");
     show(&client, chat.continuing(&shown), &mut shown).await?;

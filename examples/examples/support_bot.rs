@@ -22,11 +22,22 @@ const HAND_OFF: &str = "A colleague will take this over shortly.";
 
 fn search_faq(request: &Request) -> Option<String> {
     let question = request.last_question()?.0.to_lowercase();
-    FAQ.iter().find(|(word, _)| question.contains(word)).map(|(_, answer)| answer.to_string())
+    FAQ.iter()
+        .find(|(word, _)| question.contains(word))
+        .map(|(_, answer)| answer.to_string())
 }
 
 fn first_sentences(request: &Request) -> Option<String> {
-    Some(request.last_question()?.0.split_inclusive(". ").take(2).collect::<String>().trim().into())
+    Some(
+        request
+            .last_question()?
+            .0
+            .split_inclusive(". ")
+            .take(2)
+            .collect::<String>()
+            .trim()
+            .into(),
+    )
 }
 
 /// What the handler of one feature needs: its instructions and its policy.
@@ -50,14 +61,21 @@ async fn answer(
 fn app(provider: &Mock) -> Result<Router, ConfigError> {
     // What one feature learns about a route's health, the others know too.
     let shared = Shared::new();
-    let policy = |name| Stack::builder().name(name).sharing(&shared).route("main/large");
+    let policy = |name| {
+        Stack::builder()
+            .name(name)
+            .sharing(&shared)
+            .route("main/large")
+    };
     let chat = policy("chat")
         .route("spare/small")
         .deadline(Duration::from_secs(8))
         .degrade(DegradeLayer::new(async |request, _| search_faq(&request)));
     let summary = policy("summary")
         .route("spare/small")
-        .degrade(DegradeLayer::new(async |request, _| first_sentences(&request)));
+        .degrade(DegradeLayer::new(async |request, _| {
+            first_sentences(&request)
+        }));
     let refund = policy("refund").degrade(DegradeLayer::text(HAND_OFF));
 
     let feature = |task, stack: Stack| {
@@ -65,7 +83,10 @@ fn app(provider: &Mock) -> Result<Router, ConfigError> {
     };
     Ok(Router::new()
         .route("/chat", feature("Help the customer.", chat.build()?))
-        .route("/summary", feature("Summarise the ticket.", summary.build()?))
+        .route(
+            "/summary",
+            feature("Summarise the ticket.", summary.build()?),
+        )
         .route("/refund", feature("Decide on the refund.", refund.build()?)))
 }
 
@@ -77,7 +98,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     });
     let app = app(&provider)?;
     let visit = async |path: &str, text: &str| {
-        let response = app.clone().oneshot(http::Request::post(path).body(text.to_owned())?).await?;
+        let response = app
+            .clone()
+            .oneshot(http::Request::post(path).body(text.to_owned())?)
+            .await?;
         let reply: Value =
             serde_json::from_slice(&axum::body::to_bytes(response.into_body(), 1 << 16).await?)?;
         println!("{path} {reply}");
@@ -85,13 +109,22 @@ async fn main() -> Result<(), Box<dyn Error>> {
     };
 
     println!("The main model is down.");
-    assert_eq!(visit("/chat", "I lost my password").await?["notice"], "A backup model wrote this.");
+    assert_eq!(
+        visit("/chat", "I lost my password").await?["notice"],
+        "A backup model wrote this."
+    );
     assert_eq!(visit("/refund", "Refund order 7").await?["text"], HAND_OFF);
 
     println!("Both are down.");
     provider.play([Reply::status(503)]);
-    assert_eq!(visit("/chat", "I lost my password").await?["text"], FAQ[0].1);
+    assert_eq!(
+        visit("/chat", "I lost my password").await?["text"],
+        FAQ[0].1
+    );
     let ticket = "The lamp came broken. I want a new one. The box was fine.";
-    assert_eq!(visit("/summary", ticket).await?["text"], "The lamp came broken. I want a new one.");
+    assert_eq!(
+        visit("/summary", ticket).await?["text"],
+        "The lamp came broken. I want a new one."
+    );
     Ok(())
 }

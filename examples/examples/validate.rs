@@ -7,9 +7,17 @@ use tower::{ServiceBuilder, ServiceExt};
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let provider = Mock::new([Reply::text("Sounds like a refund!"), Reply::text("refund")]);
-    let validate = ValidateLayer::new().labels(["refund", "shipping", "other"])?.reask(true);
-    let service = ServiceBuilder::new().layer(validate).service(provider.clone());
-    let ask = || service.clone().oneshot(chat("Label this: I want my money back"));
+    let validate = ValidateLayer::new()
+        .labels(["refund", "shipping", "other"])?
+        .reask(true);
+    let service = ServiceBuilder::new()
+        .layer(validate)
+        .service(provider.clone());
+    let ask = || {
+        service
+            .clone()
+            .oneshot(chat("Label this: I want my money back"))
+    };
 
     // The model is shown what was wrong, and does better.
     let response = ask().await?;

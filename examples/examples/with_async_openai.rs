@@ -1,6 +1,8 @@
 //! The stack under async-openai, whose calls an Anthropic route can then answer.
 
-use async_openai::types::chat::{ChatCompletionRequestUserMessage, CreateChatCompletionRequestArgs};
+use async_openai::types::chat::{
+    ChatCompletionRequestUserMessage, CreateChatCompletionRequestArgs,
+};
 use futures_util::TryStreamExt;
 use llm_mock::{Mock, Reply};
 use llm_stack::{Kind, Route, Stack};
@@ -17,13 +19,23 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let sdk = async_openai::Client::new().with_http_service(llm_stack::Client::new(stack));
 
     let turn = ChatCompletionRequestUserMessage::from("Hi");
-    let request = CreateChatCompletionRequestArgs::default().messages([turn.into()]).build()?;
+    let request = CreateChatCompletionRequestArgs::default()
+        .messages([turn.into()])
+        .build()?;
     let whole = sdk.chat().create(request.clone()).await?;
-    assert_eq!(whole.choices[0].message.content.as_deref(), Some("Hello from the spare"));
+    assert_eq!(
+        whole.choices[0].message.content.as_deref(),
+        Some("Hello from the spare")
+    );
 
     let (mut stream, mut text) = (sdk.chat().create_stream(request).await?, String::new());
     while let Some(chunk) = stream.try_next().await? {
-        text.extend(chunk.choices.into_iter().filter_map(|choice| choice.delta.content));
+        text.extend(
+            chunk
+                .choices
+                .into_iter()
+                .filter_map(|choice| choice.delta.content),
+        );
     }
     println!("{text}");
     assert_eq!(text, "Hello from the spare");

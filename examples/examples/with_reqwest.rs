@@ -19,7 +19,13 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .await?;
 
     println!("{:?}", response.headers()["x-llm-trail"]);
-    assert_eq!(response.headers()["x-llm-trail"], "backend=overloaded, backend=ok");
-    assert_eq!(response.json::<Value>().await?["choices"][0]["message"]["content"], "Hello");
+    assert_eq!(
+        response.headers()["x-llm-trail"],
+        "backend=overloaded, backend=ok"
+    );
+    assert_eq!(
+        response.json::<Value>().await?["choices"][0]["message"]["content"],
+        "Hello"
+    );
     Ok(())
 }

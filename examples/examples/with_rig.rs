@@ -19,9 +19,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build()?;
 
     // `chat` rather than `responses`, since only chat requests are translated for other vendors.
-    let model = OpenAIConfig::new("unused").connect(Client::new(stack)).chat("gpt-5.5");
+    let model = OpenAIConfig::new("unused")
+        .connect(Client::new(stack))
+        .chat("gpt-5.5");
 
-    assert_eq!(model.call(CompletionRequest::new("Hi")).await?.text(), "Hello from the spare");
+    assert_eq!(
+        model.call(CompletionRequest::new("Hi")).await?.text(),
+        "Hello from the spare"
+    );
 
     let (mut stream, mut streamed) = (model.stream(CompletionRequest::new("Hi"))?, String::new());
     while let Some(item) = stream.try_next().await? {

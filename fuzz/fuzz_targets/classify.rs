@@ -10,20 +10,39 @@ use llm_stack_fuzz::{WIRES, assert_json, pick, plain_request, receive};
 llm_stack_fuzz::target!(check);
 
 async fn check(wire: u8, status: u8, text: Bytes) {
-    let status = if status < 200 { 400 + u16::from(status) } else { 200 };
+    let status = if status < 200 {
+        400 + u16::from(status)
+    } else {
+        200
+    };
     let mut reply = Response::new(Bytes::new());
     *reply.status_mut() = StatusCode::from_u16(status).unwrap();
     let mut lines = text.split_inclusive(|byte| *byte == b'\n');
     for line in lines.by_ref().take_while(|line| line != b"\n").take(50) {
         let mut halves = line.splitn(2, |byte| *byte == b':').map(<[u8]>::trim_ascii);
-        let name = halves.next().and_then(|name| HeaderName::from_bytes(name).ok());
-        reply.headers_mut().extend(name.zip(halves.next().and_then(|it| HeaderValue::from_bytes(it).ok())));
+        let name = halves
+            .next()
+            .and_then(|name| HeaderName::from_bytes(name).ok());
+        reply.headers_mut().extend(
+            name.zip(
+                halves
+                    .next()
+                    .and_then(|it| HeaderValue::from_bytes(it).ok()),
+            ),
+        );
     }
     *reply.body_mut() = lines.flatten().copied().collect();
     Headroom::of(reply.headers());
 
-    let response = receive(plain_request(pick(&WIRES, wire), false).await, reply, usize::MAX).await;
-    let Some(failure) = response.extensions().get::<Failure>() else { return assert_eq!(status, 200) };
+    let response = receive(
+        plain_request(pick(&WIRES, wire), false).await,
+        reply,
+        usize::MAX,
+    )
+    .await;
+    let Some(failure) = response.extensions().get::<Failure>() else {
+        return assert_eq!(status, 200);
+    };
     for wire in WIRES {
         let written = failure.clone().into_response(Some(wire));
         assert!(!written.status().is_success());

@@ -17,19 +17,33 @@ async fn check(wire: u8, streams: u8, body: Bytes) {
         request.shape(),
         request.estimate(),
     );
-    let _ = (request.uses_stored_state(), request.uses_live_data(), request.follows_tool_result());
+    let _ = (
+        request.uses_stored_state(),
+        request.uses_live_data(),
+        request.follows_tool_result(),
+    );
     let key = request.recall().content();
 
     let Ok(object) = request.json() else { return };
     assert_json(&body);
-    assert_eq!(key, request.with_json(object.clone()).recall().content(), "spacing changed the cache key");
+    assert_eq!(
+        key,
+        request.with_json(object.clone()).recall().content(),
+        "spacing changed the cache key"
+    );
     if let Ok(value) = serde_json::from_slice::<Value>(&body) {
-        assert_eq!(serde_json::from_slice::<Value>(&object.to_bytes()).unwrap(), value);
+        assert_eq!(
+            serde_json::from_slice::<Value>(&object.to_bytes()).unwrap(),
+            value
+        );
     }
 
     let edits = [
         request.asking_for_usage(),
-        request.followed_by(&Answer::of_parts(vec![Part::Text("a".into())], Finish::Stop), "b"),
+        request.followed_by(
+            &Answer::of_parts(vec![Part::Text("a".into())], Finish::Stop),
+            "b",
+        ),
         request.continuing("a"),
         request.without_oldest_turns(),
         request.last_question().map(|(_, rest)| rest),

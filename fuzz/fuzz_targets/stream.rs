@@ -9,7 +9,10 @@ use llm_stack_fuzz::{WIRES, pick, plain_request, receive};
 llm_stack_fuzz::target!(check);
 
 async fn open(wire: Wire, bytes: Bytes, piece_bytes: usize) -> Response<Body> {
-    let reply = Response::builder().header("content-type", "text/event-stream").body(bytes).unwrap();
+    let reply = Response::builder()
+        .header("content-type", "text/event-stream")
+        .body(bytes)
+        .unwrap();
     receive(plain_request(wire, true).await, reply, piece_bytes).await
 }
 
@@ -17,23 +20,38 @@ async fn text(mut response: Response<Body>) -> Result<String, Kind> {
     if let Some(failure) = response.extensions_mut().remove::<Failure>() {
         return Err(failure.kind());
     }
-    let answer = response.into_body().into_answer().await.map_err(|failure| failure.kind())?;
+    let answer = response
+        .into_body()
+        .into_answer()
+        .await
+        .map_err(|failure| failure.kind())?;
     Ok(answer.text().into_owned())
 }
 
 async fn check(wire: u8, choice: u8, bytes: Bytes) {
     let (wire, caller) = (pick(&WIRES[..4], wire), pick(&WIRES[..4], choice));
     let direct = text(open(wire, bytes.clone(), usize::MAX).await).await;
-    assert_eq!(text(open(wire, bytes.clone(), usize::from(choice / 4) + 1).await).await, direct, "split");
+    assert_eq!(
+        text(open(wire, bytes.clone(), usize::from(choice / 4) + 1).await).await,
+        direct,
+        "split"
+    );
 
     let mut response = open(wire, bytes, usize::MAX).await;
     if response.extensions().get::<Failure>().is_some()
-        || (caller != wire && plain_request(caller, true).await.adopt(&mut response).is_err())
+        || (caller != wire
+            && plain_request(caller, true)
+                .await
+                .adopt(&mut response)
+                .is_err())
     {
         return;
     }
     let passed_on = response.into_body().bytes().await.unwrap();
-    match (text(open(caller, passed_on.clone(), usize::MAX).await).await, direct) {
+    match (
+        text(open(caller, passed_on.clone(), usize::MAX).await).await,
+        direct,
+    ) {
         (Ok(heard), direct) => assert_eq!(Ok(heard), direct, "{passed_on:?}"),
         // Another wire may have no way to say it, or to pass a malformed tool call on.
         (Err(Kind::Unsupported | Kind::InvalidOutput), Ok(_)) if caller != wire => {}

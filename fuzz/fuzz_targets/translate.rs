@@ -4,7 +4,9 @@
 use std::{convert::Infallible, sync::LazyLock};
 
 use bytes::Bytes;
-use llm_core::{Answer, Api, Body, Failure, Finish, Kind, Layered, Part, Request, Route, SizeLimits};
+use llm_core::{
+    Answer, Api, Body, Failure, Finish, Kind, Layered, Part, Request, Route, SizeLimits,
+};
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_stack_fuzz::{Via, WIRES, assert_json, pick, request};
 use tower::{ServiceExt, service_fn};
@@ -26,20 +28,41 @@ static ROUTES: LazyLock<[Route; 8]> = LazyLock::new(|| {
 });
 
 async fn check(wire: u8, route: u8, body: Bytes) {
-    let (request, route) = (request(pick(&WIRES[..2], wire), false, body).await, pick(&*ROUTES, route));
+    let (request, route) = (
+        request(pick(&WIRES[..2], wire), false, body).await,
+        pick(&*ROUTES, route),
+    );
     let (api, streams) = (route.spoken_api(), request.streams());
     let provider = service_fn(move |sent: http::Request<Body>| async move {
         let (parts, body) = sent.into_parts();
-        let sent = Request::read(parts, body, SizeLimits::DEFAULT).await.unwrap();
+        let sent = Request::read(parts, body, SizeLimits::DEFAULT)
+            .await
+            .unwrap();
         assert_json(sent.bytes().unwrap());
-        assert_eq!((sent.wire().map(|wire| wire.api()), sent.streams()), (api, streams));
+        assert_eq!(
+            (sent.wire().map(|wire| wire.api()), sent.streams()),
+            (api, streams)
+        );
         Ok::<_, Infallible>(
-            sent.respond(Answer::of_parts(vec![Part::Text("{}".into())], Finish::Stop)).unwrap(),
+            sent.respond(Answer::of_parts(
+                vec![Part::Text("{}".into())],
+                Finish::Stop,
+            ))
+            .unwrap(),
         )
     });
-    let layers = (Via(Some(route)), (TranslateLayer::new(), PromptCacheLayer::new()));
-    let response = Layered::new(provider, layers).oneshot(request.into_http()).await.unwrap();
+    let layers = (
+        Via(Some(route)),
+        (TranslateLayer::new(), PromptCacheLayer::new()),
+    );
+    let response = Layered::new(provider, layers)
+        .oneshot(request.into_http())
+        .await
+        .unwrap();
     if let Some(failure) = response.extensions().get::<Failure>() {
-        assert!(matches!(failure.kind(), Kind::Unsupported | Kind::InvalidRequest), "{failure}");
+        assert!(
+            matches!(failure.kind(), Kind::Unsupported | Kind::InvalidRequest),
+            "{failure}"
+        );
     }
 }

@@ -8,14 +8,21 @@ use bytes::Bytes;
 use http::Response;
 use http_body::Frame;
 use http_body_util::StreamBody;
-use llm_core::{Body, Call, Http, Layered, Next, Outcome, Position, Request, Route, SizeLimits, Step, Wire};
+use llm_core::{
+    Body, Call, Http, Layered, Next, Outcome, Position, Request, Route, SizeLimits, Step, Wire,
+};
 use tokio::runtime::{Builder, Runtime};
 use tower::{ServiceExt, service_fn};
 
 pub use crate::mutate::mutate;
 
-pub const WIRES: [Wire; 5] =
-    [Wire::OpenAiChat, Wire::AnthropicMessages, Wire::OpenAiResponses, Wire::Gemini, Wire::OpenAiEmbeddings];
+pub const WIRES: [Wire; 5] = [
+    Wire::OpenAiChat,
+    Wire::AnthropicMessages,
+    Wire::OpenAiResponses,
+    Wire::Gemini,
+    Wire::OpenAiEmbeddings,
+];
 
 /// Makes a target of an `async fn(u8, u8, Bytes)`.
 #[macro_export]
@@ -43,12 +50,22 @@ pub fn pick<T: Clone>(choices: &[T], byte: u8) -> T {
 }
 
 pub async fn request(wire: Wire, streams: bool, body: impl Into<Body>) -> Request {
-    let (parts, ()) = http::Request::post(wire.path("m", streams)).body(()).unwrap().into_parts();
-    Request::read(parts, body.into(), SizeLimits::DEFAULT).await.unwrap()
+    let (parts, ()) = http::Request::post(wire.path("m", streams))
+        .body(())
+        .unwrap()
+        .into_parts();
+    Request::read(parts, body.into(), SizeLimits::DEFAULT)
+        .await
+        .unwrap()
 }
 
 pub async fn plain_request(wire: Wire, streams: bool) -> Request {
-    request(wire, streams, format!(r#"{{"model":"m","stream":{streams}}}"#)).await
+    request(
+        wire,
+        streams,
+        format!(r#"{{"model":"m","stream":{streams}}}"#),
+    )
+    .await
 }
 
 /// A step that only names the route, if there is one.
@@ -65,7 +82,11 @@ impl Step<Http> for Via {
 }
 
 /// What a layer makes of a provider that sends `reply`, in pieces of `piece_bytes`.
-pub async fn receive(request: Request, reply: Response<Bytes>, piece_bytes: usize) -> Response<Body> {
+pub async fn receive(
+    request: Request,
+    reply: Response<Bytes>,
+    piece_bytes: usize,
+) -> Response<Body> {
     let provider = service_fn(move |_: http::Request<Body>| {
         let reply = reply.clone().map(|bytes| {
             let frame = |piece| Ok::<_, Infallible>(Frame::data(bytes.slice_ref(piece)));
@@ -74,12 +95,16 @@ pub async fn receive(request: Request, reply: Response<Bytes>, piece_bytes: usiz
         });
         std::future::ready(Ok::<_, Infallible>(reply))
     });
-    Layered::new(provider, Via(None)).oneshot(request.into_http()).await.unwrap()
+    Layered::new(provider, Via(None))
+        .oneshot(request.into_http())
+        .await
+        .unwrap()
 }
 
 /// Checks the syntax alone, since a number or an escape that `Value` refuses may pass through us untouched.
 pub fn assert_json(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let parsed = serde_json::from_str::<&serde_json::value::RawValue>(text.trim_start_matches('\u{feff}'));
+    let parsed =
+        serde_json::from_str::<&serde_json::value::RawValue>(text.trim_start_matches('\u{feff}'));
     assert!(parsed.is_ok(), "not JSON: {text}");
 }

@@ -13,7 +13,16 @@ impl Arguments {
     /// Runs `cargo run` with `target`, and the program with these arguments.
     pub(crate) fn pass_to(self, target: &[&str]) -> Result<ExitCode, Box<dyn Error>> {
         let mut cargo = crate::nested::cargo();
-        let status = cargo.arg("run").args(target).arg("--").args(self.arguments).status()?;
-        Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let status = cargo
+            .arg("run")
+            .args(target)
+            .arg("--")
+            .args(self.arguments)
+            .status()?;
+        Ok(if status.success() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }

@@ -77,8 +77,15 @@ impl Stage {
             "#
         );
         let gateway = Gateway::start(Config::parse(&config)?, |_| None).await?;
-        let admin = gateway.admin_address().ok_or("the demo's gateway has no admin port")?;
-        Ok(Self { providers, gateway, admin, client: Client::default() })
+        let admin = gateway
+            .admin_address()
+            .ok_or("the demo's gateway has no admin port")?;
+        Ok(Self {
+            providers,
+            gateway,
+            admin,
+            client: Client::default(),
+        })
     }
 
     fn set(&self, scene: &'static Scene) {
@@ -88,7 +95,9 @@ impl Stage {
     }
 
     async fn compare(&self) {
-        println!("{REQUESTS} requests in each outage, over HTTP, to two built-in providers: main and spare.");
+        println!(
+            "{REQUESTS} requests in each outage, over HTTP, to two built-in providers: main and spare."
+        );
         println!(
             "The bare client makes one call to main. The stack is llm-gateway with the chain main, spare.\n"
         );
@@ -98,7 +107,8 @@ impl Stage {
             println!("\n{}", scene.title);
             let (bare, stack) = (summary(&bare), summary(&stack));
             for line in 0..bare.len().max(stack.len()) {
-                let [bare, stack] = [&bare, &stack].map(|lines| lines.get(line).map_or("", String::as_str));
+                let [bare, stack] =
+                    [&bare, &stack].map(|lines| lines.get(line).map_or("", String::as_str));
                 println!("  {}", format!("{bare:COLUMN$}{stack}").trim_end());
             }
         }
@@ -109,19 +119,35 @@ impl Stage {
     async fn play(&self, number: usize, scene: &'static Scene) -> (Vec<Got>, Vec<Got>) {
         self.set(scene);
         for route in ["main/large", "spare/medium"] {
-            self.client.post(self.admin, "/circuits/reset", json!({ "route": route })).await;
+            self.client
+                .post(self.admin, "/circuits/reset", json!({ "route": route }))
+                .await;
         }
         let ask = |address| {
             join_all((0..REQUESTS).map(move |at| async move {
                 sleep(Duration::from_millis(25) * at as u32).await;
-                self.client.ask(address, Question { number: number * REQUESTS + at, form: scene.form }).await
+                self.client
+                    .ask(
+                        address,
+                        Question {
+                            number: number * REQUESTS + at,
+                            form: scene.form,
+                        },
+                    )
+                    .await
             }))
         };
-        tokio::join!(ask(self.providers[0].1.address()), ask(self.gateway.address()))
+        tokio::join!(
+            ask(self.providers[0].1.address()),
+            ask(self.gateway.address())
+        )
     }
 
     async fn watch(&self) {
-        println!("The status page is at http://{}/. Ctrl-C ends the demo.\n", self.admin);
+        println!(
+            "The status page is at http://{}/. Ctrl-C ends the demo.\n",
+            self.admin
+        );
         let outages = SCENES.iter().filter(|scene| scene.title != CALM.title);
         for scene in outages.flat_map(|outage| [&CALM, outage]).cycle() {
             println!("{}", scene.title);
@@ -129,9 +155,23 @@ impl Stage {
             let end = Instant::now() + SCENE_LASTS;
             while Instant::now() < end {
                 // A third of the questions are popular ones, which the cache answers.
-                let number = if fastrand::u8(..3) == 0 { fastrand::usize(..10) } else { fastrand::usize(..) };
+                let number = if fastrand::u8(..3) == 0 {
+                    fastrand::usize(..10)
+                } else {
+                    fastrand::usize(..)
+                };
                 let (client, address) = (self.client.clone(), self.gateway.address());
-                tokio::spawn(async move { client.ask(address, Question { number, form: scene.form }).await });
+                tokio::spawn(async move {
+                    client
+                        .ask(
+                            address,
+                            Question {
+                                number,
+                                form: scene.form,
+                            },
+                        )
+                        .await
+                });
                 sleep(Duration::from_millis(fastrand::u64(10..90))).await;
             }
         }
@@ -142,7 +182,9 @@ impl Stage {
 fn summary(all: &[Got]) -> Vec<String> {
     let mut all = all.to_vec();
     all.sort();
-    all.chunk_by(Got::eq).map(|same| format!("{:>2} {}", same.len(), same[0])).collect()
+    all.chunk_by(Got::eq)
+        .map(|same| format!("{:>2} {}", same.len(), same[0]))
+        .collect()
 }
 
 #[cfg(test)]
@@ -155,9 +197,22 @@ mod tests {
         for (number, scene) in SCENES.iter().enumerate() {
             let (bare, stack) = stage.play(number, scene).await;
             let is_right = |got: &Got| matches!(got, Got::Right(_));
-            assert_eq!(bare.iter().all(is_right), scene.title == CALM.title, "{}", scene.title);
-            assert!(!stack.iter().any(|got| matches!(got, Got::Wrong(_))), "{}: {stack:?}", scene.title);
-            assert!(stack.iter().any(|got| !matches!(got, Got::Error(_))), "{}: {stack:?}", scene.title);
+            assert_eq!(
+                bare.iter().all(is_right),
+                scene.title == CALM.title,
+                "{}",
+                scene.title
+            );
+            assert!(
+                !stack.iter().any(|got| matches!(got, Got::Wrong(_))),
+                "{}: {stack:?}",
+                scene.title
+            );
+            assert!(
+                stack.iter().any(|got| !matches!(got, Got::Error(_))),
+                "{}: {stack:?}",
+                scene.title
+            );
         }
     }
 }

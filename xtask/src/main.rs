@@ -33,7 +33,9 @@ fn main() -> ExitCode {
     let result: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
         Command::Demo(demo) => demo.run(),
         Command::Bench(arguments) => arguments.pass_to(&["--package", "bench", "--release"]),
-        Command::Simulate(arguments) => arguments.pass_to(&["--package", "simulate", "--profile", "fast"]),
+        Command::Simulate(arguments) => {
+            arguments.pass_to(&["--package", "simulate", "--profile", "fast"])
+        }
         Command::Soak(arguments) => arguments.pass_to(&["--package", "soak", "--profile", "fast"]),
         Command::SemanticEval(arguments) => arguments.pass_to(&[
             "--package=llm-semantic",

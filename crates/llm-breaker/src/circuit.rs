@@ -39,20 +39,37 @@ impl Circuit {
     /// A ticket that costs no lock, if the route is spotless.
     pub(crate) fn free_ticket(&self) -> Option<Ticket> {
         let epoch = self.spotless_epoch.load(Relaxed);
-        (epoch != NOT_SPOTLESS).then_some(Ticket { epoch, is_pending: false, is_probe: false })
+        (epoch != NOT_SPOTLESS).then_some(Ticket {
+            epoch,
+            is_pending: false,
+            is_probe: false,
+        })
     }
 
     /// Changes the machine and announces what `edit` says happened.
-    pub(crate) fn update<T>(&self, edit: impl FnOnce(&mut Machine, Instant) -> (T, Option<Event>)) -> T {
+    pub(crate) fn update<T>(
+        &self,
+        edit: impl FnOnce(&mut Machine, Instant) -> (T, Option<Event>),
+    ) -> T {
         let (machine, announced) = &mut *self.machine.lock();
         let now = Instant::now();
         let (output, event) = edit(machine, now);
-        self.spotless_epoch
-            .store(if machine.is_spotless() { machine.epoch() } else { NOT_SPOTLESS }, Relaxed);
+        self.spotless_epoch.store(
+            if machine.is_spotless() {
+                machine.epoch()
+            } else {
+                NOT_SPOTLESS
+            },
+            Relaxed,
+        );
         let health = machine.status(now).health;
         if std::mem::replace(announced, health) != health || event.is_some() {
             // It fails only if nobody is watching.
-            let _ = self.changes.send(Change { circuit: self.id.clone(), health, event });
+            let _ = self.changes.send(Change {
+                circuit: self.id.clone(),
+                health,
+                event,
+            });
         }
         output
     }
@@ -67,6 +84,9 @@ impl Circuit {
     }
 
     pub(crate) fn status(&self) -> RouteStatus {
-        RouteStatus { route: self.id.route.to_string(), ..self.machine.lock().0.status(Instant::now()) }
+        RouteStatus {
+            route: self.id.route.to_string(),
+            ..self.machine.lock().0.status(Instant::now())
+        }
     }
 }

@@ -25,8 +25,15 @@ struct Shared {
 impl Circuits {
     /// No circuits yet; each is made by its first call.
     pub fn new() -> Self {
-        let (partitions, changes) = (Cache::new(MAX_PARTITIONS), broadcast::Sender::new(CHANGES_KEPT));
-        Self(Arc::new(Shared { routes: RwLock::default(), partitions, changes }))
+        let (partitions, changes) = (
+            Cache::new(MAX_PARTITIONS),
+            broadcast::Sender::new(CHANGES_KEPT),
+        );
+        Self(Arc::new(Shared {
+            routes: RwLock::default(),
+            partitions,
+            changes,
+        }))
     }
 
     /// How `route` is doing. One that has had no call is healthy.
@@ -36,9 +43,15 @@ impl Circuits {
 
     /// The state of `route`.
     pub fn status(&self, route: &str) -> RouteStatus {
-        let statuses = self.of_route(route).into_iter().map(|circuit| circuit.status());
+        let statuses = self
+            .of_route(route)
+            .into_iter()
+            .map(|circuit| circuit.status());
         let worst = statuses.max_by_key(|status| (status.health, status.state, status.time_open));
-        worst.unwrap_or_else(|| RouteStatus { route: route.into(), ..RouteStatus::default() })
+        worst.unwrap_or_else(|| RouteStatus {
+            route: route.into(),
+            ..RouteStatus::default()
+        })
     }
 
     /// The state of every route that has had a call, by name.
@@ -59,7 +72,9 @@ impl Circuits {
 
     /// Closes the circuits of `route` and forgets its failures and pauses.
     pub fn reset(&self, route: &str) {
-        self.of_route(route).iter().for_each(|circuit| circuit.apply(Event::Reset, true));
+        self.of_route(route)
+            .iter()
+            .for_each(|circuit| circuit.apply(Event::Reset, true));
     }
 
     /// Takes over an event from another instance. It is not announced as an event again.
@@ -72,7 +87,11 @@ impl Circuits {
     }
 
     fn of_route(&self, route: &str) -> Vec<Arc<Circuit>> {
-        let partitions = self.0.partitions.iter().filter(|(id, _)| *id.route == *route);
+        let partitions = self
+            .0
+            .partitions
+            .iter()
+            .filter(|(id, _)| *id.route == *route);
         let own = self.0.routes.read().get(route).cloned();
         partitions.map(|(_, circuit)| circuit).chain(own).collect()
     }
@@ -80,17 +99,27 @@ impl Circuits {
     pub(crate) fn route(&self, name: &str) -> Arc<Circuit> {
         let known = self.0.routes.read().get(name).cloned();
         known.unwrap_or_else(|| {
-            let id = CircuitId { route: name.into(), partition: None };
-            self.0.routes.write().entry(id.route.clone()).or_insert_with(|| self.make(id)).clone()
+            let id = CircuitId {
+                route: name.into(),
+                partition: None,
+            };
+            self.0
+                .routes
+                .write()
+                .entry(id.route.clone())
+                .or_insert_with(|| self.make(id))
+                .clone()
         })
     }
 
     pub(crate) fn partition(&self, route: &Circuit, partition: [u8; 16]) -> Arc<Circuit> {
-        let id = CircuitId { route: route.id.route.clone(), partition: Some(partition) };
-        let Ok(circuit) = self
-            .0
-            .partitions
-            .get_or_insert_with(&id, || Ok::<_, std::convert::Infallible>(self.make(id.clone())));
+        let id = CircuitId {
+            route: route.id.route.clone(),
+            partition: Some(partition),
+        };
+        let Ok(circuit) = self.0.partitions.get_or_insert_with(&id, || {
+            Ok::<_, std::convert::Infallible>(self.make(id.clone()))
+        });
         circuit
     }
 

@@ -109,16 +109,30 @@ impl BreakerLayer {
     }
 
     fn with(settings: Settings, circuits: Circuits) -> Self {
-        Self(Arc::new(Shared { settings, circuits, usual: OnceLock::new() }))
+        Self(Arc::new(Shared {
+            settings,
+            circuits,
+            usual: OnceLock::new(),
+        }))
     }
 
     fn circuit(&self, route: Option<&Route>, partition: Option<[u8; 16]>) -> Cow<'_, Arc<Circuit>> {
-        let (Shared { circuits, usual, .. }, name) = (&*self.0, route.map_or(Route::UNNAMED, Route::name));
+        let (
+            Shared {
+                circuits, usual, ..
+            },
+            name,
+        ) = (&*self.0, route.map_or(Route::UNNAMED, Route::name));
         let usual = usual.get_or_init(|| circuits.route(name));
-        let whole =
-            if *usual.id.route == *name { Cow::Borrowed(usual) } else { Cow::Owned(circuits.route(name)) };
+        let whole = if *usual.id.route == *name {
+            Cow::Borrowed(usual)
+        } else {
+            Cow::Owned(circuits.route(name))
+        };
         match partition {
-            Some(partition) if !whole.is_forced() => Cow::Owned(circuits.partition(&whole, partition)),
+            Some(partition) if !whole.is_forced() => {
+                Cow::Owned(circuits.partition(&whole, partition))
+            }
             _ => whole,
         }
     }
@@ -133,7 +147,10 @@ impl Default for BreakerLayer {
 impl<P: Protocol> Step<P> for BreakerLayer {
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
         let settings = &self.0.settings;
-        let circuit = self.circuit(call.cx.route(), P::partition(&call.request, call.cx.route()));
+        let circuit = self.circuit(
+            call.cx.route(),
+            P::partition(&call.request, call.cx.route()),
+        );
         let ticket = match circuit.free_ticket() {
             Some(ticket) => ticket,
             None => Box::pin(permit::admit(&circuit, settings, &call.cx))

@@ -90,7 +90,9 @@ impl Signal {
         match failure.kind() {
             _ if failure.is_answer() => Self::Success,
             Kind::RateLimited => Self::RateLimited(failure.wait()),
-            kind if COUNTED.contains(kind) => Self::Fault { hangs: kind == Kind::Timeout },
+            kind if COUNTED.contains(kind) => Self::Fault {
+                hangs: kind == Kind::Timeout,
+            },
             _ => Self::Nothing,
         }
     }
@@ -113,34 +115,60 @@ impl Machine {
     /// Until when a request that has other routes will find this one open.
     pub(crate) fn open_until(&self, now: Instant, settings: &Settings) -> Option<Instant> {
         let open = self.open.as_ref()?;
-        Some(later(if open.forced { now } else { open.failed_at? }, settings.cooldown))
+        Some(later(
+            if open.forced { now } else { open.failed_at? },
+            settings.cooldown,
+        ))
     }
 
-    pub(crate) fn admit(&mut self, now: Instant, settings: &Settings, others_remain: bool) -> Admission {
+    pub(crate) fn admit(
+        &mut self,
+        now: Instant,
+        settings: &Settings,
+        others_remain: bool,
+    ) -> Admission {
         if self.is_forced() {
             return Admission::Open { next_probe: None };
         }
         self.pause.take_if(|pause| pause.until <= now);
         if let Some(pause) = self.pause {
-            return Admission::Paused { left: pause.until - now, worth_waiting: !pause.cut_short };
+            return Admission::Paused {
+                left: pause.until - now,
+                worth_waiting: !pause.cut_short,
+            };
         }
         if let Some(open) = &mut self.open {
             let rest = settings.rest(others_remain);
-            if let Some(due) = open.failed_at.map(|at| later(at, rest)).filter(|due| *due > now) {
-                return Admission::Open { next_probe: Some(due - now) };
+            if let Some(due) = open
+                .failed_at
+                .map(|at| later(at, rest))
+                .filter(|due| *due > now)
+            {
+                return Admission::Open {
+                    next_probe: Some(due - now),
+                };
             }
-            let trusted_at = open.trusted_at().filter(|_| settings.waits_for_recovery && !others_remain);
+            let trusted_at = open
+                .trusted_at()
+                .filter(|_| settings.waits_for_recovery && !others_remain);
             if self.pending < settings.probes {
                 open.probed_at = now;
             } else if now >= later(open.probed_at, settings.cooldown) {
                 // Probes that have run for a whole cooldown give up their places, but still count if they end.
                 (self.pending, open.probed_at) = (0, now);
             } else if trusted_at.is_none_or(|at| now < at) {
-                return Admission::Probing { worth_waiting: !open.hangs || open.successes > 0, trusted_at };
+                return Admission::Probing {
+                    worth_waiting: !open.hangs || open.successes > 0,
+                    trusted_at,
+                };
             }
         }
         self.pending = self.pending.saturating_add(1);
-        Admission::Go(Ticket { epoch: self.epoch, is_pending: true, is_probe: self.open.is_some() })
+        Admission::Go(Ticket {
+            epoch: self.epoch,
+            is_pending: true,
+            is_probe: self.open.is_some(),
+        })
     }
 
     pub(crate) fn settle(
@@ -158,17 +186,21 @@ impl Machine {
         match (signal, &mut self.open) {
             (Signal::RateLimited(stated), _) => {
                 let stated = stated.unwrap_or(settings.pause);
-                let (length, cut_short) = (stated.min(settings.max_pause), stated > settings.max_pause);
+                let (length, cut_short) =
+                    (stated.min(settings.max_pause), stated > settings.max_pause);
                 if cut_short && self.open.is_none() {
                     self.trip(now, false).failed_at = None;
                 }
-                self.pause(later(now, length), cut_short).then_some(Event::Paused(length))
+                self.pause(later(now, length), cut_short)
+                    .then_some(Event::Paused(length))
             }
             _ if !is_current => None,
             (Signal::Nothing, _) => None,
             (Signal::Success, Some(open)) => {
                 (open.successes, open.failed_at) = (open.successes + 1, None);
-                (open.successes >= settings.successes).then(|| self.close(now)).map(|()| Event::Closed)
+                (open.successes >= settings.successes)
+                    .then(|| self.close(now))
+                    .map(|()| Event::Closed)
             }
             (Signal::Success, None) => {
                 self.record.push(false);
@@ -176,9 +208,13 @@ impl Machine {
             }
             (Signal::Fault { hangs }, _) => {
                 self.record.push(true);
-                let is_down =
-                    ticket.is_probe || self.record.shows_outage(settings, self.pending, others_remain);
-                is_down.then(|| self.trip(now, hangs)).map(|_| Event::Opened)
+                let is_down = ticket.is_probe
+                    || self
+                        .record
+                        .shows_outage(settings, self.pending, others_remain);
+                is_down
+                    .then(|| self.trip(now, hangs))
+                    .map(|_| Event::Opened)
             }
         }
     }
@@ -224,11 +260,16 @@ impl Machine {
 
     fn close(&mut self, now: Instant) {
         self.time_open = self.time_open(now);
-        (self.epoch, self.pending, self.record, self.open) = (self.epoch + 1, 0, Record::default(), None);
+        (self.epoch, self.pending, self.record, self.open) =
+            (self.epoch + 1, 0, Record::default(), None);
     }
 
     fn time_open(&self, now: Instant) -> Duration {
-        self.time_open + self.open.as_ref().map_or(Duration::ZERO, |open| now - open.since)
+        self.time_open
+            + self
+                .open
+                .as_ref()
+                .map_or(Duration::ZERO, |open| now - open.since)
     }
 
     pub(crate) fn status(&self, now: Instant) -> RouteStatus {
@@ -246,6 +287,12 @@ impl Machine {
             State::Closed if failure_share < 0.1 => Health::Healthy,
             _ => Health::Degraded,
         };
-        RouteStatus { route: String::new(), health, state, failure_share, time_open: self.time_open(now) }
+        RouteStatus {
+            route: String::new(),
+            health,
+            state,
+            failure_share,
+            time_open: self.time_open(now),
+        }
     }
 }

@@ -12,7 +12,11 @@ use crate::{
 };
 
 /// Gets a ticket, waiting where that is the request's best chance.
-pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) -> Result<Ticket, Failure> {
+pub(crate) async fn admit(
+    circuit: &Circuit,
+    settings: &Settings,
+    cx: &Context,
+) -> Result<Ticket, Failure> {
     let others_remain = cx.others_remain();
     let patience = match (others_remain, cx.retries()) {
         // A sixteenth stays for the call. A probe that the deadline cut off at once would prove nothing.
@@ -22,7 +26,8 @@ pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) 
         (true, 0) => std::time::Duration::ZERO,
     };
     let give_up_at = later(Instant::now(), patience);
-    let put_off_if = |last_would_go_on: bool| (others_remain && last_would_go_on).then(|| cx.retries());
+    let put_off_if =
+        |last_would_go_on: bool| (others_remain && last_would_go_on).then(|| cx.retries());
     loop {
         let moved = pin!(circuit.moved.notified());
         let admission = circuit.update(|machine, now| {
@@ -33,35 +38,55 @@ pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) 
         let patience = give_up_at.saturating_duration_since(Instant::now());
         match admission {
             Admission::Go(ticket) => return Ok(ticket),
-            Admission::Paused { left, worth_waiting } if worth_waiting && left <= patience => {
+            Admission::Paused {
+                left,
+                worth_waiting,
+            } if worth_waiting && left <= patience => {
                 // Spread out, or everyone who waited would hit the provider in one burst.
-                let spread = (left / 4).min((patience - left) / 4).mul_f64(fastrand::f64());
+                let spread = (left / 4)
+                    .min((patience - left) / 4)
+                    .mul_f64(fastrand::f64());
                 until(moved, || later(Instant::now(), left + spread)).await;
             }
-            Admission::Paused { left, worth_waiting } => {
-                let failure = Failure::new(Kind::Throttled, "the provider asked for a pause").with_wait(left);
+            Admission::Paused {
+                left,
+                worth_waiting,
+            } => {
+                let failure =
+                    Failure::new(Kind::Throttled, "the provider asked for a pause").with_wait(left);
                 return Err(failure.with_put_off(put_off_if(worth_waiting)));
             }
-            Admission::Probing { worth_waiting, trusted_at }
-                if worth_waiting && !others_remain && !patience.is_zero() =>
-            {
-                until(moved, || trusted_at.map_or(give_up_at, |at| at.min(give_up_at))).await;
+            Admission::Probing {
+                worth_waiting,
+                trusted_at,
+            } if worth_waiting && !others_remain && !patience.is_zero() => {
+                until(moved, || {
+                    trusted_at.map_or(give_up_at, |at| at.min(give_up_at))
+                })
+                .await;
             }
-            Admission::Open { next_probe: Some(left) }
-                if settings.waits_for_recovery && !others_remain && left < patience =>
-            {
+            Admission::Open {
+                next_probe: Some(left),
+            } if settings.waits_for_recovery && !others_remain && left < patience => {
                 until(moved, || later(Instant::now(), left)).await;
             }
             Admission::Probing { worth_waiting, .. } => {
                 let failure = Failure::from(Kind::CircuitOpen).with_wait(settings.rest(false));
                 return Err(failure.with_put_off(put_off_if(worth_waiting)));
             }
-            Admission::Open { next_probe: Some(left) } => {
+            Admission::Open {
+                next_probe: Some(left),
+            } => {
                 // A request that its other routes fail may probe as soon as on a last route.
-                let left =
-                    left.saturating_sub(settings.rest(others_remain).saturating_sub(settings.rest(false)));
+                let left = left.saturating_sub(
+                    settings
+                        .rest(others_remain)
+                        .saturating_sub(settings.rest(false)),
+                );
                 let failure = Failure::from(Kind::CircuitOpen).with_wait(left);
-                return Err(failure.with_put_off(put_off_if(left.is_zero() || settings.waits_for_recovery)));
+                return Err(
+                    failure.with_put_off(put_off_if(left.is_zero() || settings.waits_for_recovery))
+                );
             }
             Admission::Open { next_probe: None } => {
                 return Err(Failure::from(Kind::CircuitOpen).with_should_retry(false));
@@ -71,7 +96,13 @@ pub(crate) async fn admit(circuit: &Circuit, settings: &Settings, cx: &Context) 
 }
 
 /// Lets the chain see which of its routes are usable. One credential's trouble is not the route's.
-fn tell_route(circuit: &Circuit, cx: &Context, machine: &Machine, now: Instant, settings: &Settings) {
+fn tell_route(
+    circuit: &Circuit,
+    cx: &Context,
+    machine: &Machine,
+    now: Instant,
+    settings: &Settings,
+) {
     if let (Some(route), None) = (cx.route(), circuit.id.partition) {
         route.set_unusable_until(machine.open_until(now, settings));
     }
@@ -95,7 +126,12 @@ impl<'a> Permit<'a> {
         if let Some(route) = cx.route().filter(|_| !ticket.is_pending) {
             route.set_unusable_until(None);
         }
-        Self { circuit, settings, cx, ticket: Some(ticket) }
+        Self {
+            circuit,
+            settings,
+            cx,
+            ticket: Some(ticket),
+        }
     }
 
     pub(crate) fn holds_others_back(&self) -> bool {
@@ -116,13 +152,16 @@ impl<'a> Permit<'a> {
     }
 
     fn report(&mut self, signal: Signal) {
-        let Some(ticket) = self.ticket.take() else { return };
+        let Some(ticket) = self.ticket.take() else {
+            return;
+        };
         let is_no_news = matches!(signal, Signal::Success | Signal::Nothing) && !ticket.is_pending;
         if is_no_news && self.circuit.free_ticket().is_some() {
             return;
         }
         self.circuit.update(|machine, now| {
-            let event = machine.settle(ticket, signal, now, &self.settings, self.cx.others_remain());
+            let event =
+                machine.settle(ticket, signal, now, &self.settings, self.cx.others_remain());
             tell_route(&self.circuit, &self.cx, machine, now, &self.settings);
             ((), event)
         });

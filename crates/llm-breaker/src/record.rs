@@ -23,7 +23,11 @@ impl Record {
     pub(crate) fn push(&mut self, failed: bool) {
         self.bits = self.bits << 1 | u128::from(failed);
         self.len = (self.len + 1).min(CAPACITY);
-        self.streak = if failed { self.streak.saturating_add(1) } else { 0 };
+        self.streak = if failed {
+            self.streak.saturating_add(1)
+        } else {
+            0
+        };
     }
 
     /// Whether one more success would tell nothing new.
@@ -37,11 +41,18 @@ impl Record {
     }
 
     /// Whether the route is down, given the calls that are still `pending`.
-    pub(crate) fn shows_outage(&self, settings: &Settings, pending: u32, others_remain: bool) -> bool {
+    pub(crate) fn shows_outage(
+        &self,
+        settings: &Settings,
+        pending: u32,
+        others_remain: bool,
+    ) -> bool {
         // A last route that answers at all is better than none.
-        let nearly_all_fail = others_remain && self.recent_share(settings.window) >= settings.failure_rate;
+        let nearly_all_fail =
+            others_remain && self.recent_share(settings.window) >= settings.failure_rate;
         nearly_all_fail
-            || (self.streak >= settings.failures && !self.streak_is_chance(settings, pending, others_remain))
+            || (self.streak >= settings.failures
+                && !self.streak_is_chance(settings, pending, others_remain))
     }
 
     fn streak_is_chance(&self, settings: &Settings, pending: u32, others_remain: bool) -> bool {
@@ -51,7 +62,11 @@ impl Record {
             return self.streak <= pending && self.streak < CAPACITY;
         }
         let usual = f64::from((self.bits >> self.streak).count_ones()) / f64::from(before);
-        let caution = if others_remain { 1.0 } else { LAST_ROUTE_CAUTION };
+        let caution = if others_remain {
+            1.0
+        } else {
+            LAST_ROUTE_CAUTION
+        };
         usual.powf(self.streak.into()) * caution > USUAL_SHARE.powf(settings.failures.into())
     }
 }

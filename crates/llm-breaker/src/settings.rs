@@ -30,6 +30,10 @@ impl Settings {
 
     /// How long an open circuit rests before a probe.
     pub(crate) fn rest(&self, others_remain: bool) -> Duration {
-        if others_remain { self.cooldown } else { self.cooldown.min(self.last_route_cooldown) }
+        if others_remain {
+            self.cooldown
+        } else {
+            self.cooldown.min(self.last_route_cooldown)
+        }
     }
 }

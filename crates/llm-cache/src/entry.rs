@@ -56,7 +56,10 @@ impl Life {
 
 pub(crate) enum Saved {
     Wire(Recording),
-    Own { response: Box<dyn Any + Send + Sync>, weight: usize },
+    Own {
+        response: Box<dyn Any + Send + Sync>,
+        weight: usize,
+    },
 }
 
 /// An answer on a wire, as its first caller got it.
@@ -71,12 +74,21 @@ pub(crate) struct Recording {
 impl Recording {
     /// The bytes are copied, since a slice would keep a connection's whole buffer alive.
     pub(crate) fn new(bytes: &[u8], form: Form, answer: Arc<Answer>) -> Self {
-        Self { bytes: Bytes::copy_from_slice(bytes), form, answer, rewritten: OnceLock::new() }
+        Self {
+            bytes: Bytes::copy_from_slice(bytes),
+            form,
+            answer,
+            rewritten: OnceLock::new(),
+        }
     }
 
     /// The bytes of [`rewritten`](Self::rewritten) that the entry's weight allows for.
     pub(crate) fn room_to_rewrite(&self) -> usize {
-        if self.answer.is_plain() { 1024 + self.said() * 5 / 4 } else { 0 }
+        if self.answer.is_plain() {
+            1024 + self.said() * 5 / 4
+        } else {
+            0
+        }
     }
 
     fn said(&self) -> usize {
@@ -97,12 +109,18 @@ impl Recording {
 
 impl Entry {
     pub(crate) fn recording(&self) -> Option<&Recording> {
-        if let Saved::Wire(recording) = &self.saved { Some(recording) } else { None }
+        if let Saved::Wire(recording) = &self.saved {
+            Some(recording)
+        } else {
+            None
+        }
     }
 
     /// The one form that it can be served in, if it is a stream that cannot be written anew without loss.
     pub(crate) fn only_form(&self) -> Form {
-        self.recording().filter(|recording| !recording.answer.is_plain())?.form
+        self.recording()
+            .filter(|recording| !recording.answer.is_plain())?
+            .form
     }
 
     pub(crate) fn is_dead(&self) -> bool {
@@ -111,7 +129,9 @@ impl Entry {
 
     pub(crate) fn weight(&self) -> usize {
         let saved = match &self.saved {
-            Saved::Wire(recording) => recording.bytes.len() + recording.said() + recording.room_to_rewrite(),
+            Saved::Wire(recording) => {
+                recording.bytes.len() + recording.said() + recording.room_to_rewrite()
+            }
             Saved::Own { weight, .. } => *weight,
         };
         saved.saturating_add(OVERHEAD_BYTES + self.stamp.size())

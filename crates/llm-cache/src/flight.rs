@@ -55,8 +55,19 @@ impl Flights {
             return Role::Waiter(Waiter(flight.progress.clone()));
         }
         let (sender, progress) = watch::channel(Progress::Calling);
-        flights.insert(key, Flight { stamp: stamp.clone(), progress });
-        Role::Leader(Leader { shard: shard.clone(), key, progress: sender, landing: Landing::Left })
+        flights.insert(
+            key,
+            Flight {
+                stamp: stamp.clone(),
+                progress,
+            },
+        );
+        Role::Leader(Leader {
+            shard: shard.clone(),
+            key,
+            progress: sender,
+            landing: Landing::Left,
+        })
     }
 }
 
@@ -70,7 +81,8 @@ pub(crate) struct Leader {
 
 impl Leader {
     pub(crate) fn begin_stream(&self) {
-        self.progress.send_replace(Progress::Streaming(Instant::now()));
+        self.progress
+            .send_replace(Progress::Streaming(Instant::now()));
     }
 
     pub(crate) fn land(mut self, landing: Landing) {
@@ -83,11 +95,17 @@ impl Drop for Leader {
         // The flight goes first, so that a waiter who tries again does not find it.
         let own = self.progress.subscribe();
         let mut flights = self.shard.lock();
-        if flights.get(&self.key).is_some_and(|flight| flight.progress.same_channel(&own)) {
+        if flights
+            .get(&self.key)
+            .is_some_and(|flight| flight.progress.same_channel(&own))
+        {
             flights.remove(&self.key);
         }
         drop(flights);
-        self.progress.send_replace(Progress::Over(std::mem::replace(&mut self.landing, Landing::Left)));
+        self.progress.send_replace(Progress::Over(std::mem::replace(
+            &mut self.landing,
+            Landing::Left,
+        )));
     }
 }
 
@@ -105,9 +123,10 @@ impl Waiter {
             let (limit, at_limit) = match progress {
                 Progress::Over(landing) => return Some(landing),
                 Progress::Calling => (later(now, left), None),
-                Progress::Streaming(since) => {
-                    (later(since, stream_wait).min(later(now, left / 2)), Some(Landing::Unshared))
-                }
+                Progress::Streaming(since) => (
+                    later(since, stream_wait).min(later(now, left / 2)),
+                    Some(Landing::Unshared),
+                ),
             };
             match until(pin!(self.0.changed()), || limit).await {
                 Some(Ok(())) => {}

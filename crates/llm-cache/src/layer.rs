@@ -34,7 +34,8 @@ impl CacheLayer {
 
     /// Keeps only the answers that `keep` approves of, among those that are fit to keep at all.
     pub fn store_if(self, keep: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
-        let keep = move |saved: &Saved| matches!(saved, Saved::Wire(recording) if keep(&recording.answer));
+        let keep =
+            move |saved: &Saved| matches!(saved, Saved::Wire(recording) if keep(&recording.answer));
         self.change(|settings| settings.store_if = Some(Arc::new(keep)))
     }
 
@@ -52,7 +53,10 @@ where
 {
     /// Keeps your own responses for `ttl`, in memory only. Requests are the same if `key` gives the same JSON,
     /// so it must hold all that the answer depends on.
-    pub fn custom<K: Serialize>(ttl: Duration, key: impl Fn(&Req) -> K + Send + Sync + 'static) -> Self {
+    pub fn custom<K: Serialize>(
+        ttl: Duration,
+        key: impl Fn(&Req) -> K + Send + Sync + 'static,
+    ) -> Self {
         Self::over(Own(key), ttl)
     }
 
@@ -91,7 +95,10 @@ impl<P: Protocol> CacheLayer<P> {
     }
 
     /// Gives a request a TTL of its own. `None` leaves the layer's, and zero bypasses the cache.
-    pub fn ttl_for(self, ttl: impl Fn(&P::Request) -> Option<Duration> + Send + Sync + 'static) -> Self {
+    pub fn ttl_for(
+        self,
+        ttl: impl Fn(&P::Request) -> Option<Duration> + Send + Sync + 'static,
+    ) -> Self {
         self.change(|settings| settings.ttl_for = Some(Arc::new(ttl)))
     }
 
@@ -136,7 +143,12 @@ impl<P: Protocol> Clone for CacheLayer<P> {
 
 impl<P: Protocol> fmt::Debug for CacheLayer<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Settings { ttl, stale_if_error, store, .. } = &*self.0;
+        let Settings {
+            ttl,
+            stale_if_error,
+            store,
+            ..
+        } = &*self.0;
         f.debug_struct("CacheLayer")
             .field("ttl", ttl)
             .field("stale_if_error", stale_if_error)

@@ -19,19 +19,31 @@ pub struct Normalise {
 
 impl Normalise {
     /// Unicode form, spacing and case.
-    pub const ALL: Self = Self { unicode: true, spacing: true, case: true };
+    pub const ALL: Self = Self {
+        unicode: true,
+        spacing: true,
+        case: true,
+    };
 
     pub(crate) fn flags(self) -> [u8; 3] {
         [self.unicode, self.spacing, self.case].map(u8::from)
     }
 
     pub(crate) fn apply(self, text: &str) -> String {
-        let mut text = if self.case { text.to_lowercase() } else { text.to_owned() };
+        let mut text = if self.case {
+            text.to_lowercase()
+        } else {
+            text.to_owned()
+        };
         if self.spacing && !is_plainly_spaced(&text) {
             text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         }
         // Not NFKC, which would make `10²` into `102`.
-        if self.unicode && !text.is_ascii() && !is_nfc(&text) { text.nfc().collect() } else { text }
+        if self.unicode && !text.is_ascii() && !is_nfc(&text) {
+            text.nfc().collect()
+        } else {
+            text
+        }
     }
 }
 
@@ -39,7 +51,9 @@ impl Normalise {
 fn is_plainly_spaced(text: &str) -> bool {
     let is_other_space = |character: char| (character != ' ') & character.is_whitespace();
     // Without an early end, the compiler takes many bytes at a time.
-    let may_have_other = text.bytes().fold(false, |found, byte| found | !matches!(byte, b' '..=b'~'));
+    let may_have_other = text
+        .bytes()
+        .fold(false, |found, byte| found | !matches!(byte, b' '..=b'~'));
     text.trim().len() == text.len()
         && !text.contains("  ")
         && !(may_have_other && text.contains(is_other_space))

@@ -34,17 +34,31 @@ where
         let key = serde_json::to_vec(&self.0(&call.request)).ok()?;
         let content = Fingerprint::of_parts([std::any::type_name::<(Req, Res)>().as_bytes(), &key]);
         Some((
-            Key { request: content.within(&settings.namespace, &call.cx), form: None },
+            Key {
+                request: content.within(&settings.namespace, &call.cx),
+                form: None,
+            },
             CacheControl::default(),
         ))
     }
 
     fn replay(&self, entry: &Entry, _: &Req, _: Key) -> Option<Res> {
-        if let Saved::Own { response, .. } = &entry.saved { response.downcast_ref().cloned() } else { None }
+        if let Saved::Own { response, .. } = &entry.saved {
+            response.downcast_ref().cloned()
+        } else {
+            None
+        }
     }
 
     fn save(&self, _: Req, response: &mut Res, turn: Turn<Custom<Req, Res, Err>>) {
-        let weight = turn.settings.weigh.as_ref().map_or(USUAL_BYTES, |weigh| weigh(response));
-        turn.keep(Saved::Own { response: Box::new(response.clone()), weight });
+        let weight = turn
+            .settings
+            .weigh
+            .as_ref()
+            .map_or(USUAL_BYTES, |weigh| weigh(response));
+        turn.keep(Saved::Own {
+            response: Box::new(response.clone()),
+            weight,
+        });
     }
 }

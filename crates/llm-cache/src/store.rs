@@ -47,7 +47,9 @@ impl CacheStore {
             flights: Flights::default(),
             invalidator: Invalidator::new(),
         });
-        memory.invalidator.add_follower(Arc::downgrade(&memory) as Weak<dyn Follower>);
+        memory
+            .invalidator
+            .add_follower(Arc::downgrade(&memory) as Weak<dyn Follower>);
         Self { memory, tier: None }
     }
 
@@ -107,11 +109,17 @@ impl Memory {
         let general = live(Key { form: None, ..key });
         let special = key.form.and_then(|_| live(key));
         // The newer one, which may have been asked for with `no-cache` to replace the other.
-        general.into_iter().chain(special).max_by_key(|entry| entry.life.arrived)
+        general
+            .into_iter()
+            .chain(special)
+            .max_by_key(|entry| entry.life.arrived)
     }
 
     pub(crate) fn insert(&self, request: Fingerprint, entry: &Arc<Entry>) {
-        let key = Key { request, form: entry.only_form() };
+        let key = Key {
+            request,
+            form: entry.only_form(),
+        };
         if entry.weight() > self.largest {
             self.entries.remove(&key);
             return;
@@ -124,7 +132,13 @@ impl Memory {
     }
 
     pub(crate) fn remove(&self, request: Fingerprint, entry: &Arc<Entry>) {
-        self.entries.remove_if(&Key { request, form: entry.only_form() }, |held| Arc::ptr_eq(held, entry));
+        self.entries.remove_if(
+            &Key {
+                request,
+                form: entry.only_form(),
+            },
+            |held| Arc::ptr_eq(held, entry),
+        );
     }
 }
 

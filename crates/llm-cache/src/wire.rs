@@ -25,9 +25,16 @@ impl Medium<Http> for OnWire {
         settings: &Settings<Http>,
         Call { request, cx, .. }: &Call<Http>,
     ) -> Option<(Key, CacheControl)> {
-        let control = Some(CacheControl::of(request.headers())).filter(|control| !control.bypasses())?;
+        let control =
+            Some(CacheControl::of(request.headers())).filter(|control| !control.bypasses())?;
         let key = content(settings, request)?.sent_as(request, &settings.namespace, cx);
-        Some((Key { request: key, form: request.stream_form() }, control))
+        Some((
+            Key {
+                request: key,
+                form: request.stream_form(),
+            },
+            control,
+        ))
     }
 
     /// No header of the first response is replayed: they tell of that call, as its cookies and request id do.
@@ -37,7 +44,10 @@ impl Medium<Http> for OnWire {
         let mut response = Body::of_answer(bytes, recording.answer.clone()).into_json_response();
         let headers = response.headers_mut();
         if key.form.is_some() {
-            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+            headers.insert(
+                header::CONTENT_TYPE,
+                HeaderValue::from_static("text/event-stream"),
+            );
         }
         headers.insert(header::AGE, entry.life.age().as_secs().into());
         Some(response)
@@ -49,12 +59,22 @@ impl Medium<Http> for OnWire {
         }
         let body = response.body_mut();
         if !body.is_stream() {
-            return finish(turn, &request, body.as_bytes().map(|it| &it[..]), body.shared_answer().cloned());
+            return finish(
+                turn,
+                &request,
+                body.as_bytes().map(|it| &it[..]),
+                body.shared_answer().cloned(),
+            );
         }
         turn.begin_stream();
         body.keep_transcript(turn.settings.store.memory.largest);
         body.on_end(move |end| match end.ending {
-            Ending::Completed => finish(turn, &request, end.transcript, end.answer.cloned().map(Arc::new)),
+            Ending::Completed => finish(
+                turn,
+                &request,
+                end.transcript,
+                end.answer.cloned().map(Arc::new),
+            ),
             Ending::Failed(failure) if failure.is_answer() => turn.end(Landing::Unshared),
             Ending::Failed(_) => turn.end(Landing::Failed),
             Ending::Dropped => turn.end(Landing::Left),
@@ -63,8 +83,15 @@ impl Medium<Http> for OnWire {
 }
 
 fn finish(turn: Turn<Http>, request: &Request, bytes: Option<&[u8]>, answer: Option<Arc<Answer>>) {
-    match bytes.zip(answer).filter(|(_, answer)| request.may_keep(answer)) {
-        Some((bytes, answer)) => turn.keep(Saved::Wire(Recording::new(bytes, request.stream_form(), answer))),
+    match bytes
+        .zip(answer)
+        .filter(|(_, answer)| request.may_keep(answer))
+    {
+        Some((bytes, answer)) => turn.keep(Saved::Wire(Recording::new(
+            bytes,
+            request.stream_form(),
+            answer,
+        ))),
         None => turn.end(Landing::Unshared),
     }
 }
@@ -75,7 +102,8 @@ fn content(settings: &Settings<Http>, request: &Request) -> Option<Fingerprint> 
         return Some(content);
     }
     // The flags count, so that a layer which does not normalise never gets the answer to a look-alike.
-    let flagged = |content: Fingerprint| Fingerprint::of_parts([&content.as_bytes()[..], &normalise.flags()]);
+    let flagged =
+        |content: Fingerprint| Fingerprint::of_parts([&content.as_bytes()[..], &normalise.flags()]);
     let (known, before) = (&settings.store.memory.normalised, flagged(content));
     known.get(&before).or_else(|| {
         let edited = request.map_user_text(|text| normalise.apply(text));
@@ -86,7 +114,12 @@ fn content(settings: &Settings<Http>, request: &Request) -> Option<Fingerprint> 
 }
 
 fn bytes_in(form: Form, recording: &Recording, request: &Request) -> Option<Bytes> {
-    let Recording { bytes, answer, rewritten, .. } = recording;
+    let Recording {
+        bytes,
+        answer,
+        rewritten,
+        ..
+    } = recording;
     if form == recording.form {
         return Some(bytes.clone());
     }
@@ -97,7 +130,12 @@ fn bytes_in(form: Form, recording: &Recording, request: &Request) -> Option<Byte
     if !answer.is_plain() || (answer.usage.is_none() && request.asking_for_usage().is_none()) {
         return None;
     }
-    let bytes = request.respond(answer.clone()).ok()?.body().as_bytes()?.clone();
+    let bytes = request
+        .respond(answer.clone())
+        .ok()?
+        .body()
+        .as_bytes()?
+        .clone();
     if bytes.len() <= recording.room_to_rewrite() {
         rewritten.get_or_init(|| (form, Bytes::copy_from_slice(&bytes)));
     }

@@ -41,12 +41,17 @@ pub(crate) fn address(
     route: &Route,
     cx: &Context,
 ) -> Result<http::Request<Body>, Failure> {
-    let done = request.extensions().get().and_then(|Addressed(earlier)| earlier.route());
+    let done = request
+        .extensions()
+        .get()
+        .and_then(|Addressed(earlier)| earlier.route());
     if done.is_some_and(|done| Arc::ptr_eq(&done.0, &route.0)) {
         return Ok(request.to_http());
     }
     let settings = &route.0;
-    let wire = request.wire().filter(|wire| settings.api.is_none_or(|api| api == wire.api()));
+    let wire = request
+        .wire()
+        .filter(|wire| settings.api.is_none_or(|api| api == wire.api()));
     let mut outgoing = match wire {
         Some(_) => with_members(request, route)?.into_http(),
         None => request.to_http(),
@@ -60,9 +65,15 @@ pub(crate) fn address(
         outgoing.headers_mut().remove(header::HOST);
     }
     *outgoing.uri_mut() = usual_uri(request, route, || uri(request, route, keeps_credentials))?;
-    let api = settings.api.or(request.wire().map(|wire| wire.api())).unwrap_or(Api::OpenAi);
+    let api = settings
+        .api
+        .or(request.wire().map(|wire| wire.api()))
+        .unwrap_or(Api::OpenAi);
     if let Some(key) = route.key() {
-        let (name, prefix) = settings.key_header.clone().map_or_else(|| api.key_header(), |name| (name, ""));
+        let (name, prefix) = settings
+            .key_header
+            .clone()
+            .map_or_else(|| api.key_header(), |name| (name, ""));
         let mut value =
             HeaderValue::try_from([prefix, key].concat()).map_err(|_| Failure::from(Kind::Auth))?;
         value.set_sensitive(true);
@@ -79,12 +90,24 @@ pub(crate) fn address(
 }
 
 fn with_members(request: &Request, route: &Route) -> Result<Request, Failure> {
-    let model = route.model().filter(|_| request.wire().is_some_and(|wire| wire.format().model_in_body()));
-    let model = model.map(|model| route.0.usual.model.get_or_init(|| json::to_bytes(model).into()));
+    let model = route.model().filter(|_| {
+        request
+            .wire()
+            .is_some_and(|wire| wire.format().model_in_body())
+    });
+    let model = model.map(|model| {
+        route
+            .0
+            .usual
+            .model
+            .get_or_init(|| json::to_bytes(model).into())
+    });
     // Writing it anew also drops a byte order mark.
     let is_named = |model: &Bytes| {
         request.bytes().is_some_and(|body| body.starts_with(b"{"))
-            && request.json().is_ok_and(|json| json.raw("model") == Some(model))
+            && request
+                .json()
+                .is_ok_and(|json| json.raw("model") == Some(model))
     };
     if model.is_none_or(is_named) && route.0.overrides.is_empty() {
         return Ok(request.clone());
@@ -104,19 +127,27 @@ fn with_members(request: &Request, route: &Route) -> Result<Request, Failure> {
 
 /// The caller's credentials go only where the caller aimed them, and only if the route has none.
 fn keeps_credentials(request: &Request, route: &Route) -> bool {
-    let same_origin =
-        |base: &Uri| (base.scheme(), base.authority()) == (request.uri().scheme(), request.uri().authority());
+    let same_origin = |base: &Uri| {
+        (base.scheme(), base.authority()) == (request.uri().scheme(), request.uri().authority())
+    };
     route.key().is_none() && route.0.base_url.as_ref().is_none_or(same_origin)
 }
 
 /// Whether a query parameter carries a credential, however its name is escaped.
 fn is_credential(name: &str) -> bool {
     let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
-    matches!(&*name, "key" | "$key" | "access_token" | "api-key" | "api_key")
+    matches!(
+        &*name,
+        "key" | "$key" | "access_token" | "api-key" | "api_key"
+    )
 }
 
 fn remove_credentials(headers: &mut HeaderMap) {
-    while let Some(name) = headers.keys().find(|name| CREDENTIAL_HEADERS.contains(name)).cloned() {
+    while let Some(name) = headers
+        .keys()
+        .find(|name| CREDENTIAL_HEADERS.contains(name))
+        .cloned()
+    {
         headers.remove(name);
     }
 }
@@ -135,19 +166,30 @@ fn usual_uri(
         Some((usual_wire, usual_path, uri)) if (*usual_wire, &**usual_path) == (wire, path) => {
             Ok(uri.clone())
         }
-        _ => make().inspect(|uri| _ = route.0.usual.target.get_or_init(|| (wire, path.into(), uri.clone()))),
+        _ => make().inspect(|uri| {
+            _ = route
+                .0
+                .usual
+                .target
+                .get_or_init(|| (wire, path.into(), uri.clone()))
+        }),
     }
 }
 
 fn uri(request: &Request, route: &Route, keeps_credentials: bool) -> Result<Uri, Failure> {
     let (original, base) = (request.uri(), route.0.base_url.as_ref());
     let path = match (request.wire(), base) {
-        (Some(wire), _) => wire.format().path_on_route(request, base.map(Uri::path), route.model()),
+        (Some(wire), _) => wire
+            .format()
+            .path_on_route(request, base.map(Uri::path), route.model()),
         (None, Some(base)) => join(base.path(), original.path()),
         (None, None) => original.path().to_owned(),
     };
     fn pairs(uri: Option<&Uri>) -> impl Iterator<Item = (&str, &str)> {
-        let pairs = uri.and_then(Uri::query).into_iter().flat_map(|query| query.split('&'));
+        let pairs = uri
+            .and_then(Uri::query)
+            .into_iter()
+            .flat_map(|query| query.split('&'));
         pairs.map(|pair| (pair.split_once('=').map_or(pair, |(name, _)| name), pair))
     }
     let callers = pairs(Some(original)).filter(|(name, _)| {
@@ -164,12 +206,23 @@ fn uri(request: &Request, route: &Route, keeps_credentials: bool) -> Result<Uri,
 pub(crate) fn join(base: &str, path: &str) -> String {
     let base = base.trim_end_matches('/');
     let version = base.rfind('/').map_or("", |slash| &base[slash..]);
-    [base, path.strip_prefix(version).filter(|rest| rest.starts_with('/')).unwrap_or(path)].concat()
+    [
+        base,
+        path.strip_prefix(version)
+            .filter(|rest| rest.starts_with('/'))
+            .unwrap_or(path),
+    ]
+    .concat()
 }
 
 /// `uri` with another path and query.
 pub(crate) fn relocate(uri: &Uri, path_and_query: &str) -> Result<Uri, Failure> {
-    let invalid = || Failure::new(Kind::InvalidRequest, "the model and the route do not make a valid URL");
+    let invalid = || {
+        Failure::new(
+            Kind::InvalidRequest,
+            "the model and the route do not make a valid URL",
+        )
+    };
     let mut parts = http::uri::Parts::default();
     (parts.scheme, parts.authority) = (uri.scheme().cloned(), uri.authority().cloned());
     parts.path_and_query = Some(PathAndQuery::try_from(path_and_query).map_err(|_| invalid())?);
@@ -180,19 +233,36 @@ pub(crate) fn relocate(uri: &Uri, path_and_query: &str) -> Result<Uri, Failure> 
 pub(crate) fn partition(request: &Request, route: Option<&Route>) -> Option<[u8; 16]> {
     let mut hasher = None;
     let mut add = |part: &[u8]| {
-        hasher.get_or_insert_with(blake3::Hasher::new).update(&part.len().to_le_bytes()).update(part);
+        hasher
+            .get_or_insert_with(blake3::Hasher::new)
+            .update(&part.len().to_le_bytes())
+            .update(part);
     };
     if route.is_none() {
-        request.uri().authority().inspect(|host| add(host.as_str().as_bytes()));
+        request
+            .uri()
+            .authority()
+            .inspect(|host| add(host.as_str().as_bytes()));
         request.model().inspect(|model| add(model.as_bytes()));
     }
     if route.is_none_or(|route| keeps_credentials(request, route)) {
         // A cookie is left out: it changes from call to call, and no provider counts limits by it.
-        let names = CREDENTIAL_HEADERS.iter().filter(|name| **name != header::COOKIE);
-        names.flat_map(|name| request.headers().get_all(name)).for_each(|value| add(value.as_bytes()));
-        let pairs = request.uri().query().into_iter().flat_map(|query| query.split('&'));
+        let names = CREDENTIAL_HEADERS
+            .iter()
+            .filter(|name| **name != header::COOKIE);
+        names
+            .flat_map(|name| request.headers().get_all(name))
+            .for_each(|value| add(value.as_bytes()));
+        let pairs = request
+            .uri()
+            .query()
+            .into_iter()
+            .flat_map(|query| query.split('&'));
         pairs
-            .filter(|pair| pair.split_once('=').is_some_and(|(name, _)| is_credential(name)))
+            .filter(|pair| {
+                pair.split_once('=')
+                    .is_some_and(|(name, _)| is_credential(name))
+            })
             .for_each(|pair| add(pair.as_bytes()));
     }
     hasher?.finalize().as_bytes().first_chunk().copied()

@@ -37,7 +37,11 @@ impl Alarm {
     pub(crate) fn poll_at(&mut self, cx: &mut Context<'_>, at: Instant) -> Poll<()> {
         let Timer { sleep, waker, .. } = self.0.get_or_insert_with(|| Timer::new(at));
         let rings_in_time = sleep.deadline() <= at && !sleep.is_elapsed();
-        if rings_in_time && waker.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
+        if rings_in_time
+            && waker
+                .as_ref()
+                .is_some_and(|waker| waker.will_wake(cx.waker()))
+        {
             return Poll::Pending;
         }
         *waker = Some(cx.waker().clone());
@@ -57,10 +61,17 @@ impl Alarm {
 impl Timer {
     fn new(at: Instant) -> Self {
         let runtime = Handle::current().id();
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        let spare = SPARE
+            .try_with(|spare| spare.borrow_mut().pop())
+            .ok()
+            .flatten();
         // A runtime that has shut down has rung all its timers, so its id cannot mislead.
         let spare = spare.filter(|timer| timer.runtime == runtime && !timer.sleep.is_elapsed());
-        spare.unwrap_or_else(|| Self { runtime, sleep: Box::pin(sleep_until(at)), waker: None })
+        spare.unwrap_or_else(|| Self {
+            runtime,
+            sleep: Box::pin(sleep_until(at)),
+            waker: None,
+        })
     }
 }
 
@@ -102,7 +113,11 @@ mod tests {
     }
 
     fn paused() -> Runtime {
-        Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
+        Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap()
     }
 
     #[test]
@@ -126,8 +141,10 @@ mod tests {
                 }
             });
             let limit = Duration::from_secs(1);
-            let (ended, ()) =
-                tokio::join!(until(busy, || started + limit), unconstrained(tokio::time::advance(limit)));
+            let (ended, ()) = tokio::join!(
+                until(busy, || started + limit),
+                unconstrained(tokio::time::advance(limit))
+            );
             assert_eq!(ended, None);
         });
     }

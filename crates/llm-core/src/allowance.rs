@@ -39,7 +39,11 @@ impl Allowance {
 
     /// Takes one extra call, if there is one to take.
     pub fn spend(&self) -> bool {
-        if self.balance.fetch_update(Relaxed, Relaxed, |balance| balance.checked_sub(ONE_CALL)).is_ok() {
+        if self
+            .balance
+            .fetch_update(Relaxed, Relaxed, |balance| balance.checked_sub(ONE_CALL))
+            .is_ok()
+        {
             return true;
         }
         let (now, mut next_free) = (Instant::now(), self.next_free.lock());

@@ -17,19 +17,29 @@ pub struct Call<P: Protocol> {
 impl<P: Protocol> Call<P> {
     /// A call for the inner service.
     pub fn new(request: P::Request, cx: Context) -> Self {
-        Self { request, cx, backend: None }
+        Self {
+            request,
+            cx,
+            backend: None,
+        }
     }
 }
 
 impl<P: Protocol<Request: Clone>> Clone for Call<P> {
     fn clone(&self) -> Self {
-        Self { request: self.request.clone(), cx: self.cx.clone(), backend: self.backend.clone() }
+        Self {
+            request: self.request.clone(),
+            cx: self.cx.clone(),
+            backend: self.backend.clone(),
+        }
     }
 }
 
 impl<P: Protocol> fmt::Debug for Call<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Call").field("cx", &self.cx).finish_non_exhaustive()
+        f.debug_struct("Call")
+            .field("cx", &self.cx)
+            .finish_non_exhaustive()
     }
 }
 
@@ -67,7 +77,10 @@ pub struct Failed<P: Protocol> {
 impl<P: Protocol> Failed<P> {
     /// A failure that the backend's `reply` stands for.
     pub fn with_reply(failure: Failure, reply: Reply<P>) -> Self {
-        Self { failure, reply: Some(Box::new(reply)) }
+        Self {
+            failure,
+            reply: Some(Box::new(reply)),
+        }
     }
 
     /// What went wrong.
@@ -88,7 +101,10 @@ impl<P: Protocol> Failed<P> {
 
 impl<P: Protocol> From<Failure> for Failed<P> {
     fn from(failure: Failure) -> Self {
-        Self { failure: failure.with_is_answer(false), reply: None }
+        Self {
+            failure: failure.with_is_answer(false),
+            reply: None,
+        }
     }
 }
 

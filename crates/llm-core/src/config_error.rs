@@ -11,17 +11,26 @@ pub struct ConfigError {
 impl ConfigError {
     /// An error about the setting `key`.
     pub fn new(key: impl Into<String>, cause: impl fmt::Display) -> Self {
-        Self { key: key.into(), cause: cause.to_string() }
+        Self {
+            key: key.into(),
+            cause: cause.to_string(),
+        }
     }
 
     /// Places the setting in the table `parent`.
     pub fn under(self, parent: impl fmt::Display) -> Self {
-        Self { key: format!("{parent}.{}", self.key), ..self }
+        Self {
+            key: format!("{parent}.{}", self.key),
+            ..self
+        }
     }
 
     /// Names the file that the setting is in.
     pub fn in_file(self, path: &std::path::Path) -> Self {
-        Self { key: format!("{}: {}", path.display(), self.key), ..self }
+        Self {
+            key: format!("{}: {}", path.display(), self.key),
+            ..self
+        }
     }
 
     /// The dotted path of the setting.

@@ -119,7 +119,9 @@ impl Context {
     /// Where that route stands.
     #[inline]
     pub fn position(&self) -> Position {
-        self.0.as_ref().map_or(Position::Only, |facts| facts.position)
+        self.0
+            .as_ref()
+            .map_or(Position::Only, |facts| facts.position)
     }
 
     /// Whether a usable route remains behind this one.
@@ -178,7 +180,12 @@ impl Context {
     }
 
     /// Reports an answer that no attempt of this request wrote: a stored or a degraded one.
-    pub fn served_without_call(&self, served: Served, route: Option<String>, model: Option<String>) {
+    pub fn served_without_call(
+        &self,
+        served: Served,
+        route: Option<String>,
+        model: Option<String>,
+    ) {
         self.record(|record| {
             (record.served, record.author) = (Some(served), Author::Stored { route, model })
         });
@@ -205,7 +212,11 @@ impl Context {
 
     pub(crate) fn edit_latest(&self, edit: impl FnOnce(&mut Attempt)) {
         self.record(|record| {
-            record.attempts.iter_mut().rfind(|attempt| attempt.leg.is_within(self.leg())).map(edit)
+            record
+                .attempts
+                .iter_mut()
+                .rfind(|attempt| attempt.leg.is_within(self.leg()))
+                .map(edit)
         });
     }
 
@@ -218,27 +229,41 @@ impl Context {
     /// time. One that began near the deadline, after retries or in a queue, says nothing about its route.
     pub fn route_was_too_slow(&self) -> bool {
         const FAIR_PART: u32 = 5;
-        let Some(report) = self.report().filter(|_| self.drop_reason() == Kind::Timeout) else {
+        let Some(report) = self
+            .report()
+            .filter(|_| self.drop_reason() == Kind::Timeout)
+        else {
             return false;
         };
         let fair = report.started().elapsed() / FAIR_PART;
         report.with_attempts(|attempts| {
-            let latest = attempts.iter().rfind(|attempt| attempt.leg.is_within(self.leg()));
-            latest.is_some_and(|it| it.verdict == Verdict::Failed(Kind::Timeout) && it.latency >= fair)
+            let latest = attempts
+                .iter()
+                .rfind(|attempt| attempt.leg.is_within(self.leg()));
+            latest.is_some_and(|it| {
+                it.verdict == Verdict::Failed(Kind::Timeout) && it.latency >= fair
+            })
         })
     }
 
     /// Why a call under this context is being dropped: `Timeout` if it was too slow, else `Cancelled`.
     pub fn drop_reason(&self) -> Kind {
-        let slow = self.record(|record| record.too_slow.iter().any(|&leg| self.leg().is_within(leg)));
-        if slow == Some(true) { Kind::Timeout } else { Kind::Cancelled }
+        let slow =
+            self.record(|record| record.too_slow.iter().any(|&leg| self.leg().is_within(leg)));
+        if slow == Some(true) {
+            Kind::Timeout
+        } else {
+            Kind::Cancelled
+        }
     }
 
     /// Puts a local outcome on the trail, and hands it back.
     pub fn refuse(&self, failure: impl Into<Failure>) -> Failure {
         let failure = failure.into();
         self.record(|record| {
-            record.attempts.push(self.attempt(Verdict::Failed(failure.kind()), Instant::now()))
+            record
+                .attempts
+                .push(self.attempt(Verdict::Failed(failure.kind()), Instant::now()))
         });
         failure
     }

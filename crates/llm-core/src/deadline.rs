@@ -26,11 +26,17 @@ impl Deadline {
 
     /// A caller's deadline.
     pub fn at(at: Instant) -> Self {
-        Self { at, callers_own: true }
+        Self {
+            at,
+            callers_own: true,
+        }
     }
 
     pub(crate) fn of_policy(at: Instant) -> Self {
-        Self { at, callers_own: false }
+        Self {
+            at,
+            callers_own: false,
+        }
     }
 
     /// The moment it passes.
@@ -65,6 +71,7 @@ pub fn until<F: Future + Unpin>(
             return Poll::Ready(Some(output));
         }
         due = at.take().map(|at| at()).or(due);
-        due.map_or(Poll::Pending, |due| alarm.poll_at(cx, due)).map(|()| None)
+        due.map_or(Poll::Pending, |due| alarm.poll_at(cx, due))
+            .map(|()| None)
     })
 }

@@ -20,22 +20,37 @@ impl Request {
     /// unknown wire.
     pub fn estimate(&self) -> Estimate {
         let (Some(wire), Some(body)) = (self.wire(), self.bytes()) else {
-            return Estimate { input: 0, max_output: Some(0) };
+            return Estimate {
+                input: 0,
+                max_output: Some(0),
+            };
         };
-        let max_output = if wire == Wire::OpenAiEmbeddings { Some(0) } else { self.max_output_tokens() };
-        let bytes = (body.len() - attachment_excess(body)).saturating_sub_signed(self.growth_from_asking());
-        Estimate { input: tokens(bytes), max_output }
+        let max_output = if wire == Wire::OpenAiEmbeddings {
+            Some(0)
+        } else {
+            self.max_output_tokens()
+        };
+        let bytes =
+            (body.len() - attachment_excess(body)).saturating_sub_signed(self.growth_from_asking());
+        Estimate {
+            input: tokens(bytes),
+            max_output,
+        }
     }
 }
 
 impl Answer {
     /// The tokens in the content so far, for a stream that ends before its provider has said.
     pub fn estimated_output(&self) -> u64 {
-        let bytes = self.choices.iter().flat_map(|choice| &choice.parts).map(|part| match part {
-            Part::Text(text) | Part::Refusal(text) | Part::Reasoning(text) => text.len(),
-            Part::ToolCall(call) => call.name.len() + call.arguments.len(),
-            Part::Signature(_) | Part::Other => 0,
-        });
+        let bytes = self
+            .choices
+            .iter()
+            .flat_map(|choice| &choice.parts)
+            .map(|part| match part {
+                Part::Text(text) | Part::Refusal(text) | Part::Reasoning(text) => text.len(),
+                Part::ToolCall(call) => call.name.len() + call.arguments.len(),
+                Part::Signature(_) | Part::Other => 0,
+            });
         tokens(bytes.sum())
     }
 }
@@ -55,10 +70,19 @@ fn attachment_excess(body: &[u8]) -> usize {
             start += quote + 1;
             continue;
         }
-        let Some(length) = memchr::memchr(b'"', &body[start..]) else { break };
+        let Some(length) = memchr::memchr(b'"', &body[start..]) else {
+            break;
+        };
         let run = &body[start..start + length];
-        let name = || body[..start].rsplit(|byte| *byte == b'"').nth(2).unwrap_or_default();
-        if memchr::memchr(b' ', run).is_none() && (run.starts_with(b"data:") || name().ends_with(b"data")) {
+        let name = || {
+            body[..start]
+                .rsplit(|byte| *byte == b'"')
+                .nth(2)
+                .unwrap_or_default()
+        };
+        if memchr::memchr(b' ', run).is_none()
+            && (run.starts_with(b"data:") || name().ends_with(b"data"))
+        {
             excess += length - COUNTED;
         }
         start += length + 1;

@@ -44,8 +44,11 @@ impl Failure {
 
     /// The 413 for a request of more than `limit` bytes.
     pub fn request_too_large(limit: usize) -> Self {
-        Self::new(Kind::InvalidRequest, format!("the request is larger than {limit} bytes"))
-            .with_status(StatusCode::PAYLOAD_TOO_LARGE)
+        Self::new(
+            Kind::InvalidRequest,
+            format!("the request is larger than {limit} bytes"),
+        )
+        .with_status(StatusCode::PAYLOAD_TOO_LARGE)
     }
 
     /// Adds a message for the caller's eyes only, such as the provider's own.
@@ -155,8 +158,12 @@ impl Failure {
 
     pub(crate) fn state_wait(&self, headers: &mut HeaderMap) {
         if let Some(wait) = self.wait() {
-            let seconds = wait.as_secs().saturating_add(u64::from(wait.subsec_nanos() > 0));
-            headers.entry(header::RETRY_AFTER).or_insert(HeaderValue::from(seconds));
+            let seconds = wait
+                .as_secs()
+                .saturating_add(u64::from(wait.subsec_nanos() > 0));
+            headers
+                .entry(header::RETRY_AFTER)
+                .or_insert(HeaderValue::from(seconds));
         }
     }
 }
@@ -175,7 +182,9 @@ impl fmt::Display for Failure {
 
 impl fmt::Debug for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Facts { kind, cause, wait, .. } = &*self.0;
+        let Facts {
+            kind, cause, wait, ..
+        } = &*self.0;
         f.debug_struct("Failure")
             .field("kind", kind)
             .field("cause", cause)

@@ -74,14 +74,22 @@ impl Kind {
             Self::RateLimited => ("rate_limited", 429, "the provider's rate limit was reached"),
             Self::QuotaExhausted => ("quota_exhausted", 429, "the provider's quota is spent"),
             Self::ModelUnavailable => ("model_unavailable", 404, "the model is unknown or retired"),
-            Self::ContextTooLong => ("context_too_long", 400, "the request is too long for the model"),
+            Self::ContextTooLong => (
+                "context_too_long",
+                400,
+                "the request is too long for the model",
+            ),
             Self::Refused => ("refused", 400, "the model declined to answer"),
             Self::Empty => ("empty", 502, "the answer is empty"),
             Self::InvalidOutput => ("invalid_output", 502, "the answer has the wrong shape"),
             Self::Auth => ("auth", 401, "the credential was not accepted"),
             Self::InvalidRequest => ("invalid_request", 400, "the request is invalid"),
             Self::CircuitOpen => ("circuit_open", 503, "the route's circuit is open"),
-            Self::Throttled => ("throttled", 429, "a limit left no room for the request in time"),
+            Self::Throttled => (
+                "throttled",
+                429,
+                "a limit left no room for the request in time",
+            ),
             Self::OverBudget => ("over_budget", 429, "the budget is spent"),
             Self::Unsupported => ("unsupported", 400, "the route cannot express the request"),
             Self::Cancelled => ("cancelled", 499, "the call was cancelled"),
@@ -101,16 +109,31 @@ pub struct Kinds(u32);
 
 impl Kinds {
     /// Faults that may pass by themselves.
-    pub const TRANSIENT: Self =
-        Self::of(&[Kind::Overloaded, Kind::ServerError, Kind::Timeout, Kind::Network, Kind::Interrupted]);
+    pub const TRANSIENT: Self = Self::of(&[
+        Kind::Overloaded,
+        Kind::ServerError,
+        Kind::Timeout,
+        Kind::Network,
+        Kind::Interrupted,
+    ]);
 
     /// Outcomes that a layer decided, with no verdict from the provider.
-    pub const LOCAL: Self =
-        Self::of(&[Kind::CircuitOpen, Kind::Throttled, Kind::OverBudget, Kind::Unsupported, Kind::Cancelled]);
+    pub const LOCAL: Self = Self::of(&[
+        Kind::CircuitOpen,
+        Kind::Throttled,
+        Kind::OverBudget,
+        Kind::Unsupported,
+        Kind::Cancelled,
+    ]);
 
     /// Failures that are the caller's to fix, so that no stand-in answer may hide them.
-    pub(crate) const CALLERS_OWN: Self =
-        Self::of(&[Kind::Auth, Kind::InvalidRequest, Kind::ContextTooLong, Kind::Refused, Kind::Unsupported]);
+    pub(crate) const CALLERS_OWN: Self = Self::of(&[
+        Kind::Auth,
+        Kind::InvalidRequest,
+        Kind::ContextTooLong,
+        Kind::Refused,
+        Kind::Unsupported,
+    ]);
 
     /// The set of the given kinds.
     pub const fn of(kinds: &[Kind]) -> Self {
@@ -134,6 +157,8 @@ impl Kinds {
 
 impl FromIterator<Kind> for Kinds {
     fn from_iter<I: IntoIterator<Item = Kind>>(kinds: I) -> Self {
-        kinds.into_iter().fold(Self::default(), |set, kind| set.with(&[kind]))
+        kinds
+            .into_iter()
+            .fold(Self::default(), |set, kind| set.with(&[kind]))
     }
 }

@@ -65,8 +65,8 @@ pub use crate::{
     contract::Contract,
     deadline::{Deadline, later, until},
     edge::{
-        Classified, Classify, ClassifyErrors, ClassifyErrorsLayer, HttpService, Layered, RefuseWith,
-        ResponseExt, ResponseFuture, Typed,
+        Classified, Classify, ClassifyErrors, ClassifyErrorsLayer, HttpService, Layered,
+        RefuseWith, ResponseExt, ResponseFuture, Typed,
     },
     estimate::Estimate,
     failure::Failure,
@@ -86,9 +86,9 @@ pub use crate::{
 /// What callers of any layer need. Each layer's crate re-exports these, so that its users need no other.
 pub mod common {
     pub use crate::{
-        Answer, Api, Attempt, Body, Chat, Choice, Classified, ClassifyErrorsLayer, ConfigError, Context,
-        Contract, Custom, Deadline, Failure, Finish, Http, HttpService, Kind, Layer, Note, Part, Price,
-        Report, Request, ResponseExt, Room, Route, Scope, Served, Signals, SizeLimits, ToolCall, Typed,
-        Usage, Verdict, Wire,
+        Answer, Api, Attempt, Body, Chat, Choice, Classified, ClassifyErrorsLayer, ConfigError,
+        Context, Contract, Custom, Deadline, Failure, Finish, Http, HttpService, Kind, Layer, Note,
+        Part, Price, Report, Request, ResponseExt, Room, Route, Scope, Served, Signals, SizeLimits,
+        ToolCall, Typed, Usage, Verdict, Wire,
     };
 }

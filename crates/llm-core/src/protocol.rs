@@ -107,7 +107,11 @@ pub struct End<'a> {
 
 impl<'a> End<'a> {
     pub(crate) fn new(ending: Ending<'a>, answer: Option<&'a Answer>) -> Self {
-        Self { ending, answer, transcript: None }
+        Self {
+            ending,
+            answer,
+            transcript: None,
+        }
     }
 
     pub(crate) fn completed(answer: Option<&'a Answer>) -> Self {
@@ -117,7 +121,9 @@ impl<'a> End<'a> {
 
 impl fmt::Debug for End<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("End").field("ending", &self.ending).finish_non_exhaustive()
+        f.debug_struct("End")
+            .field("ending", &self.ending)
+            .finish_non_exhaustive()
     }
 }
 
@@ -204,7 +210,9 @@ impl<Req, Res, Err> fmt::Debug for Custom<Req, Res, Err> {
     }
 }
 
-impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Protocol for Custom<Req, Res, Err> {
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Protocol
+    for Custom<Req, Res, Err>
+{
     type Request = Req;
     type Outgoing = Req;
     type Response = Res;

@@ -21,10 +21,14 @@ struct Keys<'a> {
 
 /// Hides `route`'s keys in a failure and in the reply that it stands for.
 pub(crate) fn in_failed(failed: &mut Failed<Http>, route: &Route) {
-    let Some(keys) = Keys::of(route, &failed.failure) else { return };
+    let Some(keys) = Keys::of(route, &failed.failure) else {
+        return;
+    };
     keys.hide_in_failure(&mut failed.failure);
     if !failed.failure.is_answer()
-        && failed.response_mut().is_some_and(|response| !keys.hide_in_response(response))
+        && failed
+            .response_mut()
+            .is_some_and(|response| !keys.hide_in_response(response))
     {
         failed.reply = None;
     }
@@ -39,12 +43,24 @@ pub(crate) fn in_failure(failure: &mut Failure, route: &Route) {
 
 impl<'a> Keys<'a> {
     fn of(route: &'a Route, failure: &Failure) -> Option<Self> {
-        let headers = CREDENTIAL_HEADERS.iter().filter_map(|name| route.headers().get(name)?.to_str().ok());
-        let query = route.0.base_url.iter().filter_map(|url| url.query()).flat_map(|query| query.split('&'));
+        let headers = CREDENTIAL_HEADERS
+            .iter()
+            .filter_map(|name| route.headers().get(name)?.to_str().ok());
+        let query = route
+            .0
+            .base_url
+            .iter()
+            .filter_map(|url| url.query())
+            .flat_map(|query| query.split('&'));
         let keys = headers.filter_map(|value| value.rsplit(' ').next());
-        let keys = keys.chain(query.filter_map(|pair| pair.strip_prefix("key="))).chain(route.key());
+        let keys = keys
+            .chain(query.filter_map(|pair| pair.strip_prefix("key=")))
+            .chain(route.key());
         let keys: Vec<_> = keys.filter(|key| !key.is_empty()).collect();
-        (!keys.is_empty()).then(|| Self { keys, is_about_key: failure.kind() == Kind::Auth })
+        (!keys.is_empty()).then(|| Self {
+            keys,
+            is_about_key: failure.kind() == Kind::Auth,
+        })
     }
 
     fn hide_in_failure(&self, failure: &mut Failure) {
@@ -65,7 +81,9 @@ impl<'a> Keys<'a> {
             headers.remove(name);
         }
         let is_encoded = headers.contains_key(header::CONTENT_ENCODING);
-        let Some(bytes) = response.body().as_bytes().filter(|_| !is_encoded) else { return false };
+        let Some(bytes) = response.body().as_bytes().filter(|_| !is_encoded) else {
+            return false;
+        };
         let body = match serde_json::from_slice(bytes) {
             Ok(mut json) => self.hide_in_json(&mut json).then(|| Body::from(json)),
             Err(_) => self.hide(&String::from_utf8_lossy(bytes)).map(Body::from),
@@ -93,11 +111,16 @@ impl<'a> Keys<'a> {
 
     /// `None` if `text` quotes no key.
     fn hide(&self, text: &str) -> Option<String> {
-        let without_whole = self.secrets().fold(text.to_owned(), |text, key| text.replace(key, HIDDEN));
+        let without_whole = self
+            .secrets()
+            .fold(text.to_owned(), |text, key| text.replace(key, HIDDEN));
         let ends_word = |it: char| !it.is_ascii_alphanumeric() && !"-_.*•…".contains(it);
         let pieces = without_whole.split_inclusive(ends_word).flat_map(|piece| {
             let word = piece.trim_end_matches(ends_word).trim_end_matches('.');
-            [if self.shows_key(word) { HIDDEN } else { word }, &piece[word.len()..]]
+            [
+                if self.shows_key(word) { HIDDEN } else { word },
+                &piece[word.len()..],
+            ]
         });
         Some(pieces.collect::<String>()).filter(|hidden| hidden != text)
     }
@@ -105,10 +128,14 @@ impl<'a> Keys<'a> {
     fn shows_key(&self, word: &str) -> bool {
         let is_shown = |part: &str| part.contains(|it: char| it.is_ascii_alphanumeric());
         let is_masked = ["***", "•••"].iter().any(|mask| word.contains(mask)) && is_shown(word);
-        let is_elided =
-            ["...", "…"].iter().any(|dots| word.split_once(dots).is_some_and(|(_, end)| is_shown(end)));
+        let is_elided = ["...", "…"]
+            .iter()
+            .any(|dots| word.split_once(dots).is_some_and(|(_, end)| is_shown(end)));
         let shares_an_end = self.secrets().any(|key| {
-            let (start, end) = (key.get(..END), key.get(key.len() - END..).filter(|_| self.is_about_key));
+            let (start, end) = (
+                key.get(..END),
+                key.get(key.len() - END..).filter(|_| self.is_about_key),
+            );
             start.is_some_and(|start| word.len() > END && word.starts_with(start))
                 || end.is_some_and(|end| word.ends_with(end))
         });

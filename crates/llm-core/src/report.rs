@@ -178,20 +178,32 @@ impl Record {
             Author::Unknown => Leg::default(),
             Author::Stored { .. } => return None,
         };
-        self.attempts.iter().rfind(|attempt| attempt.leg.is_within(leg)).filter(|_| self.served.is_some())
+        self.attempts
+            .iter()
+            .rfind(|attempt| attempt.leg.is_within(leg))
+            .filter(|_| self.served.is_some())
     }
 
     fn trail(&self) -> String {
-        let (mut attempts, start) = (Cow::Borrowed(&self.attempts[..]), |it: &Attempt| (it.started, it.leg));
+        let (mut attempts, start) = (Cow::Borrowed(&self.attempts[..]), |it: &Attempt| {
+            (it.started, it.leg)
+        });
         if !attempts.is_sorted_by_key(start) {
             attempts.to_mut().sort_by_key(start);
         }
         // Of the exact size, since a header value would otherwise take another allocation.
-        let sizes = attempts.iter().map(|it| it.route_name().len() + it.verdict.as_str().len() + "=, ".len());
+        let sizes = attempts
+            .iter()
+            .map(|it| it.route_name().len() + it.verdict.as_str().len() + "=, ".len());
         let mut trail = String::with_capacity(sizes.sum::<usize>().saturating_sub(", ".len()));
         for attempt in &*attempts {
             let separator = if trail.is_empty() { "" } else { ", " };
-            trail.extend([separator, attempt.route_name(), "=", attempt.verdict.as_str()]);
+            trail.extend([
+                separator,
+                attempt.route_name(),
+                "=",
+                attempt.verdict.as_str(),
+            ]);
         }
         trail
     }
@@ -199,7 +211,10 @@ impl Record {
 
 impl Report {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(Shared { started: Instant::now(), record: Mutex::default() }))
+        Self(Arc::new(Shared {
+            started: Instant::now(),
+            record: Mutex::default(),
+        }))
     }
 
     pub(crate) fn record(&self) -> MutexGuard<'_, Record> {
@@ -229,7 +244,14 @@ impl Report {
         let record = self.record();
         match &record.author {
             Author::Stored { route, .. } => route.clone(),
-            _ => Some(record.answering_attempt()?.route.as_ref()?.name().to_owned()),
+            _ => Some(
+                record
+                    .answering_attempt()?
+                    .route
+                    .as_ref()?
+                    .name()
+                    .to_owned(),
+            ),
         }
     }
 
@@ -275,7 +297,10 @@ impl Report {
     /// What that usage costs in USD, over the routes that have a price.
     pub fn cost(&self) -> f64 {
         self.with_attempts(|attempts| {
-            attempts.iter().filter_map(Attempt::cost).fold(0.0, |sum, usd| sum + usd)
+            attempts
+                .iter()
+                .filter_map(Attempt::cost)
+                .fold(0.0, |sum, usd| sum + usd)
         })
     }
 
@@ -287,16 +312,32 @@ impl Report {
         const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
         let record = self.record();
-        let text = |text: String| (!text.is_empty()).then(|| HeaderValue::try_from(text).ok()).flatten();
+        let text = |text: String| {
+            (!text.is_empty())
+                .then(|| HeaderValue::try_from(text).ok())
+                .flatten()
+        };
         let route = match &record.author {
             Author::Stored { route, .. } => route.clone().and_then(text),
-            _ => record.answering_attempt().and_then(|it| Some(it.route.as_ref()?.0.name_header.clone())),
+            _ => record
+                .answering_attempt()
+                .and_then(|it| Some(it.route.as_ref()?.0.name_header.clone())),
         };
-        let notes = record.notes.iter().map(|note| note.as_str()).collect::<Vec<_>>().join(", ");
-        let served = record.served.map(|served| HeaderValue::from_static(served.as_str()));
-        for (name, value) in
-            [(SERVED, served), (ROUTE, route), (TRAIL, text(record.trail())), (NOTES, text(notes))]
-        {
+        let notes = record
+            .notes
+            .iter()
+            .map(|note| note.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
+        let served = record
+            .served
+            .map(|served| HeaderValue::from_static(served.as_str()));
+        for (name, value) in [
+            (SERVED, served),
+            (ROUTE, route),
+            (TRAIL, text(record.trail())),
+            (NOTES, text(notes)),
+        ] {
             match value {
                 Some(value) => headers.insert(name, value),
                 None => headers.remove(name),
@@ -311,6 +352,9 @@ impl Report {
 impl fmt::Debug for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (served, trail) = (self.served(), self.trail());
-        f.debug_struct("Report").field("served", &served).field("trail", &trail).finish_non_exhaustive()
+        f.debug_struct("Report")
+            .field("served", &served)
+            .field("trail", &trail)
+            .finish_non_exhaustive()
     }
 }

@@ -17,7 +17,10 @@ pub struct SizeLimits {
 
 impl SizeLimits {
     /// 128 MiB each way, which is the most that Anthropic accepts.
-    pub const DEFAULT: Self = Self { request_bytes: 128 << 20, answer_bytes: 128 << 20 };
+    pub const DEFAULT: Self = Self {
+        request_bytes: 128 << 20,
+        answer_bytes: 128 << 20,
+    };
 }
 
 impl Default for SizeLimits {
@@ -66,7 +69,9 @@ impl Request {
         }
         let buffers = wire.is_some() || {
             let content_type = crate::body::content_type(&parts.headers);
-            let small = http_body::Body::size_hint(&body).upper().is_some_and(|size| size <= SMALL);
+            let small = http_body::Body::size_hint(&body)
+                .upper()
+                .is_some_and(|size| size <= SMALL);
             content_type.ends_with("json") || (small && !content_type.starts_with("multipart/"))
         };
         let content = if buffers {
@@ -78,7 +83,14 @@ impl Request {
         } else {
             Content::Upload(Arc::new(Mutex::new(Some(body))))
         };
-        Ok(Self { head: Arc::new(Head { parts, wire, limits }), content })
+        Ok(Self {
+            head: Arc::new(Head {
+                parts,
+                wire,
+                limits,
+            }),
+            content,
+        })
     }
 
     /// The wire format, told from the path or from a [`Wire`] extension.
@@ -118,17 +130,25 @@ impl Request {
 
     /// The body's top-level members, read at most once for all copies.
     pub fn json(&self) -> Result<&Object, Failure> {
-        self.whole().ok_or_else(|| Failure::new(Kind::InvalidRequest, "the request is not JSON"))?.object()
+        self.whole()
+            .ok_or_else(|| Failure::new(Kind::InvalidRequest, "the request is not JSON"))?
+            .object()
     }
 
     /// This request with another body.
     pub fn with_body(&self, body: impl Into<Bytes>) -> Self {
-        Self { head: self.head.clone(), content: Content::Whole(Whole::new(body.into())) }
+        Self {
+            head: self.head.clone(),
+            content: Content::Whole(Whole::new(body.into())),
+        }
     }
 
     /// This request with an edited body.
     pub fn with_json(&self, object: Object) -> Self {
-        Self { head: self.head.clone(), content: Content::Whole(Whole::of_object(object)) }
+        Self {
+            head: self.head.clone(),
+            content: Content::Whole(Whole::of_object(object)),
+        }
     }
 
     /// This request in another wire format: `body` for `model`, at that wire's path.
@@ -143,19 +163,24 @@ impl Request {
 
     /// The model that the caller named.
     pub fn model(&self) -> Option<String> {
-        self.known_outline().map_or_else(|| self.wire()?.format().model(self), |known| known.model.clone())
+        self.known_outline().map_or_else(
+            || self.wire()?.format().model(self),
+            |known| known.model.clone(),
+        )
     }
 
     /// Whether the caller asked for a stream.
     pub fn streams(&self) -> bool {
         let read = || self.wire().is_some_and(|wire| wire.format().streams(self));
-        self.known_outline().map_or_else(read, |known| known.streams)
+        self.known_outline()
+            .map_or_else(read, |known| known.streams)
     }
 
     /// The caller's cap on output tokens, over all the choices asked for.
     pub fn max_output_tokens(&self) -> Option<u64> {
         let read = || self.wire()?.format().max_output_tokens(self.json().ok()?);
-        self.known_outline().map_or_else(read, |known| known.max_output_tokens)
+        self.known_outline()
+            .map_or_else(read, |known| known.max_output_tokens)
     }
 
     /// What the request itself demands of its answer.
@@ -166,7 +191,8 @@ impl Request {
     /// Whether it refers to something stored at the provider, such as a conversation or a file.
     pub fn uses_stored_state(&self) -> bool {
         let read = || self.ask(|wire, json| wire.format().uses_stored_state(json));
-        self.known_outline().map_or_else(read, |known| known.uses_stored_state)
+        self.known_outline()
+            .map_or_else(read, |known| known.uses_stored_state)
     }
 
     /// Whether the answer draws on live data, such as hosted search or code execution.
@@ -184,19 +210,27 @@ impl Request {
         let edited = self.wire()?.format().ask_for_usage(self)?;
         let mut asking = self.with_json(edited);
         let growth = asking.bytes()?.len().cast_signed() - self.bytes()?.len().cast_signed();
-        asking.parts_mut().extensions.insert(Unasked { content: self.content.clone(), growth });
+        asking.parts_mut().extensions.insert(Unasked {
+            content: self.content.clone(),
+            growth,
+        });
         Some(asking)
     }
 
     /// This request before [`asking_for_usage`](Self::asking_for_usage), if it came from that.
     pub(crate) fn before_asking(&self) -> Option<Self> {
         let Unasked { content, .. } = self.extensions().get()?;
-        Some(Self { head: self.head.clone(), content: content.clone() })
+        Some(Self {
+            head: self.head.clone(),
+            content: content.clone(),
+        })
     }
 
     /// The bytes that [`asking_for_usage`](Self::asking_for_usage) added, which are no part of the prompt.
     pub(crate) fn growth_from_asking(&self) -> isize {
-        self.extensions().get().map_or(0, |unasked: &Unasked| unasked.growth)
+        self.extensions()
+            .get()
+            .map_or(0, |unasked: &Unasked| unasked.growth)
     }
 
     pub(crate) fn prompt_prefix(&self) -> Option<Bytes> {
@@ -204,7 +238,9 @@ impl Request {
     }
 
     fn ask<T: Default>(&self, question: impl FnOnce(Wire, &Object) -> T) -> T {
-        self.wire().and_then(|wire| Some(question(wire, self.json().ok()?))).unwrap_or_default()
+        self.wire()
+            .and_then(|wire| Some(question(wire, self.json().ok()?)))
+            .unwrap_or_default()
     }
 
     /// Whether the body may hold `needle`, for questions that are not worth a first scan of the JSON.
@@ -218,7 +254,9 @@ impl Request {
 
     /// A place for the answer in the request's [`Room`], if it has one.
     pub(crate) fn answer_share(&self) -> Share {
-        self.extensions().get().map_or_else(Share::default, Room::share)
+        self.extensions()
+            .get()
+            .map_or_else(Share::default, Room::share)
     }
 
     pub(crate) fn is_replayable(&self) -> bool {
@@ -251,6 +289,8 @@ impl Request {
 
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request").field("wire", &self.wire()).finish_non_exhaustive()
+        f.debug_struct("Request")
+            .field("wire", &self.wire())
+            .finish_non_exhaustive()
     }
 }

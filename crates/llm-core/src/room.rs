@@ -26,7 +26,10 @@ impl Room {
 
     /// The same room, with another limit for those who use this handle.
     pub fn with_limit(&self, limit: usize) -> Self {
-        Self { taken: self.taken.clone(), limit }
+        Self {
+            taken: self.taken.clone(),
+            limit,
+        }
     }
 
     /// The bytes that are counted now.
@@ -36,7 +39,10 @@ impl Room {
 
     /// A share for one body, empty so far.
     pub fn share(&self) -> Share {
-        Share { room: Some(self.clone()), own: 0 }
+        Share {
+            room: Some(self.clone()),
+            own: 0,
+        }
     }
 }
 
@@ -53,9 +59,12 @@ impl Share {
     #[inline]
     pub fn resize(&mut self, size: usize) -> bool {
         let counted = size.saturating_sub(FREE_BYTES);
-        let Some(room) = self.room.as_ref().filter(|_| counted != self.own) else { return true };
+        let Some(room) = self.room.as_ref().filter(|_| counted != self.own) else {
+            return true;
+        };
         let resized = |taken: usize| {
-            Some((taken - self.own).saturating_add(counted)).filter(|after| *after <= room.limit.max(taken))
+            Some((taken - self.own).saturating_add(counted))
+                .filter(|after| *after <= room.limit.max(taken))
         };
         let fits = room.taken.fetch_update(Relaxed, Relaxed, resized).is_ok();
         if fits {

@@ -61,11 +61,16 @@ impl Route {
     /// A route named `provider/model`, split at the first slash. Without a slash the request keeps its model.
     pub fn new(name: impl AsRef<str>) -> Self {
         let name = name.as_ref();
-        let usable =
-            !name.is_empty() && !name.starts_with('/') && !name.ends_with('/') && !name.contains(',');
+        let usable = !name.is_empty()
+            && !name.starts_with('/')
+            && !name.ends_with('/')
+            && !name.contains(',');
         let header = HeaderValue::from_str(name).ok().filter(|_| usable);
         let error = header.is_none().then(|| {
-            ConfigError::new("name", "must be `provider/model`, with no comma or control character")
+            ConfigError::new(
+                "name",
+                "must be `provider/model`, with no comma or control character",
+            )
         });
         Self(Arc::new(Settings {
             name: name.into(),
@@ -86,12 +91,16 @@ impl Route {
 
     /// `openai/MODEL`, at OpenAI's public address.
     pub fn openai(model: &str) -> Self {
-        Self::new(format!("openai/{model}")).api(Api::OpenAi).base_url("https://api.openai.com/v1")
+        Self::new(format!("openai/{model}"))
+            .api(Api::OpenAi)
+            .base_url("https://api.openai.com/v1")
     }
 
     /// `anthropic/MODEL`, at Anthropic's public address.
     pub fn anthropic(model: &str) -> Self {
-        Self::new(format!("anthropic/{model}")).api(Api::Anthropic).base_url("https://api.anthropic.com")
+        Self::new(format!("anthropic/{model}"))
+            .api(Api::Anthropic)
+            .base_url("https://api.anthropic.com")
     }
 
     /// `gemini/MODEL`, at Google's public address.
@@ -115,7 +124,10 @@ impl Route {
             let url = url.as_ref().trim().parse::<Uri>().ok();
             let url = url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
             let url = url.ok_or("must be a URL that starts with http:// or https://")?;
-            if url.authority().is_some_and(|authority| authority.as_str().contains('@')) {
+            if url
+                .authority()
+                .is_some_and(|authority| authority.as_str().contains('@'))
+            {
                 return Err("must not hold a user name or password");
             }
             settings.base_url = Some(url);
@@ -157,7 +169,9 @@ impl Route {
     /// Adds a header to every call.
     pub fn header(self, name: &str, value: &str) -> Self {
         self.change("headers", |settings| {
-            let name: HeaderName = name.parse().map_err(|_| "holds a name that is not a header name")?;
+            let name: HeaderName = name
+                .parse()
+                .map_err(|_| "holds a name that is not a header name")?;
             let mut value: HeaderValue = value.parse().map_err(|_| "holds a control character")?;
             value.set_sensitive(true);
             settings.headers.insert(name, value);
@@ -194,15 +208,24 @@ impl Route {
     pub fn priced(self, price: Price) -> Self {
         self.change("price", |settings| {
             settings.price = Some(price);
-            price.is_valid().then_some(()).ok_or("must be finite and not negative")
+            price
+                .is_valid()
+                .then_some(())
+                .ok_or("must be finite and not negative")
         })
     }
 
-    fn change(mut self, key: &str, edit: impl FnOnce(&mut Settings) -> Result<(), &'static str>) -> Self {
+    fn change(
+        mut self,
+        key: &str,
+        edit: impl FnOnce(&mut Settings) -> Result<(), &'static str>,
+    ) -> Self {
         let settings = Arc::make_mut(&mut self.0);
         settings.usual = Usual::default();
         if let Err(cause) = edit(settings) {
-            settings.error.get_or_insert_with(|| ConfigError::new(key, cause));
+            settings
+                .error
+                .get_or_insert_with(|| ConfigError::new(key, cause));
         }
         self
     }
@@ -210,13 +233,23 @@ impl Route {
     /// The same route with reference counts of its own, for one thread to clone without slowing the others.
     pub fn unshared(&self) -> Self {
         let copy = |value: &mut HeaderValue| {
-            let mut copy = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+            let mut copy =
+                HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
             copy.set_sensitive(value.is_sensitive());
             *value = copy;
         };
-        let mut settings = Settings { usual: Usual::default(), ..Settings::clone(&self.0) };
-        settings.headers.values_mut().chain([&mut settings.name_header]).for_each(copy);
-        settings.base_url = settings.base_url.map(|url| url.to_string().parse().unwrap_or(url));
+        let mut settings = Settings {
+            usual: Usual::default(),
+            ..Settings::clone(&self.0)
+        };
+        settings
+            .headers
+            .values_mut()
+            .chain([&mut settings.name_header])
+            .for_each(copy);
+        settings.base_url = settings
+            .base_url
+            .map(|url| url.to_string().parse().unwrap_or(url));
         Self(Arc::new(settings))
     }
 
@@ -232,7 +265,9 @@ impl Route {
 
     /// The name up to the first slash.
     pub fn provider(&self) -> &str {
-        self.name().split_once('/').map_or(self.name(), |(provider, _)| provider)
+        self.name()
+            .split_once('/')
+            .map_or(self.name(), |(provider, _)| provider)
     }
 
     /// The name after the first slash.
@@ -257,7 +292,10 @@ impl Route {
 
     /// The members that it [sets](Self::set), as JSON text, or [removes](Self::remove).
     pub fn overrides(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
-        self.0.overrides.iter().map(|(member, json)| (member.as_str(), json.as_deref()))
+        self.0
+            .overrides
+            .iter()
+            .map(|(member, json)| (member.as_str(), json.as_deref()))
     }
 
     /// What the route charges, if that is known.
@@ -267,9 +305,18 @@ impl Route {
 
     /// A digest of what shapes the route's answers: its name, API, address, headers and overrides, but not its key.
     pub fn fingerprint(&self) -> Fingerprint {
-        let Settings { name, api, base_url, headers, overrides, .. } = &*self.0;
+        let Settings {
+            name,
+            api,
+            base_url,
+            headers,
+            overrides,
+            ..
+        } = &*self.0;
         let described = format!("{name:?} {api:?} {base_url:?} {overrides:?}");
-        let headers = headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
+        let headers = headers
+            .iter()
+            .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
         Fingerprint::of_parts(headers.chain([described.as_bytes()]))
     }
 
@@ -280,7 +327,11 @@ impl Route {
     /// Whether the route takes calls, as far as its breaker has said.
     pub fn is_usable(&self) -> bool {
         let outage = &self.0.outage;
-        !outage.possible.load(Relaxed) || outage.until.lock().is_none_or(|until| until <= Instant::now())
+        !outage.possible.load(Relaxed)
+            || outage
+                .until
+                .lock()
+                .is_none_or(|until| until <= Instant::now())
     }
 
     /// Tells every holder of this route that it takes no calls before `until`, or with `None` that it is back.

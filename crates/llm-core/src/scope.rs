@@ -35,7 +35,9 @@ impl Scope {
 
     /// Adds a label. Labels only add up: a second value for a name narrows the scope further.
     pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.0).labels.insert((name.into(), value.into()));
+        Arc::make_mut(&mut self.0)
+            .labels
+            .insert((name.into(), value.into()));
         self
     }
 
@@ -76,23 +78,35 @@ impl Scope {
 
     /// The labels as name and value, sorted.
     pub fn labels(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        self.0.labels.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0
+            .labels
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// Adds the labels of `x-llm-scope` headers.
-    pub(crate) fn narrowed<'a>(mut self, headers: impl Iterator<Item = &'a [u8]>) -> Result<Self, Failure> {
+    pub(crate) fn narrowed<'a>(
+        mut self,
+        headers: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Self, Failure> {
         let invalid = |cause| Failure::new(Kind::InvalidRequest, format!("x-llm-scope {cause}"));
         let mut count = 0;
         for header in headers {
             let text = str::from_utf8(header).map_err(|_| invalid("must be UTF-8"))?;
-            for label in text.split(',').map(str::trim).filter(|label| !label.is_empty()) {
+            for label in text
+                .split(',')
+                .map(str::trim)
+                .filter(|label| !label.is_empty())
+            {
                 let (name, value) = label
                     .split_once('=')
                     .filter(|(name, _)| !name.is_empty())
                     .ok_or_else(|| invalid("takes labels such as `snapshot=42, locale=ko`"))?;
                 count += 1;
                 if count > MAX_HEADER_LABELS {
-                    return Err(invalid(&format!("takes at most {MAX_HEADER_LABELS} labels")));
+                    return Err(invalid(&format!(
+                        "takes at most {MAX_HEADER_LABELS} labels"
+                    )));
                 }
                 self = self.label(name.trim(), value.trim());
             }
@@ -104,6 +118,9 @@ impl Scope {
 // Label values can name a person, so they stay out.
 impl fmt::Debug for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scope").field("tenant", &self.0.tenant).field("labels", &self.0.labels.len()).finish()
+        f.debug_struct("Scope")
+            .field("tenant", &self.0.tenant)
+            .field("labels", &self.0.labels.len())
+            .finish()
     }
 }

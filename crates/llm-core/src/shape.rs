@@ -25,6 +25,8 @@ impl Shape {
 
 impl fmt::Debug for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Shape").field("json", &self.json).finish_non_exhaustive()
+        f.debug_struct("Shape")
+            .field("json", &self.json)
+            .finish_non_exhaustive()
     }
 }

@@ -43,7 +43,9 @@ pub fn format_of(signer: Api) -> Option<&'static str> {
 
 /// Who signed a `reasoning_details` entry of this `format`.
 pub fn signer_of_format(format: &str) -> Option<Api> {
-    [Api::Anthropic, Api::Gemini].into_iter().find(|signer| format_of(*signer) == Some(format))
+    [Api::Anthropic, Api::Gemini]
+        .into_iter()
+        .find(|signer| format_of(*signer) == Some(format))
 }
 
 /// What an Anthropic caller gets as the `signature` of a `thinking` block.

@@ -95,7 +95,15 @@ impl<P: Protocol, Outer: Step<P>, Inner: Step<P>> Step<P> for (Outer, Inner) {
     const NEEDS_REPORT: bool = true;
 
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        self.0.run(call, &Then { step: &self.1, next }).await
+        self.0
+            .run(
+                call,
+                &Then {
+                    step: &self.1,
+                    next,
+                },
+            )
+            .await
     }
 }
 

@@ -34,7 +34,9 @@ impl Usage {
 
 impl std::iter::Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
-        usages.fold(Self::default(), |sum, usage| sum.combine(usage, u64::saturating_add))
+        usages.fold(Self::default(), |sum, usage| {
+            sum.combine(usage, u64::saturating_add)
+        })
     }
 }
 
@@ -56,23 +58,42 @@ pub struct Price {
 impl Price {
     /// A price with no rates of its own for cached tokens.
     pub fn new(input: f64, output: f64) -> Self {
-        Self { input, output, ..Self::default() }
+        Self {
+            input,
+            output,
+            ..Self::default()
+        }
     }
 
     /// What `usage` costs, in USD.
     pub fn cost(&self, usage: &Usage) -> f64 {
-        let fresh = usage.input.saturating_sub(usage.cached_input).saturating_sub(usage.cache_write);
+        let fresh = usage
+            .input
+            .saturating_sub(usage.cached_input)
+            .saturating_sub(usage.cache_write);
         let parts = [
             (fresh, self.input),
             (usage.cached_input, self.cached_input.unwrap_or(self.input)),
             (usage.cache_write, self.cache_write.unwrap_or(self.input)),
             (usage.output, self.output),
         ];
-        parts.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / 1e6
+        parts
+            .iter()
+            .map(|(tokens, rate)| *tokens as f64 * rate)
+            .sum::<f64>()
+            / 1e6
     }
 
     pub(crate) fn is_valid(&self) -> bool {
-        let rates = [Some(self.input), Some(self.output), self.cached_input, self.cache_write];
-        rates.into_iter().flatten().all(|rate| rate.is_finite() && rate >= 0.0)
+        let rates = [
+            Some(self.input),
+            Some(self.output),
+            self.cached_input,
+            self.cache_write,
+        ];
+        rates
+            .into_iter()
+            .flatten()
+            .all(|rate| rate.is_finite() && rate >= 0.0)
     }
 }

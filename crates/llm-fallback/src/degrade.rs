@@ -2,7 +2,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use llm_core::{
-    Answer, Body, Call, Contract, Custom, Failure, Http, Next, Outcome, Protocol, Request, Served, Step,
+    Answer, Body, Call, Contract, Custom, Failure, Http, Next, Outcome, Protocol, Request, Served,
+    Step,
 };
 use serde::de::IgnoredAny;
 
@@ -52,12 +53,16 @@ fn write(request: &Request, text: String) -> Option<http::Response<Body>> {
         return None;
     }
     let mut answer = Answer::of_text(text);
-    (answer.id, answer.model) =
-        (format!("degraded-{:016x}", fastrand::u64(..)), Served::Degraded.as_str().into());
+    (answer.id, answer.model) = (
+        format!("degraded-{:016x}", fastrand::u64(..)),
+        Served::Degraded.as_str().into(),
+    );
     request.respond(answer).ok()
 }
 
-impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> DegradeLayer<Custom<Req, Res, Err>> {
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
+    DegradeLayer<Custom<Req, Res, Err>>
+{
     /// [`new`](DegradeLayer::new), for your own types. To mark the response, see `Classified::on_report`.
     pub fn custom<F>(answer: impl Fn(Req, Failure) -> F + Send + Sync + 'static) -> Self
     where
@@ -75,20 +80,35 @@ impl<P: Protocol> DegradeLayer<P> {
     where
         F: Future<Output = Option<P::Response>> + Send + 'static,
     {
-        let source: Arc<Source<P>> = Arc::new(move |request, failure| Box::pin(source(request, failure)));
-        Self(Arc::new(Settings { source, contract: None, timeout: Duration::from_secs(2), needs_contract }))
+        let source: Arc<Source<P>> =
+            Arc::new(move |request, failure| Box::pin(source(request, failure)));
+        Self(Arc::new(Settings {
+            source,
+            contract: None,
+            timeout: Duration::from_secs(2),
+            needs_contract,
+        }))
     }
 
     /// Holds the answer to `contract`, such as a `ValidateLayer`. Without one, a request with a schema gets no
     /// degraded answer, since nothing could check it.
     pub fn contract(self, contract: Arc<dyn Contract<P>>) -> Self {
-        Self(Arc::new(Settings { source: self.0.source.clone(), contract: Some(contract), ..*self.0 }))
+        Self(Arc::new(Settings {
+            source: self.0.source.clone(),
+            contract: Some(contract),
+            ..*self.0
+        }))
     }
 
     /// How long your function and the contract's check may take; 2 s by default. The deadline has often passed
     /// by then, so this comes on top of it.
     pub fn timeout(self, timeout: Duration) -> Self {
-        let Settings { source, contract, needs_contract, .. } = &*self.0;
+        let Settings {
+            source,
+            contract,
+            needs_contract,
+            ..
+        } = &*self.0;
         Self(Arc::new(Settings {
             source: source.clone(),
             contract: contract.clone(),
@@ -100,7 +120,12 @@ impl<P: Protocol> DegradeLayer<P> {
 
 impl<P: Protocol<Request: Clone>> DegradeLayer<P> {
     async fn stand_in(&self, request: P::Request, failure: Failure) -> Option<P::Response> {
-        let Settings { source, contract, needs_contract, .. } = &*self.0;
+        let Settings {
+            source,
+            contract,
+            needs_contract,
+            ..
+        } = &*self.0;
         if contract.is_none() && needs_contract(&request) {
             return None;
         }
@@ -121,7 +146,9 @@ impl<P: Protocol> Clone for DegradeLayer<P> {
 
 impl<P: Protocol> fmt::Debug for DegradeLayer<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DegradeLayer").field("timeout", &self.0.timeout).finish_non_exhaustive()
+        f.debug_struct("DegradeLayer")
+            .field("timeout", &self.0.timeout)
+            .finish_non_exhaustive()
     }
 }
 
@@ -132,7 +159,10 @@ impl<P: Protocol<Request: Clone>> Step<P> for DegradeLayer<P> {
             Err(failed) if failed.allows_stand_in() => failed,
             outcome => return outcome,
         };
-        let stand_in = tokio::time::timeout(self.0.timeout, self.stand_in(request, failed.failure.clone()));
+        let stand_in = tokio::time::timeout(
+            self.0.timeout,
+            self.stand_in(request, failed.failure.clone()),
+        );
         let response = Box::pin(stand_in).await.ok().flatten().ok_or(failed)?;
         cx.served_without_call(Served::Degraded, None, None);
         Ok(response)

@@ -58,7 +58,9 @@ impl<P: Protocol> Failures<P> {
 
     /// Whether one of them is a poor answer, which the caller can be given.
     pub(crate) fn have_an_answer(&self) -> bool {
-        self.best.as_ref().is_some_and(|(worth, ..)| *worth == Worth::Answer)
+        self.best
+            .as_ref()
+            .is_some_and(|(worth, ..)| *worth == Worth::Answer)
     }
 
     /// The failure to report, and where it came from.

@@ -36,7 +36,10 @@ impl Latency {
             let mut all = Vec::from(samples.recent.clone());
             let last = all.len() - 1;
             let mut percentile = |percent: usize| *all.select_nth_unstable(last * percent / 100).1;
-            samples.figures = Some(Figures { median: percentile(50), slow: percentile(slow_percent.into()) });
+            samples.figures = Some(Figures {
+                median: percentile(50),
+                slow: percentile(slow_percent.into()),
+            });
         }
     }
 

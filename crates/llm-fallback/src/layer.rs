@@ -1,6 +1,8 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use llm_core::{Allowance, Call, ConfigError, Custom, Http, Kind, Next, Outcome, Protocol, Route, Step};
+use llm_core::{
+    Allowance, Call, ConfigError, Custom, Http, Kind, Next, Outcome, Protocol, Route, Step,
+};
 
 use crate::{Link, Order, plan::plan, race::Race};
 
@@ -61,9 +63,13 @@ impl FallbackLayer {
     }
 }
 
-impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> FallbackLayer<Custom<Req, Res, Err>> {
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
+    FallbackLayer<Custom<Req, Res, Err>>
+{
     /// [`new`](FallbackLayer::new), for your own types.
-    pub fn custom(links: impl IntoIterator<Item = Link<Custom<Req, Res, Err>>>) -> Result<Self, ConfigError> {
+    pub fn custom(
+        links: impl IntoIterator<Item = Link<Custom<Req, Res, Err>>>,
+    ) -> Result<Self, ConfigError> {
         Self::of_links(links.into_iter().collect())
     }
 }
@@ -72,19 +78,34 @@ impl<P: Protocol> FallbackLayer<P> {
     /// A chain of `links` for any protocol.
     pub fn of_links(links: Vec<Link<P>>) -> Result<Self, ConfigError> {
         let routes: Vec<_> = links.iter().flat_map(Link::routes).collect();
-        if links.iter().any(|link| link.members.is_empty()) || !(1..=MAX_ROUTES).contains(&routes.len()) {
+        if links.iter().any(|link| link.members.is_empty())
+            || !(1..=MAX_ROUTES).contains(&routes.len())
+        {
             return Err(ConfigError::new(
                 "chain",
                 format!("needs 1 to {MAX_ROUTES} routes, and no empty group"),
             ));
         }
         for (position, route) in routes.iter().enumerate() {
-            route.check().map_err(|error| error.under(format_args!("routes.{:?}", route.name())))?;
-            if routes[..position].iter().any(|earlier| earlier.name() == route.name()) {
-                return Err(ConfigError::new("chain", format!("names {:?} twice", route.name())));
+            route
+                .check()
+                .map_err(|error| error.under(format_args!("routes.{:?}", route.name())))?;
+            if routes[..position]
+                .iter()
+                .any(|earlier| earlier.name() == route.name())
+            {
+                return Err(ConfigError::new(
+                    "chain",
+                    format!("names {:?} twice", route.name()),
+                ));
             }
         }
-        let settings = Settings { kinds: None, order: Order::Listed, hedge: None, hedge_budget: 0.1 };
+        let settings = Settings {
+            kinds: None,
+            order: Order::Listed,
+            hedge: None,
+            hedge_budget: 0.1,
+        };
         Ok(Self::with(links.into(), settings))
     }
 

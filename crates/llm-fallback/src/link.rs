@@ -49,15 +49,25 @@ impl<P: Protocol> Link<P> {
     /// keeps its prompt cache warm. If it fails, the others are tried before the next step; those of weight 0 last.
     pub fn group<L: Into<Self>>(routes: impl IntoIterator<Item = (L, u32)>) -> Self {
         let weighted = routes.into_iter().flat_map(|(link, weight)| {
-            link.into().members.into_iter().map(move |member| Member { weight, ..member })
+            link.into()
+                .members
+                .into_iter()
+                .map(move |member| Member { weight, ..member })
         });
-        Self { members: weighted.collect() }
+        Self {
+            members: weighted.collect(),
+        }
     }
 
     /// Changes the caller's request for this step alone. On your own types, this is how a route picks its model.
-    pub fn map_request(mut self, rewrite: impl Fn(P::Request) -> P::Request + Send + Sync + 'static) -> Self {
+    pub fn map_request(
+        mut self,
+        rewrite: impl Fn(P::Request) -> P::Request + Send + Sync + 'static,
+    ) -> Self {
         let rewrite: Arc<Rewrite<P::Request>> = Arc::new(rewrite);
-        self.members.iter_mut().for_each(|member| member.rewrite = Some(rewrite.clone()));
+        self.members
+            .iter_mut()
+            .for_each(|member| member.rewrite = Some(rewrite.clone()));
         self
     }
 
@@ -67,7 +77,9 @@ impl<P: Protocol> Link<P> {
     }
 
     fn with_backend(mut self, backend: &Backend<P>) -> Self {
-        self.members.iter_mut().for_each(|member| member.backend = Some(backend.clone()));
+        self.members
+            .iter_mut()
+            .for_each(|member| member.backend = Some(backend.clone()));
         self
     }
 }

@@ -40,12 +40,19 @@ pub(crate) fn plan<'a, P: Protocol>(
     // Stored state lives where the chain's first route put it; no order or weight may move it.
     let is_only_route = links.len() == 1 && links[0].members.len() == 1;
     if is_only_route || !P::is_replayable(request) || P::stays_on_route(request) {
-        return vec![Stop { member: home, is_primary: true }];
+        return vec![Stop {
+            member: home,
+            is_primary: true,
+        }];
     }
     let mut stops = Vec::with_capacity(links.len());
     let mut add = |link: &'a Link<P>| {
         let (start, is_primary) = (stops.len(), stops.is_empty());
-        stops.extend(link.members.iter().map(|member| Stop { member, is_primary }));
+        stops.extend(
+            link.members
+                .iter()
+                .map(|member| Stop { member, is_primary }),
+        );
         if link.members.len() > 1 {
             shuffle_by_weight(&mut stops[start..], request);
         }
@@ -56,7 +63,10 @@ pub(crate) fn plan<'a, P: Protocol>(
         Order::Latency => {
             let streams = P::streams(request);
             let median = |member: &Member<P>| {
-                member.latency.figures(streams).map_or(0.0, |it| it.median.as_secs_f64())
+                member
+                    .latency
+                    .figures(streams)
+                    .map_or(0.0, |it| it.median.as_secs_f64())
             };
             let mut links = sorted(links, median);
             if fastrand::usize(..EXPLORE_EVERY) == 0 {
@@ -73,12 +83,16 @@ pub(crate) fn plan<'a, P: Protocol>(
 }
 
 fn price<P: Protocol>(member: &Member<P>) -> f64 {
-    member.route.price().map_or(f64::INFINITY, |price| price.input + price.output)
+    member
+        .route
+        .price()
+        .map_or(f64::INFINITY, |price| price.input + price.output)
 }
 
 /// The links by their members' mean `cost`, lowest first.
 fn sorted<P: Protocol>(links: &[Link<P>], cost: impl Fn(&Member<P>) -> f64) -> Vec<&Link<P>> {
-    let mean = |link: &Link<P>| link.members.iter().map(&cost).sum::<f64>() / link.members.len() as f64;
+    let mean =
+        |link: &Link<P>| link.members.iter().map(&cost).sum::<f64>() / link.members.len() as f64;
     let mut costs: Vec<_> = links.iter().map(|link| (mean(link), link)).collect();
     costs.sort_by(|(a, _), (b, _)| a.total_cmp(b));
     costs.into_iter().map(|(_, link)| link).collect()

@@ -3,8 +3,8 @@
 use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
 
 use llm_core::{
-    Call, Context, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol, Served, later,
-    pin_in_place, until,
+    Call, Context, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol, Served,
+    later, pin_in_place, until,
 };
 use tokio::time::Instant;
 
@@ -70,7 +70,11 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
                 running.push(self.start(stop, running.is_empty(), |call| next.run(call)));
             }
             let Some(newest) = running.last() else {
-                let Some(put_off) = self.put_off.take().filter(|it| self.is_worth_going_back_to(it)) else {
+                let Some(put_off) = self
+                    .put_off
+                    .take()
+                    .filter(|it| self.is_worth_going_back_to(it))
+                else {
                     return Err(self.give_up());
                 };
                 Box::pin(self.go_back(put_off)).await;
@@ -78,12 +82,16 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
                 continue;
             };
             let handover = self.handover();
-            let alarm = newest.hedge_at.into_iter().chain(newest.share_ends).chain(handover).min();
+            let alarm = newest
+                .hedge_at
+                .into_iter()
+                .chain(newest.share_ends)
+                .chain(handover)
+                .min();
             let first_to_end = poll_fn(|cx| {
-                let mut polls = running
-                    .iter_mut()
-                    .enumerate()
-                    .map(|(at, runner)| runner.future.as_mut().poll(cx).map(|outcome| (at, outcome)));
+                let mut polls = running.iter_mut().enumerate().map(|(at, runner)| {
+                    runner.future.as_mut().poll(cx).map(|outcome| (at, outcome))
+                });
                 polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
             });
             let ended = match alarm {
@@ -111,17 +119,34 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
 
     /// When to settle for a poor answer that is in hand.
     fn handover(&self) -> Option<Instant> {
-        self.call.cx.deadline().filter(|_| self.failures.have_an_answer())?.instant().checked_sub(HANDOVER)
+        self.call
+            .cx
+            .deadline()
+            .filter(|_| self.failures.have_an_answer())?
+            .instant()
+            .checked_sub(HANDOVER)
     }
 
     /// Inside another chain, that one's spare routes go first.
     fn is_worth_going_back_to(&self, put_off: &PutOff<'a, P>) -> bool {
-        let is_in_time = self.call.cx.deadline().is_none_or(|deadline| put_off.ready_at < deadline.instant());
+        let is_in_time = self
+            .call
+            .cx
+            .deadline()
+            .is_none_or(|deadline| put_off.ready_at < deadline.instant());
         is_in_time && !self.failures.have_an_answer() && !self.call.cx.others_remain()
     }
 
     /// The other routes were no help, so this one becomes the last route, with a last route's patience.
-    async fn go_back(&mut self, PutOff { stop, retries, ready_at, is_local }: PutOff<'a, P>) {
+    async fn go_back(
+        &mut self,
+        PutOff {
+            stop,
+            retries,
+            ready_at,
+            is_local,
+        }: PutOff<'a, P>,
+    ) {
         if !is_local {
             tokio::time::sleep_until(ready_at).await;
         }
@@ -149,30 +174,36 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             call.request = rewrite(call.request);
         }
         let started = Instant::now();
-        let hedge =
-            self.chain.settings.hedge.filter(|_| runs_alone && self.may_hedge()).and_then(
-                |hedge| match hedge {
-                    Hedge::After(delay) => Some(delay),
-                    Hedge::Percentile(_) | Hedge::Auto => {
-                        member.latency.figures(P::streams(&self.call.request)).map(|figures| figures.slow)
-                    }
-                },
-            );
+        let hedge = self
+            .chain
+            .settings
+            .hedge
+            .filter(|_| runs_alone && self.may_hedge())
+            .and_then(|hedge| match hedge {
+                Hedge::After(delay) => Some(delay),
+                Hedge::Percentile(_) | Hedge::Auto => member
+                    .latency
+                    .figures(P::streams(&self.call.request))
+                    .map(|figures| figures.slow),
+            });
         let deadline = call.cx.deadline().filter(|_| !self.waiting.is_empty());
         Runner {
             stop,
             cx: call.cx.clone(),
             started,
             hedge_at: hedge.map(|delay| later(started, delay)),
-            share_ends: deadline
-                .map(|deadline| started + deadline.instant().saturating_duration_since(started) / 2),
+            share_ends: deadline.map(|deadline| {
+                started + deadline.instant().saturating_duration_since(started) / 2
+            }),
             is_over_share: false,
             future: pin_in_place(|| run(call)),
         }
     }
 
     fn next_is_usable(&self) -> bool {
-        self.waiting.iter().any(|stop| stop.member.route.is_usable())
+        self.waiting
+            .iter()
+            .any(|stop| stop.member.route.is_usable())
     }
 
     /// A second copy of an upload, or of a request that changes stored state, would do harm.
@@ -182,8 +213,13 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
 
     /// The newest call is due for a hedge, or has used its share of the time. Returns whether to start another.
     fn on_alarm<F>(&mut self, running: &mut Vec<Runner<'a, P, F>>) -> bool {
-        let Some(slow) = running.last_mut() else { return true };
-        let is_hedge = slow.hedge_at.take().is_some_and(|at| slow.share_ends.is_none_or(|ends| at < ends));
+        let Some(slow) = running.last_mut() else {
+            return true;
+        };
+        let is_hedge = slow
+            .hedge_at
+            .take()
+            .is_some_and(|at| slow.share_ends.is_none_or(|ends| at < ends));
         if !is_hedge {
             (slow.share_ends, slow.is_over_share) = (None, true);
         } else if !self.is_lone && !self.next_is_usable() {
@@ -208,10 +244,14 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
     }
 
     fn crown<F>(&self, winner: &Runner<'a, P, F>, losers: &[Runner<'a, P, F>]) {
-        losers.iter().filter(|loser| loser.is_over_share).for_each(blame);
+        losers
+            .iter()
+            .filter(|loser| loser.is_over_share)
+            .for_each(blame);
         let settings = &self.chain.settings;
-        if let Some(percent) =
-            settings.hedge_percentile().or((settings.order == Order::Latency).then_some(100))
+        if let Some(percent) = settings
+            .hedge_percentile()
+            .or((settings.order == Order::Latency).then_some(100))
         {
             // A call that lost to a later one took at least this long; leaving it out would flatter its route.
             let overtaken = losers.iter().filter(|loser| loser.started < winner.started);
@@ -232,7 +272,8 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         let is_first_word = !self.has_first_word;
         self.has_first_word |= kind != Kind::Unsupported;
         if failed.failure.blocks_provider() {
-            self.waiting.retain(|other| other.member.route.provider() != stop.member.route.provider());
+            self.waiting
+                .retain(|other| other.member.route.provider() != stop.member.route.provider());
         }
         let moves_on = match (kind, self.chain.settings.kinds) {
             _ if Kinds::LOCAL.contains(kind) || failed.failure.blocks_provider() => true,
@@ -247,9 +288,18 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         }
         if let Some(retries) = failed.failure.put_off().filter(|_| cx.others_remain()) {
             let ready_at = later(Instant::now(), failed.failure.wait().unwrap_or_default());
-            if self.put_off.as_ref().is_none_or(|other| ready_at < other.ready_at) {
+            if self
+                .put_off
+                .as_ref()
+                .is_none_or(|other| ready_at < other.ready_at)
+            {
                 let is_local = Kinds::LOCAL.contains(kind);
-                self.put_off = Some(PutOff { stop: Stop { ..stop }, retries, ready_at, is_local });
+                self.put_off = Some(PutOff {
+                    stop: Stop { ..stop },
+                    retries,
+                    ready_at,
+                    is_local,
+                });
             }
         } else if !moves_on {
             self.put_off = None;
@@ -270,12 +320,20 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
 }
 
 fn served<P: Protocol>(stop: &Stop<'_, P>) -> Served {
-    if stop.is_primary { Served::Primary } else { Served::Fallback }
+    if stop.is_primary {
+        Served::Primary
+    } else {
+        Served::Fallback
+    }
 }
 
 /// Has a slow call count as a timeout, unless it only missed a share of one caller's own short deadline.
 fn blame<P: Protocol, F>(slow: &Runner<'_, P, F>) {
-    if slow.cx.deadline().is_some_and(|deadline| !deadline.is_callers_own()) {
+    if slow
+        .cx
+        .deadline()
+        .is_some_and(|deadline| !deadline.is_callers_own())
+    {
         slow.cx.mark_too_slow();
     }
 }

@@ -27,14 +27,25 @@ pub(crate) fn presented_keys(parts: &Parts) -> impl Iterator<Item = Key> {
     let headers = ["x-api-key", "x-goog-api-key", "api-key"].into_iter();
     let headers = headers.filter_map(|name| Some(parts.headers.get(name)?.as_bytes()));
     let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-    let query = query.filter(|(name, _)| name == "key").take(1).map(|(_, key)| Key::of(key.as_bytes()));
-    authorization(&parts.headers, "bearer").into_iter().chain(headers).map(Key::of).chain(query)
+    let query = query
+        .filter(|(name, _)| name == "key")
+        .take(1)
+        .map(|(_, key)| Key::of(key.as_bytes()));
+    authorization(&parts.headers, "bearer")
+        .into_iter()
+        .chain(headers)
+        .map(Key::of)
+        .chain(query)
 }
 
 /// What follows `scheme` in the `authorization` header.
 pub(crate) fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
-    let (given, rest) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked(scheme.len())?;
-    rest.strip_prefix(b" ").filter(|_| given.eq_ignore_ascii_case(scheme.as_bytes()))
+    let (given, rest) = headers
+        .get(header::AUTHORIZATION)?
+        .as_bytes()
+        .split_at_checked(scheme.len())?;
+    rest.strip_prefix(b" ")
+        .filter(|_| given.eq_ignore_ascii_case(scheme.as_bytes()))
 }
 
 pub(crate) fn is_loopback(ip: IpAddr) -> bool {
@@ -45,7 +56,9 @@ pub(crate) fn is_loopback(ip: IpAddr) -> bool {
 /// 127.0.0.1 arrives.
 pub(crate) fn require_local_host(headers: &HeaderMap) -> Result<(), Failure> {
     // Browsers always send one.
-    let Some(host) = headers.get(header::HOST) else { return Ok(()) };
+    let Some(host) = headers.get(header::HOST) else {
+        return Ok(());
+    };
     let is_local = host.as_bytes().starts_with(b"127.0.0.1:")
         || Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
             let name = authority.host().trim_matches(['[', ']']);
@@ -58,12 +71,23 @@ pub(crate) fn require_local_host(headers: &HeaderMap) -> Result<(), Failure> {
 
 /// Refuses a request that a page of another origin made. Browsers name the origin on every `POST`.
 pub(crate) fn require_own_origin(headers: &HeaderMap) -> Result<(), Failure> {
-    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
-    let origin = origin.to_str().ok().and_then(|origin| Some(origin.split_once("://")?.1));
+    let Some(origin) = headers.get(header::ORIGIN) else {
+        return Ok(());
+    };
+    let origin = origin
+        .to_str()
+        .ok()
+        .and_then(|origin| Some(origin.split_once("://")?.1));
     // The second test holds behind a proxy that rewrites the host.
-    let is_own = origin.zip(headers.get(header::HOST)).is_some_and(|(origin, host)| host == origin)
-        || headers.get("sec-fetch-site").is_some_and(|site| site == "same-origin");
-    is_own.then_some(()).ok_or_else(|| forbidden("this port does not take requests from other web pages"))
+    let is_own = origin
+        .zip(headers.get(header::HOST))
+        .is_some_and(|(origin, host)| host == origin)
+        || headers
+            .get("sec-fetch-site")
+            .is_some_and(|site| site == "same-origin");
+    is_own
+        .then_some(())
+        .ok_or_else(|| forbidden("this port does not take requests from other web pages"))
 }
 
 pub(crate) fn forbidden(cause: &'static str) -> Failure {

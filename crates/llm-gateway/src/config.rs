@@ -104,10 +104,13 @@ impl Config {
     /// Reads a TOML file. Paths in it count from its directory.
     pub fn read(file: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let file = file.as_ref();
-        let text =
-            fs::read_to_string(file).map_err(|error| ConfigError::new(file.display().to_string(), error))?;
+        let text = fs::read_to_string(file)
+            .map_err(|error| ConfigError::new(file.display().to_string(), error))?;
         let config = Self::parse(&text).map_err(|error| error.in_file(file))?;
-        Ok(Self { file: Some(file.to_owned()), ..config })
+        Ok(Self {
+            file: Some(file.to_owned()),
+            ..config
+        })
     }
 
     /// The JSON Schema of the whole file, as JSON text.
@@ -120,7 +123,9 @@ impl Config {
 
     fn check(&self) -> Result<(), ConfigError> {
         let require = |holds: bool, key: &str, cause: &str| {
-            holds.then_some(()).ok_or_else(|| ConfigError::new(key, cause))
+            holds
+                .then_some(())
+                .ok_or_else(|| ConfigError::new(key, cause))
         };
         require(
             !self.policies.is_empty(),
@@ -133,12 +138,22 @@ impl Config {
             "reaches beyond loopback, so anyone could spend your keys: add a [clients.NAME] with a key_env",
         )?;
         require(
-            self.admin_listen.is_none_or(|address| is_loopback(address.ip())) || self.admin_key_env.is_some(),
+            self.admin_listen
+                .is_none_or(|address| is_loopback(address.ip()))
+                || self.admin_key_env.is_some(),
             "admin_listen",
             "reaches beyond loopback, so it needs an admin key: set admin_key_env",
         )?;
-        require(self.max_request_bytes > 0, "max_request_bytes", "must be above zero")?;
-        require(self.max_answer_bytes > 0, "max_answer_bytes", "must be above zero")?;
+        require(
+            self.max_request_bytes > 0,
+            "max_request_bytes",
+            "must be above zero",
+        )?;
+        require(
+            self.max_answer_bytes > 0,
+            "max_answer_bytes",
+            "must be above zero",
+        )?;
         require(
             self.max_buffered_bytes() >= self.max_request_bytes,
             "max_buffered_bytes",
@@ -149,12 +164,20 @@ impl Config {
             "max_buffered_answer_bytes",
             "must be at least max_answer_bytes",
         )?;
-        require(self.max_connections > 0, "max_connections", "must be above zero")?;
-        let is_sane = (Duration::from_millis(1)..=Duration::from_hours(24)).contains(&self.client_timeout());
+        require(
+            self.max_connections > 0,
+            "max_connections",
+            "must be above zero",
+        )?;
+        let is_sane =
+            (Duration::from_millis(1)..=Duration::from_hours(24)).contains(&self.client_timeout());
         require(is_sane, "client_timeout", "must be between 1ms and 24h")?;
         for (name, client) in &self.clients {
-            if let Some(unknown) =
-                client.policies.iter().flatten().find(|it| !self.policies.contains_key(*it))
+            if let Some(unknown) = client
+                .policies
+                .iter()
+                .flatten()
+                .find(|it| !self.policies.contains_key(*it))
             {
                 return Err(ConfigError::new(
                     format!("clients.{name}.policies"),
@@ -174,38 +197,51 @@ impl Config {
             ("redis", self.redis == running.redis),
         ];
         let changed = kept.into_iter().find(|(_, is_kept)| !is_kept);
-        changed
-            .map_or(Ok(()), |(key, _)| Err(self.locate(ConfigError::new(key, "changes only with a restart"))))
+        changed.map_or(Ok(()), |(key, _)| {
+            Err(self.locate(ConfigError::new(key, "changes only with a restart")))
+        })
     }
 
     pub(crate) fn max_buffered_bytes(&self) -> usize {
-        self.max_buffered_bytes.unwrap_or(self.max_request_bytes.saturating_mul(4).max(512 << 20))
+        self.max_buffered_bytes
+            .unwrap_or(self.max_request_bytes.saturating_mul(4).max(512 << 20))
     }
 
     pub(crate) fn max_buffered_answer_bytes(&self) -> usize {
-        self.max_buffered_answer_bytes.unwrap_or(self.max_answer_bytes.saturating_mul(8).max(1 << 30))
+        self.max_buffered_answer_bytes
+            .unwrap_or(self.max_answer_bytes.saturating_mul(8).max(1 << 30))
     }
 
     pub(crate) fn client_timeout(&self) -> Duration {
-        self.client_timeout.map_or(Duration::from_secs(30), |Time(time)| time)
+        self.client_timeout
+            .map_or(Duration::from_secs(30), |Time(time)| time)
     }
 
     pub(crate) fn drain_timeout(&self) -> Duration {
-        self.drain_timeout.map_or(Duration::from_mins(10), |Time(time)| time)
+        self.drain_timeout
+            .map_or(Duration::from_mins(10), |Time(time)| time)
     }
 
     pub(crate) fn redis(&self, env: &Env) -> Result<Option<Plan>, ConfigError> {
-        let plan = self.redis.as_ref().map(|redis| redis.plan(env, self.file.as_deref()));
-        plan.transpose().map_err(|error| self.locate(error.under("redis")))
+        let plan = self
+            .redis
+            .as_ref()
+            .map(|redis| redis.plan(env, self.file.as_deref()));
+        plan.transpose()
+            .map_err(|error| self.locate(error.under("redis")))
     }
 
     /// Where to keep spend; `None` while no budget is configured.
     pub(crate) fn spend_file(&self) -> Option<PathBuf> {
         let is_budgeted = |policy: &PolicySettings| {
-            policy.budget.is_some() || policy.each_tenant.as_ref().is_some_and(|each| each.budget.is_some())
+            policy.budget.is_some()
+                || policy
+                    .each_tenant
+                    .as_ref()
+                    .is_some_and(|each| each.budget.is_some())
         };
-        let has_budget =
-            self.policies.values().any(is_budgeted) || self.clients.values().any(|it| it.budget.is_some());
+        let has_budget = self.policies.values().any(is_budgeted)
+            || self.clients.values().any(|it| it.budget.is_some());
         match (&self.spend_file, &self.file) {
             _ if !has_budget => None,
             (Some(named), Some(file)) => Some(file.with_file_name(named)),
@@ -228,9 +264,15 @@ impl Config {
             providers: self.providers.clone(),
             routes: self.routes.clone(),
             policies: self.policies.clone(),
-            tenants: self.clients.iter().map(|(name, client)| (name.clone(), quota(client))).collect(),
+            tenants: self
+                .clients
+                .iter()
+                .map(|(name, client)| (name.clone(), quota(client)))
+                .collect(),
         };
-        self.file.iter().fold(settings, |settings, file| settings.beside(file))
+        self.file
+            .iter()
+            .fold(settings, |settings, file| settings.beside(file))
     }
 
     /// Puts the file's name on an error about one of its keys.
@@ -240,16 +282,24 @@ impl Config {
             Some(rest) => ConfigError::new(format!("clients.{rest}"), error.cause()),
             None => error,
         };
-        self.file.iter().fold(error, |error, file| error.in_file(file))
+        self.file
+            .iter()
+            .fold(error, |error, file| error.in_file(file))
     }
 }
 
 fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
-    let text = String::deserialize(deserializer)?.trim().replacen("localhost:", "127.0.0.1:", 1);
-    text.parse().map_err(|_| D::Error::custom("must be an IP address and a port, such as \"127.0.0.1:8080\""))
+    let text = String::deserialize(deserializer)?
+        .trim()
+        .replacen("localhost:", "127.0.0.1:", 1);
+    text.parse().map_err(|_| {
+        D::Error::custom("must be an IP address and a port, such as \"127.0.0.1:8080\"")
+    })
 }
 
-fn some_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SocketAddr>, D::Error> {
+fn some_address<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<SocketAddr>, D::Error> {
     address(deserializer).map(Some)
 }
 

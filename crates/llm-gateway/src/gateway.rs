@@ -49,7 +49,9 @@ impl Gateway {
         config: Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<Self, ConfigError> {
-        let lasting = Lasting::connect(&config, &env).await?.keeping_spend(&config)?;
+        let lasting = Lasting::connect(&config, &env)
+            .await?
+            .keeping_spend(&config)?;
         let setup = Arc::new(Setup::new(config, &env, lasting)?);
         let state = Arc::new(State {
             setup: ArcSwap::new(setup.clone()),
@@ -64,7 +66,12 @@ impl Gateway {
         });
         let admin = admin.transpose()?;
         let data = open(config, "listen", config.listen, Data(state.clone()))?;
-        Ok(Self { state, env: Box::new(env), data, admin })
+        Ok(Self {
+            state,
+            env: Box::new(env),
+            data,
+            admin,
+        })
     }
 
     /// Does all that [`start`](Self::start) does to `config`, short of opening ports and writing files.
@@ -92,7 +99,10 @@ impl Gateway {
         self.reload_from(Ok(config))
     }
 
-    pub(crate) fn reload_from(&self, config: Result<Config, ConfigError>) -> Result<(), ConfigError> {
+    pub(crate) fn reload_from(
+        &self,
+        config: Result<Config, ConfigError>,
+    ) -> Result<(), ConfigError> {
         // Held throughout, so that each reload starts from the one before it.
         let mut reload_error = self.state.reload_error.lock();
         let running = self.state.setup.load_full();
@@ -119,9 +129,18 @@ impl Gateway {
     }
 }
 
-fn open(config: &Config, key: &str, address: SocketAddr, handler: impl Handler) -> Result<Port, ConfigError> {
-    let explain =
-        |error| config.locate(ConfigError::new(key, format!("cannot listen on {address}: {error}")));
+fn open(
+    config: &Config,
+    key: &str,
+    address: SocketAddr,
+    handler: impl Handler,
+) -> Result<Port, ConfigError> {
+    let explain = |error| {
+        config.locate(ConfigError::new(
+            key,
+            format!("cannot listen on {address}: {error}"),
+        ))
+    };
     Port::open(address, handler).map_err(explain)
 }
 
@@ -139,6 +158,8 @@ impl State {
 
 impl fmt::Debug for Gateway {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gateway").field("address", &self.address()).finish_non_exhaustive()
+        f.debug_struct("Gateway")
+            .field("address", &self.address())
+            .finish_non_exhaustive()
     }
 }

@@ -30,19 +30,30 @@ pub(crate) fn keep_while_held(share: Share, request: &Bytes, response: &mut Body
 }
 
 impl Intake {
-    pub(crate) async fn read(self, body: &mut Incoming, share: &mut Share) -> Result<Bytes, Failure> {
+    pub(crate) async fn read(
+        self,
+        body: &mut Incoming,
+        share: &mut Share,
+    ) -> Result<Bytes, Failure> {
         let stated = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.check_size(stated)?;
         let (mut joined, mut due) = (Vec::new(), None);
         while !body.is_end_stream() {
             let by_then = || *due.get_or_insert_with(|| later(Instant::now(), self.patience));
-            let frame = llm_core::until(pin!(body.frame()), by_then).await.ok_or_else(too_slow)?;
+            let frame = llm_core::until(pin!(body.frame()), by_then)
+                .await
+                .ok_or_else(too_slow)?;
             let Some(frame) = frame else { break };
-            let frame =
-                frame.map_err(|_| Failure::new(Kind::InvalidRequest, "the request body broke off"))?;
-            let Ok(data) = frame.into_data() else { continue };
+            let frame = frame
+                .map_err(|_| Failure::new(Kind::InvalidRequest, "the request body broke off"))?;
+            let Ok(data) = frame.into_data() else {
+                continue;
+            };
             self.check_size(joined.len() + data.len())?;
-            share.resize(joined.len() + data.len()).then_some(()).ok_or_else(no_room)?;
+            share
+                .resize(joined.len() + data.len())
+                .then_some(())
+                .ok_or_else(no_room)?;
             if joined.is_empty() && body.is_end_stream() {
                 return Ok(data);
             }
@@ -65,8 +76,11 @@ impl Intake {
 }
 
 fn no_room() -> Failure {
-    Failure::new(Kind::Overloaded, "the gateway holds too many large requests right now")
-        .with_wait(Duration::from_secs(1))
+    Failure::new(
+        Kind::Overloaded,
+        "the gateway holds too many large requests right now",
+    )
+    .with_wait(Duration::from_secs(1))
 }
 
 fn too_slow() -> Failure {
@@ -79,9 +93,8 @@ fn too_slow() -> Failure {
 pub(crate) fn discard(mut body: Incoming) {
     const LINGER: Duration = Duration::from_secs(5);
     if !body.is_end_stream() {
-        tokio::spawn(tokio::time::timeout(
-            LINGER,
-            async move { while let Some(Ok(_)) = body.frame().await {} },
-        ));
+        tokio::spawn(tokio::time::timeout(LINGER, async move {
+            while let Some(Ok(_)) = body.frame().await {}
+        }));
     }
 }

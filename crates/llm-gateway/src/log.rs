@@ -50,7 +50,13 @@ impl Log {
         let pending = Arc::<Mutex<Pending>>::default();
         let shared = pending.clone();
         let thread = Some(thread::spawn(move || write_out(&shared, out)));
-        (Self { level, pending: pending.clone() }, LogWriter { pending, thread })
+        (
+            Self {
+                level,
+                pending: pending.clone(),
+            },
+            LogWriter { pending, thread },
+        )
     }
 }
 
@@ -65,7 +71,11 @@ fn write_out(pending: &Mutex<Pending>, mut out: impl Write) {
             mem::take(&mut pending.dropped)
         };
         if dropped > 0 {
-            let _ = writeln!(lines, "{} level=WARN message=\"the log fell behind\" dropped={dropped}", Now);
+            let _ = writeln!(
+                lines,
+                "{} level=WARN message=\"the log fell behind\" dropped={dropped}",
+                Now
+            );
         }
         // There is nowhere to report that the log cannot be written.
         let _ = out.write_all(lines.as_bytes()).and_then(|()| out.flush());
@@ -76,7 +86,9 @@ fn write_out(pending: &Mutex<Pending>, mut out: impl Write) {
 impl Drop for LogWriter {
     fn drop(&mut self) {
         self.pending.lock().closed = true;
-        let Some(writer) = self.thread.take() else { return };
+        let Some(writer) = self.thread.take() else {
+            return;
+        };
         writer.thread().unpark();
         // Not a join, since a pipe that nobody reads would keep the process from ending.
         for _ in (0..200).take_while(|_| !writer.is_finished()) {
@@ -87,7 +99,9 @@ impl Drop for LogWriter {
 
 impl Subscriber for Log {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        !metadata.is_span() && *metadata.level() <= self.level && metadata.target().starts_with("llm")
+        !metadata.is_span()
+            && *metadata.level() <= self.level
+            && metadata.target().starts_with("llm")
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
@@ -99,7 +113,9 @@ impl Subscriber for Log {
             static LINE: RefCell<Line> = const { RefCell::new(Line(String::new())) };
         }
         let _ = LINE.try_with(|line| {
-            let Ok(mut line) = line.try_borrow_mut() else { return };
+            let Ok(mut line) = line.try_borrow_mut() else {
+                return;
+            };
             line.0.clear();
             let _ = write!(line.0, "{Now} level={}", event.metadata().level().as_str());
             event.record(&mut *line);
@@ -129,7 +145,11 @@ struct Now;
 
 impl fmt::Display for Now {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "time={}", humantime::format_rfc3339_millis(SystemTime::now()))
+        write!(
+            f,
+            "time={}",
+            humantime::format_rfc3339_millis(SystemTime::now())
+        )
     }
 }
 
@@ -190,7 +210,10 @@ mod tests {
         closing.join().unwrap();
 
         assert!(
-            text.lines().next().unwrap().ends_with(r#" level=INFO model="a\n\"b\"" trail="a/m=ok" tokens=3"#)
+            text.lines()
+                .next()
+                .unwrap()
+                .ends_with(r#" level=INFO model="a\n\"b\"" trail="a/m=ok" tokens=3"#)
         );
         assert!(text.contains("the log fell behind"));
     }

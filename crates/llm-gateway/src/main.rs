@@ -75,13 +75,22 @@ async fn run(command: Command) -> Result<ExitCode, Box<dyn Error + Send + Sync>>
         }
         Command::Init(ConfigFile { config }) => {
             init(&config).map_err(|error| format!("{}: {error}", config.display()))?;
-            writeln!(out, "Wrote {0}. Edit it, then run: llm-gateway serve --config {0}", config.display())?;
+            writeln!(
+                out,
+                "Wrote {0}. Edit it, then run: llm-gateway serve --config {0}",
+                config.display()
+            )?;
         }
         Command::Check(ConfigFile { config }) => {
             Gateway::check(Config::read(&config)?, process_env)?;
             writeln!(out, "{} is valid.", config.display())?;
         }
-        Command::Probe { file, policy, concurrency, prompts } => {
+        Command::Probe {
+            file,
+            policy,
+            concurrency,
+            prompts,
+        } => {
             let probe = Probe::new(&Config::read(file.config)?, process_env, &policy, &prompts)?;
             let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} calls, {eta} left")?;
             let bar = ProgressBar::new(probe.calls() as u64).with_style(style);

@@ -30,14 +30,21 @@ pub(crate) struct Peer<S> {
 
 impl<S> Peer<S> {
     pub(crate) fn new(stream: S, patience: Duration) -> Self {
-        Self { stream, patience, stalled: None, written_at: None, gathered: 0 }
+        Self {
+            stream,
+            patience,
+            stalled: None,
+            written_at: None,
+            gathered: 0,
+        }
     }
 
     /// A write costs several times what an event does, and the provider's connection hands events over one at a
     /// time. So in a burst, a write that is still growing lets the other tasks run first. It waits for no timer.
     fn poll_gathered(&mut self, cx: &mut Context<'_>, size: usize) -> Poll<()> {
         let now = Instant::now();
-        let is_in_burst = self.gathered > 0 || self.written_at.is_some_and(|at| now - at < BURST_GAP);
+        let is_in_burst =
+            self.gathered > 0 || self.written_at.is_some_and(|at| now - at < BURST_GAP);
         if is_in_burst && (self.gathered + 1..MAX_GATHERED_BYTES).contains(&size) {
             self.gathered = size;
             return pin!(tokio::task::yield_now()).poll(cx);
@@ -60,7 +67,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Peer<S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Peer<S> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         if self.stalled.is_none() {
             ready!(self.poll_gathered(cx, buf.len()));
         }
@@ -69,7 +80,12 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Peer<S> {
             return Poll::Ready(written);
         }
         let patience = self.patience;
-        ready!(self.stalled.get_or_insert_with(|| Box::pin(sleep(patience))).as_mut().poll(cx));
+        ready!(
+            self.stalled
+                .get_or_insert_with(|| Box::pin(sleep(patience)))
+                .as_mut()
+                .poll(cx)
+        );
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 
@@ -92,9 +108,14 @@ mod tests {
     async fn only_a_growing_write_in_a_burst_is_put_off() {
         let mut peer = Peer::new(Vec::new(), Duration::from_secs(1));
         let mut is_written = |size: usize| {
-            Pin::new(&mut peer).poll_write(&mut Context::from_waker(Waker::noop()), &vec![0; size]).is_ready()
+            Pin::new(&mut peer)
+                .poll_write(&mut Context::from_waker(Waker::noop()), &vec![0; size])
+                .is_ready()
         };
-        assert_eq!([10, 10, 20, 20].map(&mut is_written), [true, false, false, true]);
+        assert_eq!(
+            [10, 10, 20, 20].map(&mut is_written),
+            [true, false, false, true]
+        );
         assert_eq!([10, MAX_GATHERED_BYTES].map(&mut is_written), [false, true]);
         tokio::time::advance(BURST_GAP).await;
         assert!(is_written(10));

@@ -46,8 +46,10 @@ impl RedisSettings {
     /// Reads the environment and the certificates, whose path counts from `config_file`.
     pub(crate) fn plan(&self, env: &Env, config_file: Option<&Path>) -> Result<Plan, ConfigError> {
         let read = |key: &str, name: &str| secret_from_env(key, name, env);
-        let rename = |key: &'static str| move |error: ConfigError| ConfigError::new(key, error.cause());
-        let mut options = RedisOptions::new(&read("url_env", &self.url_env)?).map_err(rename("url_env"))?;
+        let rename =
+            |key: &'static str| move |error: ConfigError| ConfigError::new(key, error.cause());
+        let mut options =
+            RedisOptions::new(&read("url_env", &self.url_env)?).map_err(rename("url_env"))?;
         if let Some(prefix) = &self.prefix {
             options = options.prefix(prefix);
         }
@@ -57,22 +59,32 @@ impl RedisSettings {
         if let Some(named) = &self.ca_file {
             let path = config_file.map_or_else(|| named.clone(), |file| file.with_file_name(named));
             let pem = fs::read(&path);
-            let pem =
-                pem.map_err(|error| ConfigError::new("ca_file", format!("{}: {error}", path.display())))?;
+            let pem = pem.map_err(|error| {
+                ConfigError::new("ca_file", format!("{}: {error}", path.display()))
+            })?;
             options = options.ca(&pem).map_err(rename("ca_file"))?;
         }
         let secret = read("secret_env", &self.secret_env)?;
         CacheStore::check_secret(&secret).map_err(rename("secret_env"))?;
-        Ok(Plan { options, secret, spend_unchecked: self.spend_unchecked })
+        Ok(Plan {
+            options,
+            secret,
+            spend_unchecked: self.spend_unchecked,
+        })
     }
 }
 
 impl Plan {
     pub(crate) async fn connect(self) -> Result<(Redis, Shared), ConfigError> {
-        let redis =
-            self.options.connect().await.map_err(|error| ConfigError::new("redis.url_env", error.cause()))?;
+        let redis = self
+            .options
+            .connect()
+            .await
+            .map_err(|error| ConfigError::new("redis.url_env", error.cause()))?;
         let counters = Counters::new().spend_unchecked(self.spend_unchecked);
-        let shared = Shared::new().with_counters(counters).with_redis(&redis, &self.secret)?;
+        let shared = Shared::new()
+            .with_counters(counters)
+            .with_redis(&redis, &self.secret)?;
         Ok((redis, shared))
     }
 }

@@ -20,8 +20,14 @@ pub async fn serve(file: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
     let read = async || tokio::fs::read(file).await.ok();
     let mut loaded = read().await;
     let gateway = Gateway::start(Config::read(file)?, crate::process_env).await?;
-    let status_page = gateway.admin_address().map(|address| format!("http://{address}"));
-    tracing::info!(url = format!("http://{}", gateway.address()), status_page, "listening");
+    let status_page = gateway
+        .admin_address()
+        .map(|address| format!("http://{address}"));
+    tracing::info!(
+        url = format!("http://{}", gateway.address()),
+        status_page,
+        "listening"
+    );
 
     let (mut seen, mut looks) = (loaded.clone(), interval(LOOK_EVERY));
     looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -39,7 +45,9 @@ pub async fn serve(file: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
         }
         match gateway.reload_from(Config::read(file)) {
             Ok(()) => tracing::info!("the configuration was reloaded"),
-            Err(error) => tracing::error!(%error, "the configuration was refused; the old one stays"),
+            Err(error) => {
+                tracing::error!(%error, "the configuration was refused; the old one stays")
+            }
         }
     }
 

@@ -47,7 +47,11 @@ pub(crate) struct Port {
 
 impl Port {
     pub(crate) fn open(address: SocketAddr, handler: impl Handler) -> io::Result<Self> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         // On Windows this would let another program take the port over.
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
@@ -72,7 +76,11 @@ impl Port {
     }
 }
 
-async fn serve(listener: TcpListener, handler: impl Handler, mut drain: oneshot::Receiver<Duration>) {
+async fn serve(
+    listener: TcpListener,
+    handler: impl Handler,
+    mut drain: oneshot::Receiver<Duration>,
+) {
     let (mut connections, graceful) = (JoinSet::new(), GracefulShutdown::new());
     let limit = loop {
         let has_room = connections.len() < handler.terms().max_connections;
@@ -86,7 +94,10 @@ async fn serve(listener: TcpListener, handler: impl Handler, mut drain: oneshot:
                 let (handler, watcher) = (handler.clone(), graceful.watcher());
                 let patience = handler.terms().client_timeout;
                 let service = service_fn(move |request| {
-                    handler.clone().handle(request).map(|it| Ok::<_, Infallible>(it.map(Sliced::from)))
+                    handler
+                        .clone()
+                        .handle(request)
+                        .map(|it| Ok::<_, Infallible>(it.map(Sliced::from)))
                 });
                 drop(stream.set_nodelay(true));
                 let connection = http1::Builder::new()

@@ -60,16 +60,26 @@ pub(crate) struct Lasting {
 impl Lasting {
     /// Connects to Redis, if `config` names one.
     pub(crate) async fn connect(config: &Config, env: &Env) -> Result<Self, ConfigError> {
-        let Some(plan) = config.redis(env)? else { return Ok(Self::default()) };
+        let Some(plan) = config.redis(env)? else {
+            return Ok(Self::default());
+        };
         let (redis, shared) = plan.connect().await.map_err(|error| config.locate(error))?;
-        Ok(Self { shared, redis: Some(redis), ..Self::default() })
+        Ok(Self {
+            shared,
+            redis: Some(redis),
+            ..Self::default()
+        })
     }
 
     /// Opens the spend file, if `config` is the first to have a budget.
     pub(crate) fn keeping_spend(mut self, config: &Config) -> Result<Self, ConfigError> {
         if let Some(file) = config.spend_file().filter(|_| !self.keeps_spend) {
-            let counters =
-                self.shared.counters().clone().spend_file(file).map_err(|error| config.locate(error))?;
+            let counters = self
+                .shared
+                .counters()
+                .clone()
+                .spend_file(file)
+                .map_err(|error| config.locate(error))?;
             (self.shared, self.keeps_spend) = (self.shared.with_counters(counters), true);
         }
         Ok(self)
@@ -84,7 +94,10 @@ impl Setup {
     fn build(config: &Config, env: &Env, lasting: Lasting) -> Result<Self, ConfigError> {
         lasting.backend.check()?;
         let clients = clients(config, env)?;
-        let admin_key = config.admin_key_env.as_deref().map(|name| Key::from_env(env, "admin_key_env", name));
+        let admin_key = config
+            .admin_key_env
+            .as_deref()
+            .map(|name| Key::from_env(env, "admin_key_env", name));
         let admin_key = admin_key.transpose()?;
         if let Some(client) = admin_key.and_then(|key| clients.get(&key)) {
             return Err(ConfigError::new(
@@ -93,33 +106,65 @@ impl Setup {
             ));
         }
 
-        let limits =
-            SizeLimits { request_bytes: config.max_request_bytes, answer_bytes: config.max_answer_bytes };
+        let limits = SizeLimits {
+            request_bytes: config.max_request_bytes,
+            answer_bytes: config.max_answer_bytes,
+        };
         let stacks = config.settings().build_with(env, |name, builder| {
             let mut observe = ObserveLayer::new(name);
             if config.admin_listen.is_some() {
                 let board = lasting.boards.of(name);
                 observe = observe.on_finish(move |request| board.record(request));
             }
-            builder.sharing(&lasting.shared).size_limits(limits).observe(observe)
+            builder
+                .sharing(&lasting.shared)
+                .size_limits(limits)
+                .observe(observe)
         })?;
         let policy = |(name, stack): (String, Stack)| {
             let board = lasting.boards.of(&name);
-            let routes = stack.routes().iter().map(|route| route.name().to_owned()).collect();
-            let caches = config.policies.get(&name).is_some_and(|policy| policy.cache.is_some());
-            (name, Policy { routes, board, caches, stack, backend: lasting.backend.clone() })
+            let routes = stack
+                .routes()
+                .iter()
+                .map(|route| route.name().to_owned())
+                .collect();
+            let caches = config
+                .policies
+                .get(&name)
+                .is_some_and(|policy| policy.cache.is_some());
+            (
+                name,
+                Policy {
+                    routes,
+                    board,
+                    caches,
+                    stack,
+                    backend: lasting.backend.clone(),
+                },
+            )
         };
         Ok(Self {
             config: config.clone(),
-            terms: Terms { max_connections: config.max_connections, client_timeout: config.client_timeout() },
-            intake: Intake { max_request_bytes: config.max_request_bytes, patience: config.client_timeout() },
+            terms: Terms {
+                max_connections: config.max_connections,
+                client_timeout: config.client_timeout(),
+            },
+            intake: Intake {
+                max_request_bytes: config.max_request_bytes,
+                patience: config.client_timeout(),
+            },
             clients,
             admin_key,
-            always_caches: config.policies.values().all(|policy| policy.cache.is_some()),
+            always_caches: config
+                .policies
+                .values()
+                .all(|policy| policy.cache.is_some()),
             policies: stacks.into_iter().map(policy).collect(),
             lasting: Lasting {
                 requests: lasting.requests.with_limit(config.max_buffered_bytes()),
-                answers: lasting.answers.with_limit(config.max_buffered_answer_bytes()),
+                answers: lasting
+                    .answers
+                    .with_limit(config.max_buffered_answer_bytes()),
                 ..lasting
             },
         })
@@ -127,7 +172,11 @@ impl Setup {
 
     /// Every route of every policy, once.
     pub(crate) fn routes(&self) -> BTreeSet<&str> {
-        self.policies.values().flat_map(|policy| &policy.routes).map(String::as_str).collect()
+        self.policies
+            .values()
+            .flat_map(|policy| &policy.routes)
+            .map(String::as_str)
+            .collect()
     }
 }
 
@@ -141,8 +190,13 @@ fn clients(config: &Config, env: &Env) -> Result<HashMap<Key, Client>, ConfigErr
             stored_state: settings.stored_state.unwrap_or(config.clients.len() == 1),
             policies: settings.policies.clone(),
         };
-        if let Some(other) = clients.insert(Key::from_env(env, &setting, &settings.key_env)?, client) {
-            return Err(ConfigError::new(setting, format!("holds the same key as clients.{}", other.name)));
+        if let Some(other) =
+            clients.insert(Key::from_env(env, &setting, &settings.key_env)?, client)
+        {
+            return Err(ConfigError::new(
+                setting,
+                format!("holds the same key as clients.{}", other.name),
+            ));
         }
     }
     Ok(clients)
@@ -150,7 +204,9 @@ fn clients(config: &Config, env: &Env) -> Result<HashMap<Key, Client>, ConfigErr
 
 impl Client {
     pub(crate) fn may_use(&self, policy: &str) -> bool {
-        self.policies.as_ref().is_none_or(|policies| policies.contains(policy))
+        self.policies
+            .as_ref()
+            .is_none_or(|policies| policies.contains(policy))
     }
 }
 

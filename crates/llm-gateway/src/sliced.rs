@@ -20,7 +20,10 @@ pub(crate) struct Sliced {
 
 impl From<Body> for Sliced {
     fn from(body: Body) -> Self {
-        Self { body, rest: Bytes::new() }
+        Self {
+            body,
+            rest: Bytes::new(),
+        }
     }
 }
 
@@ -48,6 +51,8 @@ impl http_body::Body for Sliced {
 
     fn size_hint(&self) -> SizeHint {
         let exact = self.body.size_hint().exact();
-        exact.map_or_else(SizeHint::new, |size| SizeHint::with_exact(size + self.rest.len() as u64))
+        exact.map_or_else(SizeHint::new, |size| {
+            SizeHint::with_exact(size + self.rest.len() as u64)
+        })
     }
 }

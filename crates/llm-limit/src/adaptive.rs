@@ -16,7 +16,11 @@ pub(crate) struct AdaptiveCap {
 
 impl Default for AdaptiveCap {
     fn default() -> Self {
-        Self { cap: START, has_met_limit: false, round: 0 }
+        Self {
+            cap: START,
+            has_met_limit: false,
+            round: 0,
+        }
     }
 }
 

@@ -24,7 +24,9 @@ impl Bucket {
 
     /// How long until it holds `amount`.
     pub(crate) fn wait_for(&self, amount: f64) -> Duration {
-        let Some((_, rate)) = self.since else { return Duration::ZERO };
+        let Some((_, rate)) = self.since else {
+            return Duration::ZERO;
+        };
         let missing = (self.taken + amount - rate.burst).max(0.0);
         Duration::try_from_secs_f64(missing / rate.per_second).unwrap_or(Duration::MAX)
     }
@@ -34,8 +36,8 @@ impl Bucket {
         // One absurd usage figure must not close a route for good.
         const MOST_SECONDS_OF_DEBT: f64 = 600.0;
         if let Some((_, rate)) = self.since {
-            self.taken =
-                (self.taken + amount).clamp(0.0, rate.burst + rate.per_second * MOST_SECONDS_OF_DEBT);
+            self.taken = (self.taken + amount)
+                .clamp(0.0, rate.burst + rate.per_second * MOST_SECONDS_OF_DEBT);
         }
     }
 

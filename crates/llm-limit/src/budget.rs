@@ -50,7 +50,11 @@ impl Per {
 /// The most that may be spent in each period. In TOML: `{ tokens = 5_000_000, per = "day" }`, or `usd`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(with = "Written"))]
+#[cfg_attr(
+    feature = "schemars",
+    derive(schemars::JsonSchema),
+    schemars(with = "Written")
+)]
 pub struct Budget {
     amount: Amount,
     pub(crate) per: Per,
@@ -86,19 +90,26 @@ impl TryFrom<Written> for Budget {
 impl Budget {
     /// A budget of input and output tokens together.
     pub fn tokens(tokens: u64, per: Per) -> Self {
-        Self { amount: Amount::Tokens(tokens), per }
+        Self {
+            amount: Amount::Tokens(tokens),
+            per,
+        }
     }
 
     /// A budget in USD, which needs a price for every route.
     pub fn usd(usd: f64, per: Per) -> Self {
-        Self { amount: Amount::Usd(usd), per }
+        Self {
+            amount: Amount::Usd(usd),
+            per,
+        }
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         match self.amount {
-            Amount::Usd(usd) if !(0.0..=9e6).contains(&usd) => {
-                Err(ConfigError::new("budget.usd", "must be from 0 to 9,000,000"))
-            }
+            Amount::Usd(usd) if !(0.0..=9e6).contains(&usd) => Err(ConfigError::new(
+                "budget.usd",
+                "must be from 0 to 9,000,000",
+            )),
             _ => Ok(()),
         }
     }
@@ -121,11 +132,19 @@ impl Budget {
 
     /// `usage` in a ledger's numbers.
     pub(crate) fn cost(&self, usage: &Usage, price: &Price) -> u64 {
-        if self.needs_price() { nanos(price.cost(usage)) } else { usage.total().min(MAX_AMOUNT) }
+        if self.needs_price() {
+            nanos(price.cost(usage))
+        } else {
+            usage.total().min(MAX_AMOUNT)
+        }
     }
 
     pub(crate) fn balance(self, used: u64) -> Balance {
-        let scale = if self.needs_price() { NANOS_PER_USD } else { 1.0 };
+        let scale = if self.needs_price() {
+            NANOS_PER_USD
+        } else {
+            1.0
+        };
         Balance {
             budget: self,
             used: used as f64 / scale,

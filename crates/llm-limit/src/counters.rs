@@ -61,10 +61,16 @@ impl Counters {
     ///
     /// A file that is in use, damaged or of a newer format is an error, and is left as it is.
     #[cfg(feature = "file")]
-    pub fn spend_file(self, path: impl AsRef<std::path::Path>) -> Result<Self, llm_core::ConfigError> {
+    pub fn spend_file(
+        self,
+        path: impl AsRef<std::path::Path>,
+    ) -> Result<Self, llm_core::ConfigError> {
         let path = path.as_ref();
         let (file, used) = crate::file::SpendFile::open(path).map_err(|error| {
-            llm_core::ConfigError::new("spend_file", format_args!("cannot use {}: {error}", path.display()))
+            llm_core::ConfigError::new(
+                "spend_file",
+                format_args!("cannot use {}: {error}", path.display()),
+            )
         })?;
         Ok(self.change(|parts| parts.ledger = Ledger::in_file(file, used)))
     }
@@ -104,15 +110,32 @@ impl Counters {
     /// Seconds since 1970. Tokio's clock can be run ahead, but it stands still while the machine sleeps.
     pub(crate) fn now(&self) -> u64 {
         let (instant, then) = self.0.epoch;
-        then.saturating_add(instant.elapsed()).max(since_1970(SystemTime::now())).as_secs()
+        then.saturating_add(instant.elapsed())
+            .max(since_1970(SystemTime::now()))
+            .as_secs()
     }
 
     pub(crate) fn gate(&self, holder: Holder, key: Key) -> Result<Arc<Gate>, Failure> {
-        let Parts { routes, tenants, capacity, .. } = &*self.0;
-        let mut gates = if holder == Holder::Route { routes.lock() } else { tenants.lock() };
-        gates.entry(key, *capacity, |_, gate| gate.counts(), Arc::default).cloned().ok_or_else(|| {
-            Failure::new(Kind::Throttled, format!("{capacity} {}s are being counted already", holder.name()))
-        })
+        let Parts {
+            routes,
+            tenants,
+            capacity,
+            ..
+        } = &*self.0;
+        let mut gates = if holder == Holder::Route {
+            routes.lock()
+        } else {
+            tenants.lock()
+        };
+        gates
+            .entry(key, *capacity, |_, gate| gate.counts(), Arc::default)
+            .cloned()
+            .ok_or_else(|| {
+                Failure::new(
+                    Kind::Throttled,
+                    format!("{capacity} {}s are being counted already", holder.name()),
+                )
+            })
     }
 
     pub(crate) fn paces(&self) -> &Paces {
@@ -146,7 +169,8 @@ impl Counters {
 }
 
 fn since_1970(time: SystemTime) -> Duration {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
 }
 
 impl Default for Counters {
@@ -157,6 +181,8 @@ impl Default for Counters {
 
 impl fmt::Debug for Counters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Counters").field("capacity", &self.0.capacity).finish_non_exhaustive()
+        f.debug_struct("Counters")
+            .field("capacity", &self.0.capacity)
+            .finish_non_exhaustive()
     }
 }

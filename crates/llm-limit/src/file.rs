@@ -39,7 +39,12 @@ pub(crate) struct SpendFile {
 impl SpendFile {
     /// Opens or makes the file, and reads what each budget has used.
     pub(crate) fn open(path: &Path) -> io::Result<(Self, Vec<(Period, u64)>)> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)?;
         file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
                 io::Error::other("it is in use; each process needs a file of its own")
@@ -48,19 +53,27 @@ impl SpendFile {
         })?;
         let (flush, flushes) = sync_channel(1);
         let flusher = file.try_clone()?;
-        let mut this = Self { file, places: HashMap::new(), free: Vec::new(), blocks: 1, flush };
+        let mut this = Self {
+            file,
+            places: HashMap::new(),
+            free: Vec::new(),
+            blocks: 1,
+            flush,
+        };
         if this.file.metadata()?.len() == 0 {
             this.put(0, &seal(&[MAGIC, &FORMAT.to_le_bytes()]))?;
             this.file.sync_all()?;
         }
         let used = this.read()?;
-        thread::Builder::new().name("llm-spend-file".into()).spawn(move || {
-            for () in flushes {
-                // A disk that fails here fails the next write too, which is reported.
-                let _ = flusher.sync_data();
-                thread::sleep(FLUSH_INTERVAL);
-            }
-        })?;
+        thread::Builder::new()
+            .name("llm-spend-file".into())
+            .spawn(move || {
+                for () in flushes {
+                    // A disk that fails here fails the next write too, which is reported.
+                    let _ = flusher.sync_data();
+                    thread::sleep(FLUSH_INTERVAL);
+                }
+            })?;
         Ok((this, used))
     }
 
@@ -97,7 +110,10 @@ impl SpendFile {
             if !is_sealed(&block) {
                 return Err(damaged(place));
             }
-            let period = Period { key: Key(field(&block, 0)), ends: u64::from_le_bytes(field(&block, 16)) };
+            let period = Period {
+                key: Key(field(&block, 0)),
+                ends: u64::from_le_bytes(field(&block, 16)),
+            };
             let amount = u64::from_le_bytes(field(&block, 24));
             // A budget that was forgotten at zero and came back can have left its old block behind.
             if used.get(&period).is_none_or(|known| amount > *known) {
@@ -113,7 +129,14 @@ impl SpendFile {
     pub(crate) fn write(&mut self, period: Period, used: u64) -> io::Result<()> {
         let known = self.places.get(&period).copied();
         let place = known.or(self.free.last().copied()).unwrap_or(self.blocks);
-        self.put(place, &seal(&[&period.key.0, &period.ends.to_le_bytes(), &used.to_le_bytes()]))?;
+        self.put(
+            place,
+            &seal(&[
+                &period.key.0,
+                &period.ends.to_le_bytes(),
+                &used.to_le_bytes(),
+            ]),
+        )?;
         if known.is_none() {
             self.places.insert(period, place);
             self.blocks += u64::from(self.free.pop().is_none());
@@ -124,7 +147,11 @@ impl SpendFile {
 
     /// Lets other budgets have the blocks of these.
     pub(crate) fn forget(&mut self, periods: &[Period]) {
-        self.free.extend(periods.iter().filter_map(|period| self.places.remove(period)));
+        self.free.extend(
+            periods
+                .iter()
+                .filter_map(|period| self.places.remove(period)),
+        );
     }
 
     fn put(&mut self, place: u64, block: &Block) -> io::Result<()> {
@@ -142,7 +169,10 @@ impl Drop for SpendFile {
 
 fn seal(fields: &[&[u8]]) -> Block {
     let mut block = [0; BLOCK];
-    block.iter_mut().zip(fields.iter().copied().flatten()).for_each(|(byte, value)| *byte = *value);
+    block
+        .iter_mut()
+        .zip(fields.iter().copied().flatten())
+        .for_each(|(byte, value)| *byte = *value);
     let hash = blake3::hash(&block[..CONTENT]);
     block[CONTENT..].copy_from_slice(&hash.as_bytes()[..BLOCK - CONTENT]);
     block

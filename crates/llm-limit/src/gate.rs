@@ -76,7 +76,9 @@ pub(crate) struct Entry<'a> {
 impl Entry<'_> {
     /// Waits for room in this instance's counts, then in the shared ones.
     pub(crate) async fn enter(self, counters: &Counters, cx: &Context) -> Result<Pass, Failure> {
-        let Self { holder, key, limit, .. } = self;
+        let Self {
+            holder, key, limit, ..
+        } = self;
         let demand = Demand {
             key,
             requests: limit.requests(holder),
@@ -85,28 +87,43 @@ impl Entry<'_> {
             max_in_flight: limit.max_in_flight,
         };
         let throttled = |wait: Duration| {
-            let cause = format!("the {}'s limit left no room for the request in time", holder.name());
-            Failure::new(Kind::Throttled, cause).with_wait(Some(wait).filter(|wait| !wait.is_zero()))
+            let cause = format!(
+                "the {}'s limit left no room for the request in time",
+                holder.name()
+            );
+            Failure::new(Kind::Throttled, cause)
+                .with_wait(Some(wait).filter(|wait| !wait.is_zero()))
         };
         let gate = counters.gate(holder, key)?;
         let latency = gate.state.lock().latency;
         let give_up = later(self.arrived, limit.patience(cx, latency));
         let look = |ahead| ready(gate.look(&self, &demand, ahead));
-        let mut pass = gate.line.pass(give_up, limit.queue(), look).await.map_err(throttled)?;
+        let mut pass = gate
+            .line
+            .pass(give_up, limit.queue(), look)
+            .await
+            .map_err(throttled)?;
         if let Some(store) = counters.limit_store().filter(|_| limit.has_numbers()) {
             let look = |ahead| look_in_store(store, demand, ahead);
-            pass.lease = gate.shared_line.pass(give_up, limit.queue(), look).await.map_err(throttled)?;
+            pass.lease = gate
+                .shared_line
+                .pass(give_up, limit.queue(), look)
+                .await
+                .map_err(throttled)?;
         }
         Ok(pass)
     }
 
     fn tokens(&self) -> Result<u64, Failure> {
-        let Some(tpm) = self.limit.tpm else { return Ok(0) };
+        let Some(tpm) = self.limit.tpm else {
+            return Ok(0);
+        };
         let (least, most) = assumed(self.estimate, tpm, |usage| usage.total());
         if least > tpm {
             let holder = self.holder.name();
-            let cause =
-                format!("the request may use {least} tokens, and the {holder}'s limit is {tpm} a minute");
+            let cause = format!(
+                "the request may use {least} tokens, and the {holder}'s limit is {tpm} a minute"
+            );
             return Err(Failure::new(Kind::Throttled, cause).with_should_retry(false));
         }
         Ok(most.min(tpm).min(MAX_AMOUNT))
@@ -119,30 +136,45 @@ async fn look_in_store(
     ahead: u32,
 ) -> Result<Option<Box<dyn Lease>>, NoRoom> {
     if ahead > 0 {
-        let seconds = demand.requests.map_or(0.0, |rate| (f64::from(ahead) - rate.burst) / rate.per_second);
-        return Err(NoRoom { at_least: Duration::from_secs_f64(seconds.max(0.0)), look_in: POLL });
+        let seconds = demand.requests.map_or(0.0, |rate| {
+            (f64::from(ahead) - rate.burst) / rate.per_second
+        });
+        return Err(NoRoom {
+            at_least: Duration::from_secs_f64(seconds.max(0.0)),
+            look_in: POLL,
+        });
     }
     match store.enter(demand).await {
         Ok(Room::Granted(lease)) => Ok(Some(lease)),
-        Ok(Room::Wait(wait)) => {
-            Err(NoRoom { at_least: wait, look_in: if wait.is_zero() { POLL } else { wait } })
-        }
+        Ok(Room::Wait(wait)) => Err(NoRoom {
+            at_least: wait,
+            look_in: if wait.is_zero() { POLL } else { wait },
+        }),
         Err(_) => Ok(None),
     }
 }
 
 impl Gate {
-    fn look(self: &Arc<Self>, entry: &Entry<'_>, demand: &Demand, ahead: u32) -> Result<Pass, NoRoom> {
+    fn look(
+        self: &Arc<Self>,
+        entry: &Entry<'_>,
+        demand: &Demand,
+        ahead: u32,
+    ) -> Result<Pass, NoRoom> {
         let mut state = self.state.lock();
         let now = Instant::now();
         let trial = entry.limit.trial(entry.holder);
         let on_trial = trial.filter(|_| !state.is_strict).map(|trial| trial.rate);
         state.requests.refill(now, on_trial.or(demand.requests));
         state.tokens.refill(now, demand.tokens);
-        let pause =
-            state.pause.filter(|(paused, _)| *paused == entry.partition).map(|(_, until)| until - now);
+        let pause = state
+            .pause
+            .filter(|(paused, _)| *paused == entry.partition)
+            .map(|(_, until)| until - now);
         let wait_for = |tokens: u64| {
-            let requests = demand.requests.map(|_| state.requests.wait_for(f64::from(ahead) + 1.0));
+            let requests = demand
+                .requests
+                .map(|_| state.requests.wait_for(f64::from(ahead) + 1.0));
             requests
                 .max(demand.tokens.map(|_| state.tokens.wait_for(tokens as f64)))
                 .max(trial.map(|trial| state.window.wait(trial, ahead, now)))
@@ -150,14 +182,22 @@ impl Gate {
                 .unwrap_or_default()
         };
         let wait = wait_for(demand.reserve.saturating_add(state.reserved));
-        let caps = [demand.max_in_flight, entry.limit.adaptive.then(|| state.adaptive.get())];
+        let caps = [
+            demand.max_in_flight,
+            entry.limit.adaptive.then(|| state.adaptive.get()),
+        ];
         let is_full = caps.into_iter().flatten().any(|cap| state.in_flight >= cap);
         if ahead > 0 || is_full || !wait.is_zero() {
             let look_in = if is_full { Duration::MAX } else { wait };
-            return Err(NoRoom { at_least: wait_for(demand.reserve), look_in });
+            return Err(NoRoom {
+                at_least: wait_for(demand.reserve),
+                look_in,
+            });
         }
         state.requests.take(1.0);
-        trial.into_iter().for_each(|trial| state.window.take(trial, now));
+        trial
+            .into_iter()
+            .for_each(|trial| state.window.take(trial, now));
         state.reserved = state.reserved.saturating_add(demand.reserve);
         state.in_flight += 1;
         let round = state.adaptive.round;
@@ -192,7 +232,9 @@ impl Pass {
     pub(crate) fn answered(&self, failure: Option<&Failure>) {
         let mut state = self.gate.state.lock();
         let in_flight = state.in_flight;
-        state.adaptive.learn(failure.map(Failure::kind), self.round, in_flight);
+        state
+            .adaptive
+            .learn(failure.map(Failure::kind), self.round, in_flight);
         let rate_limit = failure.filter(|failure| failure.kind() == Kind::RateLimited);
         if rate_limit.is_some() && !state.window.is_empty(Instant::now()) && !state.is_strict {
             // The burst is not carried over as a debt: the provider has not taken it.
@@ -207,7 +249,11 @@ impl Pass {
         }
         if let (None, Some(sent)) = (failure, self.sent) {
             let took = sent.elapsed();
-            state.latency = if state.latency.is_zero() { took } else { (state.latency * 7 + took) / 8 };
+            state.latency = if state.latency.is_zero() {
+                took
+            } else {
+                (state.latency * 7 + took) / 8
+            };
         }
         drop(state);
         self.gate.line.wake();
@@ -216,7 +262,11 @@ impl Pass {
 
 impl Drop for Pass {
     fn drop(&mut self) {
-        let used = if self.sent.is_some() { self.used } else { Some(0) };
+        let used = if self.sent.is_some() {
+            self.used
+        } else {
+            Some(0)
+        };
         if let Some(lease) = self.lease.take() {
             lease.settle(used.map(|used| used.min(MAX_AMOUNT)));
             self.gate.shared_line.wake();

@@ -60,17 +60,26 @@ impl Limit {
 
     /// Requests a minute.
     pub fn rpm(self, requests: impl Into<Option<u64>>) -> Self {
-        Self { rpm: requests.into(), ..self }
+        Self {
+            rpm: requests.into(),
+            ..self
+        }
     }
 
     /// Tokens a minute, input and output together. A request that may use more than that is refused at once.
     pub fn tpm(self, tokens: impl Into<Option<u64>>) -> Self {
-        Self { tpm: tokens.into(), ..self }
+        Self {
+            tpm: tokens.into(),
+            ..self
+        }
     }
 
     /// Calls at once. A stream counts until it ends or is dropped.
     pub fn max_in_flight(self, calls: impl Into<Option<u32>>) -> Self {
-        Self { max_in_flight: calls.into(), ..self }
+        Self {
+            max_in_flight: calls.into(),
+            ..self
+        }
     }
 
     /// Finds a cap on calls in flight from the provider's refusals, for batch jobs whose limit is unknown.
@@ -84,24 +93,39 @@ impl Limit {
     /// Without this setting a route may also make 20 calls at once, within `rpm` in any minute, until its provider
     /// first answers with a rate limit.
     pub fn burst(self, worth: impl Into<Option<Duration>>) -> Self {
-        Self { burst: worth.into(), ..self }
+        Self {
+            burst: worth.into(),
+            ..self
+        }
     }
 
     /// The longest wait for room, if that is sooner than the deadline. Zero refuses instead of queueing.
     pub fn max_wait(self, wait: impl Into<Option<Duration>>) -> Self {
-        Self { max_wait: wait.into(), ..self }
+        Self {
+            max_wait: wait.into(),
+            ..self
+        }
     }
 
     /// How many requests may wait; 10,000 by default.
     pub fn max_queue(self, requests: impl Into<Option<u32>>) -> Self {
-        Self { max_queue: requests.into(), ..self }
+        Self {
+            max_queue: requests.into(),
+            ..self
+        }
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        let counts =
-            [("rpm", self.rpm), ("tpm", self.tpm), ("max_in_flight", self.max_in_flight.map(u64::from))];
+        let counts = [
+            ("rpm", self.rpm),
+            ("tpm", self.tpm),
+            ("max_in_flight", self.max_in_flight.map(u64::from)),
+        ];
         if let Some((key, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
-            return Err(ConfigError::new(key, "must be at least 1; leave it out for no limit"));
+            return Err(ConfigError::new(
+                key,
+                "must be at least 1; leave it out for no limit",
+            ));
         }
         match self.burst > Some(MINUTE) {
             true => Err(ConfigError::new("burst", "must be at most a minute")),
@@ -118,13 +142,19 @@ impl Limit {
     }
 
     pub(crate) fn requests(&self, holder: Holder) -> Option<Rate> {
-        let usual = if holder == Holder::Route { Duration::from_millis(500) } else { MINUTE };
+        let usual = if holder == Holder::Route {
+            Duration::from_millis(500)
+        } else {
+            MINUTE
+        };
         Some(holder.rate(self.rpm?, self.burst.unwrap_or(usual)))
     }
 
     /// The looser pace that a route is tried at, where that allows more at once than [`requests`](Self::requests).
     pub(crate) fn trial(&self, holder: Holder) -> Option<Trial> {
-        let rpm = self.rpm.filter(|_| holder == Holder::Route && self.burst.is_none())?;
+        let rpm = self
+            .rpm
+            .filter(|_| holder == Holder::Route && self.burst.is_none())?;
         let (strict, burst) = (self.requests(holder)?, TRIAL_BURST.min(rpm as f64));
         (burst > strict.burst).then(|| Trial {
             rate: Rate { burst, ..strict },
@@ -135,7 +165,8 @@ impl Limit {
 
     /// Whether a request that found no room while other routes remained would wait for it on the last one.
     pub(crate) fn would_wait_as_last(&self, wait: Option<Duration>) -> bool {
-        self.max_wait.is_none_or(|longest| longest > wait.unwrap_or_default().max(BRIEF))
+        self.max_wait
+            .is_none_or(|longest| longest > wait.unwrap_or_default().max(BRIEF))
     }
 
     pub(crate) fn tokens(&self, holder: Holder) -> Option<Rate> {
@@ -152,7 +183,12 @@ impl Limit {
         let patience = match cx.others_remain() {
             true => (remaining / 10).min(BRIEF),
             // A call that starts as the deadline passes is paid for, lost, and blamed on the route.
-            false => remaining - latency.saturating_mul(2).clamp(remaining / 50, remaining / 2),
+            false => {
+                remaining
+                    - latency
+                        .saturating_mul(2)
+                        .clamp(remaining / 50, remaining / 2)
+            }
         };
         patience.min(self.max_wait.unwrap_or(Duration::MAX))
     }

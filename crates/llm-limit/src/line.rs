@@ -61,7 +61,10 @@ impl Line {
                     Ok(room) => return Ok(room),
                     Err(no_room) if is_hopeless(no_room) => return Err(no_room.at_least),
                     Err(no_room) => {
-                        until(pin!(self.changed.notified()), || later(Instant::now(), no_room.look_in)).await
+                        until(pin!(self.changed.notified()), || {
+                            later(Instant::now(), no_room.look_in)
+                        })
+                        .await
                     }
                 };
             }

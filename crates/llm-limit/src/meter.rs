@@ -16,10 +16,21 @@ const ASSUMED_OUTPUT: u64 = 1024;
 ///
 /// A guessed output takes at most a quarter of the limit, so that it does not block other calls.
 pub(crate) fn assumed(estimate: Estimate, limit: u64, cost: impl Fn(&Usage) -> u64) -> (u64, u64) {
-    let usage = |input, output| Usage { input, output, ..Usage::default() };
+    let usage = |input, output| Usage {
+        input,
+        output,
+        ..Usage::default()
+    };
     let least = cost(&usage(estimate.input, estimate.max_output.unwrap_or(0)));
-    let guess = if estimate.max_output.is_none() { cost(&usage(0, ASSUMED_OUTPUT)) } else { 0 };
-    (least.max(guess.min(1)), least.saturating_add(guess.min(limit.div_ceil(4))))
+    let guess = if estimate.max_output.is_none() {
+        cost(&usage(0, ASSUMED_OUTPUT))
+    } else {
+        0
+    };
+    (
+        least.max(guess.min(1)),
+        least.saturating_add(guess.min(limit.div_ceil(4))),
+    )
 }
 
 type EstimateFn<P> = dyn Fn(&<P as Protocol>::Request) -> Estimate + Send + Sync;
@@ -33,7 +44,10 @@ pub(crate) struct Reader<P: Protocol> {
 
 impl<P: Protocol> Default for Reader<P> {
     fn default() -> Self {
-        Self { estimate: Box::new(P::estimate), usage: Box::new(|_| None) }
+        Self {
+            estimate: Box::new(P::estimate),
+            usage: Box::new(|_| None),
+        }
     }
 }
 
@@ -51,7 +65,13 @@ pub(crate) struct Meter {
 impl Meter {
     pub(crate) fn new(estimate: Option<Estimate>) -> Self {
         let bill = Bill::Used(Usage::default());
-        Self { pass: None, tab: None, estimate, attempts: None, bill }
+        Self {
+            pass: None,
+            tab: None,
+            estimate,
+            attempts: None,
+            bill,
+        }
     }
 
     /// Charges by the attempts that `report` gains from now on.
@@ -72,7 +92,11 @@ impl Meter {
     }
 
     /// Settles now, or moves into the body of a stream and settles at its end.
-    pub(crate) fn finish<P: Protocol>(mut self: Box<Self>, outcome: &mut Outcome<P>, reader: &Reader<P>) {
+    pub(crate) fn finish<P: Protocol>(
+        mut self: Box<Self>,
+        outcome: &mut Outcome<P>,
+        reader: &Reader<P>,
+    ) {
         if let Some(pass) = &self.pass {
             pass.answered(outcome.as_ref().err().map(|failed| &failed.failure));
         }
@@ -90,18 +114,29 @@ impl Meter {
 
         let stated = (reader.usage)(response);
         P::on_end(response, move |end| {
-            self.charge(stated.or_else(|| self.seen(end)).map_or(Bill::Estimate, Bill::Used))
+            self.charge(
+                stated
+                    .or_else(|| self.seen(end))
+                    .map_or(Bill::Estimate, Bill::Used),
+            )
         });
     }
 
     fn prompt(&self) -> Usage {
-        Usage { input: self.estimate.map_or(0, |estimate| estimate.input), ..Usage::default() }
+        Usage {
+            input: self.estimate.map_or(0, |estimate| estimate.input),
+            ..Usage::default()
+        }
     }
 
     fn charge(&mut self, bill: Bill) {
         self.bill = bill;
         if let Some(pass) = &mut self.pass {
-            pass.used = if let Bill::Used(usage) = bill { Some(usage.total()) } else { None };
+            pass.used = if let Bill::Used(usage) = bill {
+                Some(usage.total())
+            } else {
+                None
+            };
         }
     }
 
@@ -116,7 +151,11 @@ impl Meter {
         // Providers bill no error, but count its prompt against their rate limit.
         let reached_provider =
             self.attempts.is_none() && kind != Kind::Network && !Kinds::LOCAL.contains(kind);
-        if let Some(pass) = self.pass.as_mut().filter(|pass| reached_provider && pass.used.is_some()) {
+        if let Some(pass) = self
+            .pass
+            .as_mut()
+            .filter(|pass| reached_provider && pass.used.is_some())
+        {
             pass.used = Some(prompt.input);
         }
     }
@@ -128,10 +167,23 @@ impl Meter {
         if matches!(end.ending, Ending::Completed) && stated.total() > 0 {
             return Some(stated);
         }
-        let input = if stated.input > 0 { stated.input } else { self.prompt().input };
-        let is_final = stated.output > 0 && answer.choices.iter().all(|choice| choice.finish.is_some());
-        let output = if is_final { stated.output } else { stated.output.max(answer.estimated_output()) };
-        Some(Usage { input, output, ..stated })
+        let input = if stated.input > 0 {
+            stated.input
+        } else {
+            self.prompt().input
+        };
+        let is_final =
+            stated.output > 0 && answer.choices.iter().all(|choice| choice.finish.is_some());
+        let output = if is_final {
+            stated.output
+        } else {
+            stated.output.max(answer.estimated_output())
+        };
+        Some(Usage {
+            input,
+            output,
+            ..stated
+        })
     }
 }
 
@@ -140,9 +192,16 @@ impl Drop for Meter {
         let (mut price, mut others) = (None, Vec::new());
         if let Some((report, before)) = self.attempts.take().filter(|_| self.estimate.is_some()) {
             report.with_attempts(|attempts| {
-                let calls = attempts.iter().skip(before).filter(|attempt| attempt.called);
-                let mut calls =
-                    calls.map(|it| (it.usage, it.route.as_ref().and_then(|it| it.price().copied())));
+                let calls = attempts
+                    .iter()
+                    .skip(before)
+                    .filter(|attempt| attempt.called);
+                let mut calls = calls.map(|it| {
+                    (
+                        it.usage,
+                        it.route.as_ref().and_then(|it| it.price().copied()),
+                    )
+                });
                 match calls.next_back() {
                     // A cache inside answered, or no route took the request.
                     None => self.charge(Bill::Used(Usage::default())),

@@ -91,14 +91,27 @@ impl Paces {
         limit: &Limit,
         cx: &Context,
     ) -> Result<Option<Turn>, Failure> {
-        let Some(pace) = self.find(key) else { return Ok(None) };
+        let Some(pace) = self.find(key) else {
+            return Ok(None);
+        };
         let patience = limit.patience(cx, Duration::ZERO);
         // The headers are only a hint. Rather than give up on the last route, let the provider say no.
-        let longest = if cx.others_remain() { Duration::MAX } else { patience.min(MEMORY) };
+        let longest = if cx.others_remain() {
+            Duration::MAX
+        } else {
+            patience.min(MEMORY)
+        };
         let look = |ahead| ready(pace.state.lock().look([1.0, tokens as f64], ahead, longest));
-        pace.line.pass(later(Instant::now(), patience), limit.queue(), look).await.map_err(|wait| {
-            Failure::new(Kind::Throttled, "the provider's rate limit is nearly used up").with_wait(wait)
-        })
+        pace.line
+            .pass(later(Instant::now(), patience), limit.queue(), look)
+            .await
+            .map_err(|wait| {
+                Failure::new(
+                    Kind::Throttled,
+                    "the provider's rate limit is nearly used up",
+                )
+                .with_wait(wait)
+            })
     }
 
     fn find(&self, key: Key) -> Option<Arc<Pace>> {
@@ -113,7 +126,11 @@ impl Paces {
     /// Learns from the headers of an answer. One with room to spare on a route at full speed takes no lock.
     pub(crate) fn learn(&self, headroom: Headroom, turn: Option<Turn>, key: impl FnOnce() -> Key) {
         let readings = [headroom.requests, headroom.tokens];
-        let low_for = readings.iter().zip(FEW).filter_map(|(left, few)| low_for(left.as_ref()?, few)).max();
+        let low_for = readings
+            .iter()
+            .zip(FEW)
+            .filter_map(|(left, few)| low_for(left.as_ref()?, few))
+            .max();
         if low_for.is_none() && turn.is_none() {
             return;
         }
@@ -132,24 +149,44 @@ impl Paces {
 /// If little is left, for how long that matters.
 fn low_for(left: &Remaining, few: u64) -> Option<Duration> {
     let little = left.limit.map_or(few, |limit| limit / 5);
-    left.reset.filter(|reset| left.remaining <= little && !reset.is_zero()).map(|reset| reset.min(MEMORY))
+    left.reset
+        .filter(|reset| left.remaining <= little && !reset.is_zero())
+        .map(|reset| reset.min(MEMORY))
 }
 
 impl State {
-    fn look(&mut self, amounts: [f64; 2], ahead: u32, longest: Duration) -> Result<Option<Turn>, NoRoom> {
+    fn look(
+        &mut self,
+        amounts: [f64; 2],
+        ahead: u32,
+        longest: Duration,
+    ) -> Result<Option<Turn>, NoRoom> {
         let now = Instant::now();
-        let Some(until) = self.until.filter(|until| *until > now) else { return Ok(None) };
-        let needs = self.flows.iter().zip(amounts.map(|amount| amount * (f64::from(ahead) + 1.0)));
-        let wait =
-            needs.filter_map(|(flow, need)| Some(flow.as_ref()?.wait(need, now))).max().unwrap_or_default();
+        let Some(until) = self.until.filter(|until| *until > now) else {
+            return Ok(None);
+        };
+        let needs = self
+            .flows
+            .iter()
+            .zip(amounts.map(|amount| amount * (f64::from(ahead) + 1.0)));
+        let wait = needs
+            .filter_map(|(flow, need)| Some(flow.as_ref()?.wait(need, now)))
+            .max()
+            .unwrap_or_default();
         if ahead > 0 || (!wait.is_zero() && wait <= longest) {
-            return Err(NoRoom { at_least: wait, look_in: wait.min(until - now) });
+            return Err(NoRoom {
+                at_least: wait,
+                look_in: wait.min(until - now),
+            });
         }
         for ((flow, drawn), amount) in self.flows.iter_mut().zip(&mut self.drawn).zip(amounts) {
             *drawn += amount;
             flow.iter_mut().for_each(|flow| flow.level -= amount);
         }
-        Ok(Some(Turn { at: now, drawn: self.drawn }))
+        Ok(Some(Turn {
+            at: now,
+            drawn: self.drawn,
+        }))
     }
 
     fn learn(
@@ -160,9 +197,12 @@ impl State {
         now: Instant,
     ) {
         for (index, left) in readings.into_iter().enumerate() {
-            let since = turn.map(|turn| (turn.at, (self.drawn[index] - turn.drawn[index]).max(0.0)));
+            let since =
+                turn.map(|turn| (turn.at, (self.drawn[index] - turn.drawn[index]).max(0.0)));
             let known = self.flows[index].filter(|_| self.until > Some(now));
-            self.flows[index] = left.and_then(|left| Flow::read(left, since, known, now)).or(known);
+            self.flows[index] = left
+                .and_then(|left| Flow::read(left, since, known, now))
+                .or(known);
         }
         self.until = self.until.max(until);
     }
@@ -176,17 +216,30 @@ impl Flow {
         known: Option<Self>,
         now: Instant,
     ) -> Option<Self> {
-        let (reset, remaining) = (left.reset.filter(|reset| !reset.is_zero())?, left.remaining as f64);
-        let (refill, spare) =
-            match left.limit.filter(|limit| *limit > left.remaining).map(|limit| limit as f64) {
-                Some(limit) => {
-                    let per_second = (limit - remaining) / reset.as_secs_f64();
-                    // Calls overtake each other on the way, so two seconds' worth stays in the bucket.
-                    let most = if left.remaining == 0 { limit - 1.0 } else { limit / 10.0 };
-                    (Refill::PerSecond(per_second), (2.0 * per_second).min(most).floor())
-                }
-                None => (Refill::At(later(now, reset)), 0.0),
-            };
+        let (reset, remaining) = (
+            left.reset.filter(|reset| !reset.is_zero())?,
+            left.remaining as f64,
+        );
+        let (refill, spare) = match left
+            .limit
+            .filter(|limit| *limit > left.remaining)
+            .map(|limit| limit as f64)
+        {
+            Some(limit) => {
+                let per_second = (limit - remaining) / reset.as_secs_f64();
+                // Calls overtake each other on the way, so two seconds' worth stays in the bucket.
+                let most = if left.remaining == 0 {
+                    limit - 1.0
+                } else {
+                    limit / 10.0
+                };
+                (
+                    Refill::PerSecond(per_second),
+                    (2.0 * per_second).min(most).floor(),
+                )
+            }
+            None => (Refill::At(later(now, reset)), 0.0),
+        };
         let (level, at) = match (since, known) {
             (Some((sent, drawn)), _) => (remaining - spare - drawn, sent),
             (None, Some(known)) => (known.level_at(now).min(remaining - spare), now),

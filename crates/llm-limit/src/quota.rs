@@ -1,8 +1,8 @@
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Call, ConfigError, Custom, Estimate, Failure, Http, Next, Outcome, Price, Protocol, Route, Scope, Step,
-    Usage,
+    Call, ConfigError, Custom, Estimate, Failure, Http, Next, Outcome, Price, Protocol, Route,
+    Scope, Step, Usage,
 };
 use tokio::time::Instant;
 
@@ -35,7 +35,8 @@ impl Quota {
 
     /// Adds a budget, in place of one with the same unit and period.
     pub fn budget(mut self, budget: Budget) -> Self {
-        self.budgets.retain(|known| (known.unit(), known.per) != (budget.unit(), budget.per));
+        self.budgets
+            .retain(|known| (known.unit(), known.per) != (budget.unit(), budget.per));
         self.budgets.push(budget);
         self
     }
@@ -87,14 +88,19 @@ impl QuotaLayer {
     }
 }
 
-impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> QuotaLayer<Custom<Req, Res, Err>> {
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
+    QuotaLayer<Custom<Req, Res, Err>>
+{
     /// [`new`](QuotaLayer::new), for your own types. A response with no `usage` is charged its `estimate`.
     pub fn custom(
         estimate: impl Fn(&Req) -> Estimate + Send + Sync + 'static,
         usage: impl Fn(&Res) -> Option<Usage> + Send + Sync + 'static,
     ) -> Self {
         Self {
-            reader: Arc::new(Reader { estimate: Box::new(estimate), usage: Box::new(usage) }),
+            reader: Arc::new(Reader {
+                estimate: Box::new(estimate),
+                usage: Box::new(usage),
+            }),
             ..Self::default()
         }
     }
@@ -114,7 +120,9 @@ impl<P: Protocol> QuotaLayer<P> {
 
     /// The quota of the tenant `name`, in place of [`each_tenant`](Self::each_tenant)'s.
     pub fn tenant(self, name: impl Into<String>, quota: Quota) -> Result<Self, ConfigError> {
-        self.add(quota, |settings, quota| drop(settings.tenants.insert(name.into(), quota)))
+        self.add(quota, |settings, quota| {
+            drop(settings.tenants.insert(name.into(), quota))
+        })
     }
 
     /// The price of calls that go through no chain of routes. A USD budget needs this or [`routes`](Self::routes).
@@ -125,9 +133,13 @@ impl<P: Protocol> QuotaLayer<P> {
 
     /// The routes behind this layer. One with no price is an error if there is a USD budget. A request is admitted
     /// if the budgets can pay for it on the cheapest.
-    pub fn routes<'a>(self, routes: impl IntoIterator<Item = &'a Route>) -> Result<Self, ConfigError> {
-        let (priced, unpriced): (Vec<_>, Vec<_>) =
-            routes.into_iter().partition(|route| route.price().is_some());
+    pub fn routes<'a>(
+        self,
+        routes: impl IntoIterator<Item = &'a Route>,
+    ) -> Result<Self, ConfigError> {
+        let (priced, unpriced): (Vec<_>, Vec<_>) = routes
+            .into_iter()
+            .partition(|route| route.price().is_some());
         let prices = priced.into_iter().filter_map(Route::price).copied();
         let cheapest = prices.min_by(|a, b| (a.input + a.output).total_cmp(&(b.input + b.output)));
         self.change(|settings| {
@@ -140,7 +152,9 @@ impl<P: Protocol> QuotaLayer<P> {
     /// Counts in `counters`, where the policy's budgets go by the name `policy`. A tenant's counts are shared
     /// with every other layer there.
     pub fn sharing(self, counters: &Counters, policy: impl Into<String>) -> Self {
-        self.change(|settings| (settings.counters, settings.name) = (counters.clone(), policy.into()))
+        self.change(|settings| {
+            (settings.counters, settings.name) = (counters.clone(), policy.into())
+        })
     }
 
     /// Where the policy's budgets stand.
@@ -153,7 +167,11 @@ impl<P: Protocol> QuotaLayer<P> {
         balances(self.settings.tenant_accounts(name).collect()).await
     }
 
-    fn add(self, quota: Quota, put: impl FnOnce(&mut Settings, Quota)) -> Result<Self, ConfigError> {
+    fn add(
+        self,
+        quota: Quota,
+        put: impl FnOnce(&mut Settings, Quota),
+    ) -> Result<Self, ConfigError> {
         quota.check()?;
         self.change(|settings| {
             settings.has_usd_budget |= quota.needs_price();
@@ -168,24 +186,38 @@ impl<P: Protocol> QuotaLayer<P> {
     }
 
     fn checked(self) -> Result<Self, ConfigError> {
-        match self.settings.unpriced_route.as_ref().filter(|_| self.settings.has_usd_budget) {
-            Some(route) => {
-                Err(ConfigError::new("budget.usd", format!("needs a price for the route {route:?}")))
-            }
+        match self
+            .settings
+            .unpriced_route
+            .as_ref()
+            .filter(|_| self.settings.has_usd_budget)
+        {
+            Some(route) => Err(ConfigError::new(
+                "budget.usd",
+                format!("needs a price for the route {route:?}"),
+            )),
             None => Ok(self),
         }
     }
 
     fn tenant_name(call: &Call<P>) -> &str {
-        call.cx.scope().and_then(Scope::tenant_name).unwrap_or_default()
+        call.cx
+            .scope()
+            .and_then(Scope::tenant_name)
+            .unwrap_or_default()
     }
 
     async fn admit(&self, call: &mut Call<P>) -> Result<Box<Meter>, Failure> {
         let (settings, tenant) = (&*self.settings, Self::tenant_name(call));
         let (limit, key) = (&settings.quota(tenant).limit, Key::of(&["tenant", tenant]));
-        let accounts: Vec<_> = settings.tenant_accounts(tenant).chain(settings.policy_accounts()).collect();
+        let accounts: Vec<_> = settings
+            .tenant_accounts(tenant)
+            .chain(settings.policy_accounts())
+            .collect();
         let counts_tokens = !accounts.is_empty() || limit.tpm.is_some();
-        let mut meter = Box::new(Meter::new(counts_tokens.then(|| (self.reader.estimate)(&call.request))));
+        let mut meter = Box::new(Meter::new(
+            counts_tokens.then(|| (self.reader.estimate)(&call.request)),
+        ));
         let (cx, estimate) = (&call.cx, meter.estimate.unwrap_or_default());
         // The limit goes first, so that a tenant's queue ties up none of the budget that others draw on.
         if limit.is_set() {
@@ -200,9 +232,15 @@ impl<P: Protocol> QuotaLayer<P> {
             meter.pass = Some(entry.enter(&settings.counters, cx).await?);
         }
         if !accounts.is_empty() {
-            let price = cx.route().and_then(Route::price).copied().or(settings.price);
+            let price = cx
+                .route()
+                .and_then(Route::price)
+                .copied()
+                .or(settings.price);
             let patience = limit.patience(cx, Duration::ZERO);
-            meter.tab = Some(Arc::new(Tab::open(cx.ledger(), accounts, price, estimate, patience).await?));
+            meter.tab = Some(Arc::new(
+                Tab::open(cx.ledger(), accounts, price, estimate, patience).await?,
+            ));
         }
         meter.follow(cx.report());
         meter.send(call);
@@ -216,7 +254,10 @@ impl Settings {
     }
 
     fn policy_accounts(&self) -> impl Iterator<Item = Account> {
-        self.policy.budgets.iter().map(|budget| Account::new(&self.counters, "policy", &self.name, *budget))
+        self.policy
+            .budgets
+            .iter()
+            .map(|budget| Account::new(&self.counters, "policy", &self.name, *budget))
     }
 
     fn tenant_accounts(&self, tenant: &str) -> impl Iterator<Item = Account> {
@@ -240,8 +281,11 @@ impl<P: Protocol> Step<P> for QuotaLayer<P> {
         let mut meter = None;
         if self.settings.policy.is_set() || self.settings.quota(Self::tenant_name(&call)).is_set() {
             let admitted = Box::pin(self.admit(&mut call)).await;
-            meter =
-                Some(admitted.inspect_err(|_| call.cx.give_up()).map_err(|failure| call.cx.refuse(failure))?);
+            meter = Some(
+                admitted
+                    .inspect_err(|_| call.cx.give_up())
+                    .map_err(|failure| call.cx.refuse(failure))?,
+            );
         }
         let mut outcome = next.run(call).await;
         if let Some(meter) = meter {
@@ -253,18 +297,26 @@ impl<P: Protocol> Step<P> for QuotaLayer<P> {
 
 impl<P: Protocol> Default for QuotaLayer<P> {
     fn default() -> Self {
-        Self { settings: Arc::default(), reader: Arc::default() }
+        Self {
+            settings: Arc::default(),
+            reader: Arc::default(),
+        }
     }
 }
 
 impl<P: Protocol> Clone for QuotaLayer<P> {
     fn clone(&self) -> Self {
-        Self { settings: self.settings.clone(), reader: self.reader.clone() }
+        Self {
+            settings: self.settings.clone(),
+            reader: self.reader.clone(),
+        }
     }
 }
 
 impl<P: Protocol> fmt::Debug for QuotaLayer<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("QuotaLayer").field("budgets", &self.settings.policy.budgets).finish_non_exhaustive()
+        f.debug_struct("QuotaLayer")
+            .field("budgets", &self.settings.policy.budgets)
+            .finish_non_exhaustive()
     }
 }

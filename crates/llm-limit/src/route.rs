@@ -1,7 +1,8 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Call, ConfigError, Custom, Estimate, Failure, Http, Kind, Next, Outcome, Protocol, Route, Step, Usage,
+    Call, ConfigError, Custom, Estimate, Failure, Http, Kind, Next, Outcome, Protocol, Route, Step,
+    Usage,
 };
 use tokio::time::Instant;
 
@@ -39,13 +40,18 @@ impl LimitLayer {
     }
 }
 
-impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> LimitLayer<Custom<Req, Res, Err>> {
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
+    LimitLayer<Custom<Req, Res, Err>>
+{
     /// [`new`](LimitLayer::new), for your own types. A response with no `usage` is charged its `estimate`.
     pub fn custom(
         estimate: impl Fn(&Req) -> Estimate + Send + Sync + 'static,
         usage: impl Fn(&Res) -> Option<Usage> + Send + Sync + 'static,
     ) -> Self {
-        let reader = Reader { estimate: Box::new(estimate), usage: Box::new(usage) };
+        let reader = Reader {
+            estimate: Box::new(estimate),
+            usage: Box::new(usage),
+        };
         Self::default().change(|settings| settings.reader = Arc::new(reader))
     }
 }
@@ -63,8 +69,16 @@ impl<P: Protocol> LimitLayer<P> {
     }
 
     fn change(self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
-        let Settings { limit, counters, reader } = &*self.0;
-        let mut settings = Settings { limit: *limit, counters: counters.clone(), reader: reader.clone() };
+        let Settings {
+            limit,
+            counters,
+            reader,
+        } = &*self.0;
+        let mut settings = Settings {
+            limit: *limit,
+            counters: counters.clone(),
+            reader: reader.clone(),
+        };
         edit(&mut settings);
         Self(Arc::new(settings))
     }
@@ -74,32 +88,56 @@ impl<P: Protocol> LimitLayer<P> {
         call: &mut Call<P>,
         partition: Option<[u8; 16]>,
     ) -> Result<(Box<Meter>, Option<Turn>), Failure> {
-        let Settings { limit, counters, reader } = &*self.0;
+        let Settings {
+            limit,
+            counters,
+            reader,
+        } = &*self.0;
         let (cx, arrived) = (&call.cx, Instant::now());
         let outer = cx.ledger::<Tab>();
         let counts_tokens = outer.is_some() || limit.tpm.is_some();
-        let mut meter = Box::new(Meter::new(counts_tokens.then(|| (reader.estimate)(&call.request))));
+        let mut meter = Box::new(Meter::new(
+            counts_tokens.then(|| (reader.estimate)(&call.request)),
+        ));
         let estimate = meter.estimate.unwrap_or_default();
         if outer.is_some() {
-            let (price, patience) = (cx.route().and_then(Route::price), limit.patience(cx, Duration::ZERO));
-            meter.tab =
-                Some(Arc::new(Tab::open(outer, Vec::new(), price.copied(), estimate, patience).await?));
+            let (price, patience) = (
+                cx.route().and_then(Route::price),
+                limit.patience(cx, Duration::ZERO),
+            );
+            meter.tab = Some(Arc::new(
+                Tab::open(outer, Vec::new(), price.copied(), estimate, patience).await?,
+            ));
         }
         let mut turn = None;
         if counters.paces().any() {
-            let Estimate { input, max_output } =
-                meter.estimate.unwrap_or_else(|| (reader.estimate)(&call.request));
+            let Estimate { input, max_output } = meter
+                .estimate
+                .unwrap_or_else(|| (reader.estimate)(&call.request));
             // OpenAI counts the larger of the two.
             let tokens = input.max(max_output.unwrap_or(0));
-            turn = counters.paces().wait(paced(cx.route(), partition), tokens, limit, cx).await?;
+            turn = counters
+                .paces()
+                .wait(paced(cx.route(), partition), tokens, limit, cx)
+                .await?;
         }
         if limit.is_set() {
             let was_usable = cx.route().is_some_and(Route::is_usable);
             let key = Key::of(&["route", cx.route().map_or("", Route::name)]);
-            let entry = Entry { holder: Holder::Route, key, limit, estimate, arrived, partition };
+            let entry = Entry {
+                holder: Holder::Route,
+                key,
+                limit,
+                estimate,
+                arrived,
+                partition,
+            };
             meter.pass = Some(entry.enter(counters, cx).await?);
             // The breaker let this call through before it queued.
-            if cx.others_remain() && was_usable && cx.route().is_some_and(|route| !route.is_usable()) {
+            if cx.others_remain()
+                && was_usable
+                && cx.route().is_some_and(|route| !route.is_usable())
+            {
                 return Err(Kind::CircuitOpen.into());
             }
         }
@@ -110,23 +148,36 @@ impl<P: Protocol> LimitLayer<P> {
 
 /// A provider counts by model and credential, so one caller's empty quota must not slow another.
 fn paced(route: Option<&Route>, partition: Option<[u8; 16]>) -> Key {
-    Key::of(&[route.map_or("", Route::name).as_bytes(), &partition.unwrap_or_default()])
+    Key::of(&[
+        route.map_or("", Route::name).as_bytes(),
+        &partition.unwrap_or_default(),
+    ])
 }
 
 impl<P: Protocol> Step<P> for LimitLayer<P> {
     async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        let Settings { limit, counters, reader } = &*self.0;
-        let (cx, partition) = (call.cx.clone(), P::partition(&call.request, call.cx.route()));
+        let Settings {
+            limit,
+            counters,
+            reader,
+        } = &*self.0;
+        let (cx, partition) = (
+            call.cx.clone(),
+            P::partition(&call.request, call.cx.route()),
+        );
 
         let (mut meter, mut turn) = (None, None);
         if limit.is_set() || call.cx.ledger::<Tab>().is_some() || counters.paces().any() {
             // Boxed, so that a stack with no limits does not carry this future's size.
             let admitted = Box::pin(self.admit(&mut call, partition)).await;
             let admitted = admitted.map_err(|failure| {
-                let lacked_time = failure.kind() == Kind::Throttled && failure.should_retry() != Some(false);
-                let is_put_off =
-                    lacked_time && call.cx.others_remain() && limit.would_wait_as_last(failure.wait());
-                call.cx.refuse(failure.with_put_off(is_put_off.then(|| call.cx.retries())))
+                let lacked_time =
+                    failure.kind() == Kind::Throttled && failure.should_retry() != Some(false);
+                let is_put_off = lacked_time
+                    && call.cx.others_remain()
+                    && limit.would_wait_as_last(failure.wait());
+                call.cx
+                    .refuse(failure.with_put_off(is_put_off.then(|| call.cx.retries())))
             })?;
             (meter, turn) = (Some(admitted.0), admitted.1);
         }
@@ -136,7 +187,9 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
         }
         let mut outcome = next.run(call).await;
         if let Ok(response) = &outcome {
-            counters.paces().learn(P::headroom(response), turn, || paced(cx.route(), partition));
+            counters
+                .paces()
+                .learn(P::headroom(response), turn, || paced(cx.route(), partition));
         }
         if let Some(meter) = meter {
             meter.finish(&mut outcome, reader);
@@ -147,7 +200,11 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
 
 impl<P: Protocol> Default for LimitLayer<P> {
     fn default() -> Self {
-        Self(Arc::new(Settings { limit: Limit::new(), counters: Counters::new(), reader: Arc::default() }))
+        Self(Arc::new(Settings {
+            limit: Limit::new(),
+            counters: Counters::new(),
+            reader: Arc::default(),
+        }))
     }
 }
 

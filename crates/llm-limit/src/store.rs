@@ -19,7 +19,9 @@ impl Key {
     pub fn of<T: AsRef<[u8]>>(parts: &[T]) -> Self {
         let mut hasher = blake3::Hasher::new();
         for part in parts.iter().map(T::as_ref) {
-            hasher.update(&(part.len() as u64).to_le_bytes()).update(part);
+            hasher
+                .update(&(part.len() as u64).to_le_bytes())
+                .update(part);
         }
         let mut key = [0; 16];
         key.copy_from_slice(&hasher.finalize().as_bytes()[..16]);

@@ -30,9 +30,19 @@ pub(crate) struct Account {
 
 impl Account {
     /// The amount is no part of the key, so a budget keeps its spend when it is raised or lowered.
-    pub(crate) fn new(counters: &Counters, owner: &'static str, name: &str, budget: Budget) -> Self {
+    pub(crate) fn new(
+        counters: &Counters,
+        owner: &'static str,
+        name: &str,
+        budget: Budget,
+    ) -> Self {
         let key = Key::of(&[owner, name, budget.unit(), budget.per.name()]);
-        Self { counters: counters.clone(), key, budget, owner }
+        Self {
+            counters: counters.clone(),
+            key,
+            budget,
+            owner,
+        }
     }
 
     fn is(&self, other: &Self) -> bool {
@@ -40,7 +50,10 @@ impl Account {
     }
 
     fn period(&self, now: u64) -> Period {
-        Period { key: self.key, ends: self.budget.per.end(now) }
+        Period {
+            key: self.key,
+            ends: self.budget.per.end(now),
+        }
     }
 
     pub(crate) async fn used(&self) -> Result<u64, Unavailable> {
@@ -55,14 +68,25 @@ impl Account {
         }
         // Any part of the prompt may be written to the provider's cache, which can cost more.
         let price = price.unwrap_or_default();
-        let dearest = Price::new(price.input.max(price.cache_write.unwrap_or(0.0)), price.output);
+        let dearest = Price::new(
+            price.input.max(price.cache_write.unwrap_or(0.0)),
+            price.output,
+        );
         let limit = self.budget.limit();
         let (least, most) = assumed(estimate, limit, |usage| self.budget.cost(usage, &dearest));
-        Ok(Claim { period: self.period(now), limit, least, most: most.min(MAX_AMOUNT) })
+        Ok(Claim {
+            period: self.period(now),
+            limit,
+            least,
+            most: most.min(MAX_AMOUNT),
+        })
     }
 
     fn refusal(&self, why: impl std::fmt::Display) -> Failure {
-        Failure::new(Kind::OverBudget, format!("the {}'s budget of {} {why}", self.owner, self.budget))
+        Failure::new(
+            Kind::OverBudget,
+            format!("the {}'s budget of {} {why}", self.owner, self.budget),
+        )
     }
 }
 
@@ -74,7 +98,10 @@ struct Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.lease.take().into_iter().for_each(|lease| lease.settle(Some(0)));
+        self.lease
+            .take()
+            .into_iter()
+            .for_each(|lease| lease.settle(Some(0)));
     }
 }
 
@@ -107,7 +134,11 @@ impl Tab {
             holds = std::mem::take(&mut *outer.holds.lock());
         }
         let price = price.or(outer.and_then(|outer| outer.price));
-        let mut tab = Self { accounts: own, price, holds: Mutex::default() };
+        let mut tab = Self {
+            accounts: own,
+            price,
+            holds: Mutex::default(),
+        };
         let arrived = Instant::now();
         let (mut seen, mut moved) = (None, arrived);
         while let Some((held, spent)) = tab.reserve(estimate, std::mem::take(&mut holds)).await? {
@@ -115,7 +146,8 @@ impl Tab {
             if seen.replace(spent) != Some(spent) {
                 moved = now;
             }
-            let pause = ((now - arrived) / 4).clamp(Duration::from_millis(5), Duration::from_secs(2));
+            let pause =
+                ((now - arrived) / 4).clamp(Duration::from_millis(5), Duration::from_secs(2));
             if now + pause > later(arrived, patience).min(moved + MAX_STANDSTILL) {
                 return Err(held.with_wait(Duration::from_secs(1)));
             }
@@ -135,25 +167,36 @@ impl Tab {
         for account in &self.accounts {
             let now = account.counters.now();
             let claim = account.claim(estimate, self.price, now)?;
-            let earlier = inherited.iter().position(|hold| hold.claim.period == claim.period);
-            if let Some(hold) = earlier.map(|at| inherited.swap_remove(at)).filter(|hold| hold.claim == claim)
+            let earlier = inherited
+                .iter()
+                .position(|hold| hold.claim.period == claim.period);
+            if let Some(hold) = earlier
+                .map(|at| inherited.swap_remove(at))
+                .filter(|hold| hold.claim == claim)
             {
                 holds.push(hold);
                 continue;
             }
             match account.counters.reserve(claim, now).await {
-                Ok(Funds::Reserved(lease)) => {
-                    holds.push(Hold { budget: account.budget, claim, lease: Some(lease) })
-                }
+                Ok(Funds::Reserved(lease)) => holds.push(Hold {
+                    budget: account.budget,
+                    claim,
+                    lease: Some(lease),
+                }),
                 Ok(Funds::Held { spent }) => {
-                    return Ok(Some((account.refusal("is reserved by calls in flight"), spent)));
+                    return Ok(Some((
+                        account.refusal("is reserved by calls in flight"),
+                        spent,
+                    )));
                 }
                 Ok(Funds::Spent) if claim.least > claim.limit => {
                     return Err(account.refusal("is less than this request may use"));
                 }
                 Ok(Funds::Spent) => {
                     let renewal = Duration::from_secs(claim.period.ends - now);
-                    return Err(account.refusal("has too little left for this request").with_wait(renewal));
+                    return Err(account
+                        .refusal("has too little left for this request")
+                        .with_wait(renewal));
                 }
                 Err(cause) => {
                     let refusal = account.refusal(format_args!("cannot be checked: {cause}"));
@@ -166,10 +209,16 @@ impl Tab {
     }
 
     /// Charges the reservations that no inner layer took over: `bill` at `price` or the tab's own, and `others`.
-    pub(crate) fn settle(&self, bill: Bill, price: Option<Price>, others: &[(Usage, Option<Price>)]) {
+    pub(crate) fn settle(
+        &self,
+        bill: Bill,
+        price: Option<Price>,
+        others: &[(Usage, Option<Price>)],
+    ) {
         for mut hold in std::mem::take(&mut *self.holds.lock()) {
             let cost = |usage, price: Option<Price>| {
-                hold.budget.cost(usage, &price.or(self.price).unwrap_or_default())
+                hold.budget
+                    .cost(usage, &price.or(self.price).unwrap_or_default())
             };
             let last = match &bill {
                 Bill::Estimate if others.is_empty() => None,
@@ -178,7 +227,10 @@ impl Tab {
             };
             let others = others.iter().map(|(usage, price)| cost(usage, *price));
             let used = last.map(|last| others.fold(last, u64::saturating_add).min(MAX_AMOUNT));
-            hold.lease.take().into_iter().for_each(|lease| lease.settle(used));
+            hold.lease
+                .take()
+                .into_iter()
+                .for_each(|lease| lease.settle(used));
         }
     }
 }

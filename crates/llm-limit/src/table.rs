@@ -15,7 +15,11 @@ pub(crate) struct Table<K, V> {
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { entries: HashMap::new(), sweep_at: FIRST_SWEEP, swept: None }
+        Self {
+            entries: HashMap::new(),
+            sweep_at: FIRST_SWEEP,
+            swept: None,
+        }
     }
 }
 
@@ -52,7 +56,11 @@ mod tests {
     fn entries_that_no_longer_count_do_not_pile_up() {
         let mut table = Table::default();
         for key in 0..100_000 {
-            assert!(table.entry(key, usize::MAX, |key, ()| key % 1000 == 0, || ()).is_some());
+            assert!(
+                table
+                    .entry(key, usize::MAX, |key, ()| key % 1000 == 0, || ())
+                    .is_some()
+            );
             assert!(table.entries.len() <= FIRST_SWEEP);
         }
         assert!((0..100).all(|kept| table.entries.contains_key(&(kept * 1000))));

@@ -38,7 +38,13 @@ impl Mock {
 
     /// Asks `script` for each reply. It must not call this mock's methods.
     pub fn from_fn(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
-        let state = State { script: Box::new(script), kept: Vec::new(), calls: 0, in_flight: 0, peak: 0 };
+        let state = State {
+            script: Box::new(script),
+            kept: Vec::new(),
+            calls: 0,
+            in_flight: 0,
+            peak: 0,
+        };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -59,7 +65,12 @@ impl Mock {
 
     /// The first 256 requests.
     pub fn requests(&self) -> Vec<Request> {
-        self.0.lock().kept.iter().map(|(_, request)| request.clone()).collect()
+        self.0
+            .lock()
+            .kept
+            .iter()
+            .map(|(_, request)| request.clone())
+            .collect()
     }
 
     /// When each of those arrived.
@@ -92,7 +103,11 @@ impl Mock {
 fn in_order(replies: Vec<Reply>) -> impl FnMut(&Request) -> Reply + Send {
     let mut replies = VecDeque::from(replies);
     move |_| {
-        let next = if replies.len() > 1 { replies.pop_front() } else { replies.front().cloned() };
+        let next = if replies.len() > 1 {
+            replies.pop_front()
+        } else {
+            replies.front().cloned()
+        };
         next.unwrap_or_else(|| Reply::status(503))
     }
 }
@@ -121,8 +136,9 @@ where
         let (mock, (parts, body)) = (self.clone(), request.map(Body::new).into_parts());
         ResponseFuture::new(async move {
             let body = body.bytes().await.map_err(io::Error::other)?;
-            let request =
-                Request::read(parts, body.into(), SizeLimits::DEFAULT).await.map_err(io::Error::other)?;
+            let request = Request::read(parts, body.into(), SizeLimits::DEFAULT)
+                .await
+                .map_err(io::Error::other)?;
             let (reply, in_flight) = mock.admit(&request);
             play(reply, &request, in_flight).await
         })
@@ -131,6 +147,8 @@ where
 
 impl fmt::Debug for Mock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Mock").field("calls", &self.calls()).finish_non_exhaustive()
+        f.debug_struct("Mock")
+            .field("calls", &self.calls())
+            .finish_non_exhaustive()
     }
 }

@@ -36,7 +36,10 @@ pub(crate) async fn play(
     *response.status_mut() = reply.status_code().unwrap_or(response.status());
     for (name, value) in &reply.headers {
         let name = HeaderName::try_from(name).map_err(io::Error::other)?;
-        response.headers_mut().insert(name, HeaderValue::try_from(value).map_err(io::Error::other)?);
+        response.headers_mut().insert(
+            name,
+            HeaderValue::try_from(value).map_err(io::Error::other)?,
+        );
     }
     Ok(response.map(|()| match (&chunks[..], reply.fault) {
         ([whole], None) => whole.clone().into(),
@@ -49,15 +52,27 @@ fn write(answer: Answer, request: &Request) -> Result<(Response<()>, Vec<Bytes>)
         return request.respond(answer).map(on_the_wire);
     }
     let mut response = Response::new(());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
-    Ok((response, request.write_events(&answer)?.into_iter().map(Bytes::from).collect()))
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+    Ok((
+        response,
+        request
+            .write_events(&answer)?
+            .into_iter()
+            .map(Bytes::from)
+            .collect(),
+    ))
 }
 
 /// Only what a real provider could send: layers must read the bytes for themselves.
 fn on_the_wire(response: Response<Body>) -> (Response<()>, Vec<Bytes>) {
     let (mut parts, body) = response.into_parts();
     parts.extensions.clear();
-    (Response::from_parts(parts, ()), body.as_bytes().cloned().into_iter().collect())
+    (
+        Response::from_parts(parts, ()),
+        body.as_bytes().cloned().into_iter().collect(),
+    )
 }
 
 fn paced(
@@ -71,10 +86,12 @@ fn paced(
         ([whole], Some((1.., _))) => whole.truncate(whole.len() / 2),
         (_, Some((kept, _))) => chunks.truncate(kept.min(chunks.len().saturating_sub(1))),
     }
-    let chunks = stream::iter(chunks).enumerate().then(move |(position, chunk)| async move {
-        pause(if position == 0 { Duration::ZERO } else { gap }).await;
-        Ok(Frame::data(chunk))
-    });
+    let chunks = stream::iter(chunks)
+        .enumerate()
+        .then(move |(position, chunk)| async move {
+            pause(if position == 0 { Duration::ZERO } else { gap }).await;
+            Ok(Frame::data(chunk))
+        });
     let ending = stream::iter(fault).filter_map(move |(_, fault)| {
         let _held_by_the_stream = &in_flight;
         async move {

@@ -34,9 +34,21 @@ pub(crate) enum Fault {
 
 impl Reply {
     fn new(content: Content) -> Self {
-        let usage = Usage { input: 12, output: 8, ..Usage::default() };
+        let usage = Usage {
+            input: 12,
+            output: 8,
+            ..Usage::default()
+        };
         let (delay, gap) = (Duration::ZERO, Duration::ZERO);
-        Self { content, status: None, headers: Vec::new(), delay, gap, usage, fault: None }
+        Self {
+            content,
+            status: None,
+            headers: Vec::new(),
+            delay,
+            gap,
+            usage,
+            fault: None,
+        }
     }
 
     /// An answer made of `parts`, each of which is a chunk when streamed. It uses 12 + 8 tokens.
@@ -46,12 +58,19 @@ impl Reply {
 
     /// An answer that says `text`, streamed a word to a chunk.
     pub fn text(text: &str) -> Self {
-        Self::parts(text.split_inclusive(' ').map(|word| Part::Text(word.into())), Finish::Stop)
+        Self::parts(
+            text.split_inclusive(' ')
+                .map(|word| Part::Text(word.into())),
+            Finish::Stop,
+        )
     }
 
     /// An answer that calls the tool `name` with `arguments`, which need not be JSON.
     pub fn tool_call(name: &str, arguments: &str) -> Self {
-        Self::parts([Part::ToolCall(ToolCall::new("call_1", name, arguments))], Finish::ToolCalls)
+        Self::parts(
+            [Part::ToolCall(ToolCall::new("call_1", name, arguments))],
+            Finish::ToolCalls,
+        )
     }
 
     /// An answer that declines.
@@ -71,13 +90,18 @@ impl Reply {
 
     /// A 429 that says to come back after `wait`.
     pub fn rate_limited(wait: Duration) -> Self {
-        Self::new(Content::Error(Failure::from(Kind::RateLimited).with_wait(wait)))
-            .header("retry-after-ms", &wait.as_millis().to_string())
+        Self::new(Content::Error(
+            Failure::from(Kind::RateLimited).with_wait(wait),
+        ))
+        .header("retry-after-ms", &wait.as_millis().to_string())
     }
 
     /// Exactly these bytes.
     pub fn raw(status: u16, content_type: &str, body: impl Into<Bytes>) -> Self {
-        let reply = Self { status: Some(status), ..Self::new(Content::Raw(vec![body.into()])) };
+        let reply = Self {
+            status: Some(status),
+            ..Self::new(Content::Raw(vec![body.into()]))
+        };
         reply.header("content-type", content_type)
     }
 
@@ -128,17 +152,26 @@ impl Reply {
 
     /// Breaks the connection after `chunks` chunks, and always before the ending. A whole body breaks halfway.
     pub fn cut_after(self, chunks: usize) -> Self {
-        Self { fault: Some((chunks, Fault::Cut)), ..self }
+        Self {
+            fault: Some((chunks, Fault::Cut)),
+            ..self
+        }
     }
 
     /// As [`cut_after`](Self::cut_after), but the body ends as if all were well.
     pub fn end_after(self, chunks: usize) -> Self {
-        Self { fault: Some((chunks, Fault::End)), ..self }
+        Self {
+            fault: Some((chunks, Fault::End)),
+            ..self
+        }
     }
 
     /// As [`cut_after`](Self::cut_after), but the body stays open and silent.
     pub fn stall_after(self, chunks: usize) -> Self {
-        Self { fault: Some((chunks, Fault::Stall)), ..self }
+        Self {
+            fault: Some((chunks, Fault::Stall)),
+            ..self
+        }
     }
 
     pub(crate) fn status_code(&self) -> Option<StatusCode> {

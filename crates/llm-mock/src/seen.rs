@@ -22,7 +22,10 @@ pub struct Seen {
 impl Seen {
     /// A header's value; empty if it is absent.
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
     }
 
     /// The answer's text, or the kind of failure: for `assert_eq!`.
@@ -33,19 +36,32 @@ impl Seen {
 
 /// Sends `request` through a clone of `service`, which has at least one layer, and reads the whole response.
 /// An error from the service is seen as a `network` failure.
-pub fn ask<S: HttpService>(service: &S, request: http::Request<Body>) -> impl Future<Output = Seen> + use<S> {
+pub fn ask<S: HttpService>(
+    service: &S,
+    request: http::Request<Body>,
+) -> impl Future<Output = Seen> + use<S> {
     see(service.clone(), request)
 }
 
 async fn see(service: impl HttpService, request: http::Request<Body>) -> Seen {
     let started = Instant::now();
     let response = service.send(request).await;
-    let (mut parts, body) =
-        response.unwrap_or_else(|_| Failure::from(Kind::Network).into_response(None)).into_parts();
+    let (mut parts, body) = response
+        .unwrap_or_else(|_| Failure::from(Kind::Network).into_response(None))
+        .into_parts();
     let text = match parts.extensions.remove() {
         Some(failure) => Err(failure),
-        None => body.into_answer().await.map(|answer| answer.text().into_owned()),
+        None => body
+            .into_answer()
+            .await
+            .map(|answer| answer.text().into_owned()),
     };
     let (status, report) = (parts.status.as_u16(), parts.extensions.remove());
-    Seen { status, headers: parts.headers, text, report, elapsed: started.elapsed() }
+    Seen {
+        status,
+        headers: parts.headers,
+        text,
+        report,
+        elapsed: started.elapsed(),
+    }
 }

@@ -29,7 +29,9 @@ impl Mock {
                 while connections.try_join_next().is_some() {}
                 if stream.set_nodelay(true).is_ok() {
                     let service = TowerToHyperService::new(mock.clone());
-                    connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+                    connections.spawn(
+                        http1::Builder::new().serve_connection(TokioIo::new(stream), service),
+                    );
                 }
             }
         });

@@ -41,7 +41,13 @@ impl<'a> Json<'a> {
 
     /// The members of this object, in about `size` bytes.
     pub(crate) fn into_object(mut self, size: usize) -> Object {
-        Object::of_members(size, self.members().into_iter().flat_map(|members| present(members)), Self::write)
+        Object::of_members(
+            size,
+            self.members()
+                .into_iter()
+                .flat_map(|members| present(members)),
+            Self::write,
+        )
     }
 
     /// A list whose items are written as they are made, so that a long one is never a tree.
@@ -76,7 +82,9 @@ impl<'a> Json<'a> {
     pub(crate) fn unless_empty(self) -> Self {
         match &self {
             Self::List(items) if items.is_empty() => Self::Absent,
-            Self::Object(members) if members.iter().all(|(_, it)| matches!(it, Self::Absent)) => Self::Absent,
+            Self::Object(members) if members.iter().all(|(_, it)| matches!(it, Self::Absent)) => {
+                Self::Absent
+            }
             _ => self,
         }
     }
@@ -85,24 +93,43 @@ impl<'a> Json<'a> {
         if let Self::Raw(raw) = *self {
             *self = raw.items()?.into_iter().collect();
         }
-        if let Self::List(items) = self { Some(items) } else { None }
+        if let Self::List(items) = self {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn members(&mut self) -> Option<&mut Members<'a>> {
         if let Self::Raw(raw) = *self {
-            *self =
-                Self::Object(raw.members()?.into_iter().map(|(name, value)| (name, value.into())).collect());
+            *self = Self::Object(
+                raw.members()?
+                    .into_iter()
+                    .map(|(name, value)| (name, value.into()))
+                    .collect(),
+            );
         }
-        if let Self::Object(members) = self { Some(members) } else { None }
+        if let Self::Object(members) = self {
+            Some(members)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn member(&mut self, name: &str) -> Option<&mut Self> {
-        self.members()?.iter_mut().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.members()?
+            .iter_mut()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 
     /// A member that has not been edited.
     pub(crate) fn raw(&mut self, name: &str) -> Raw<'a> {
-        if let Some(Self::Raw(raw)) = self.member(name) { *raw } else { Raw::default() }
+        if let Some(Self::Raw(raw)) = self.member(name) {
+            *raw
+        } else {
+            Raw::default()
+        }
     }
 
     /// Whether the member `name` is the string `value`.

@@ -36,20 +36,31 @@ impl PromptCacheLayer {
     fn with_marks(self, request: &Request) -> Option<Request> {
         let original = request.json().ok()?;
         // A mark of ours could be one too many, or break the order that lifetimes must keep.
-        if original.raw(MARK).is_some() || (original.may_nest(MARK) && has_marks(request.bytes()?)) {
+        if original.raw(MARK).is_some() || (original.may_nest(MARK) && has_marks(request.bytes()?))
+        {
             return None;
         }
         let mut marked = original.clone();
-        let mut edit = |name, find: for<'a, 'b> fn(&'b mut Json<'a>) -> Option<&'b mut Json<'a>>| {
-            let value = original.value(name);
-            let mut member = Json::from(value);
-            find(&mut member)?
-                .set(MARK, object! { "type": "ephemeral", "ttl": self.for_an_hour.then_some("1h") });
-            marked.set_raw(name, member.to_bytes(value.json().len() + 128).into());
-            Some(())
-        };
-        let edits = [edit("tools", last_block), edit("system", last_block), edit("messages", end_of_context)];
-        edits.iter().any(Option::is_some).then(|| request.with_json(marked))
+        let mut edit =
+            |name, find: for<'a, 'b> fn(&'b mut Json<'a>) -> Option<&'b mut Json<'a>>| {
+                let value = original.value(name);
+                let mut member = Json::from(value);
+                find(&mut member)?.set(
+                    MARK,
+                    object! { "type": "ephemeral", "ttl": self.for_an_hour.then_some("1h") },
+                );
+                marked.set_raw(name, member.to_bytes(value.json().len() + 128).into());
+                Some(())
+            };
+        let edits = [
+            edit("tools", last_block),
+            edit("system", last_block),
+            edit("messages", end_of_context),
+        ];
+        edits
+            .iter()
+            .any(Option::is_some)
+            .then(|| request.with_json(marked))
     }
 }
 
@@ -71,7 +82,9 @@ impl Step<Http> for PromptCacheLayer {
 
 fn with_key(request: &Request, cx: &Context) -> Option<Request> {
     let (scope, json) = (cx.scope()?, request.json().ok()?);
-    if json.raw("prompt_cache_key").is_some() || Target::of(request, cx.route()).rejects_extensions() {
+    if json.raw("prompt_cache_key").is_some()
+        || Target::of(request, cx.route()).rejects_extensions()
+    {
         return None;
     }
     let mut json = json.clone();
@@ -80,14 +93,19 @@ fn with_key(request: &Request, cx: &Context) -> Option<Request> {
 }
 
 fn digest(scope: &Scope) -> blake3::Hash {
-    blake3::hash(&llm_core::json::to_bytes(&(scope.tenant_name(), scope.labels().collect::<Vec<_>>())))
+    blake3::hash(&llm_core::json::to_bytes(&(
+        scope.tenant_name(),
+        scope.labels().collect::<Vec<_>>(),
+    )))
 }
 
 /// Inside a JSON string the closing quote would be escaped, so a prompt that mentions marks does not count.
 fn has_marks(body: &[u8]) -> bool {
     const NAME: &[u8] = b"\"cache_control\"";
     memmem::find_iter(body, NAME).any(|at| {
-        let value = body[at + NAME.len()..].trim_ascii_start().strip_prefix(b":");
+        let value = body[at + NAME.len()..]
+            .trim_ascii_start()
+            .strip_prefix(b":");
         value.is_some_and(|value| value.trim_ascii_start().starts_with(b"{"))
     })
 }
@@ -105,24 +123,39 @@ fn blocks<'a, 'b>(content: &'b mut Json<'a>) -> Option<&'b mut Vec<Json<'a>>> {
 fn takes_mark(block: &mut Json<'_>) -> bool {
     !(block.says("type", "thinking")
         || block.says("type", "redacted_thinking")
-        || block.raw("text").exact_text().is_some_and(|text| text.trim().is_empty())
+        || block
+            .raw("text")
+            .exact_text()
+            .is_some_and(|text| text.trim().is_empty())
         || block.raw("defer_loading").get() == Some(true))
 }
 
 fn last_block<'a, 'b>(content: &'b mut Json<'a>) -> Option<&'b mut Json<'a>> {
-    blocks(content)?.iter_mut().rev().find_map(|block| takes_mark(block).then_some(block))
+    blocks(content)?
+        .iter_mut()
+        .rev()
+        .find_map(|block| takes_mark(block).then_some(block))
 }
 
 /// The last block that the next request will likely repeat. A write costs extra, so the question is left out.
 fn end_of_context<'a, 'b>(messages: &'b mut Json<'a>) -> Option<&'b mut Json<'a>> {
     let (last, history) = messages.items()?.split_last_mut()?;
-    let is_long = |block: &Json<'_>| matches!(block, Json::Raw(raw) if raw.json().len() >= LONG_BYTES);
+    let is_long =
+        |block: &Json<'_>| matches!(block, Json::Raw(raw) if raw.json().len() >= LONG_BYTES);
     let in_last = last.member("content")?.items().and_then(|blocks| {
         let (end, before) = blocks.split_last_mut()?;
         if end.says("type", "tool_result") {
             return Some(end);
         }
-        before.iter_mut().rev().find_map(|block| (is_long(block) && takes_mark(block)).then_some(block))
+        before
+            .iter_mut()
+            .rev()
+            .find_map(|block| (is_long(block) && takes_mark(block)).then_some(block))
     });
-    in_last.or_else(|| history.iter_mut().rev().find_map(|message| last_block(message.member("content")?)))
+    in_last.or_else(|| {
+        history
+            .iter_mut()
+            .rev()
+            .find_map(|message| last_block(message.member("content")?))
+    })
 }

@@ -17,10 +17,18 @@ pub(crate) struct Target {
 
 impl Target {
     pub(crate) fn of(request: &Request, route: Option<&Route>) -> Self {
-        let model = route.and_then(Route::model).map(str::to_owned).or_else(|| request.model());
+        let model = route
+            .and_then(Route::model)
+            .map(str::to_owned)
+            .or_else(|| request.model());
         let host = route.and_then(Route::authority).or(request.uri().host());
-        let service = [route.map(Route::provider), host].map(Option::unwrap_or_default).join(" ");
-        Self { model: model.unwrap_or_default().to_ascii_lowercase(), service: service.to_ascii_lowercase() }
+        let service = [route.map(Route::provider), host]
+            .map(Option::unwrap_or_default)
+            .join(" ");
+        Self {
+            model: model.unwrap_or_default().to_ascii_lowercase(),
+            service: service.to_ascii_lowercase(),
+        }
     }
 
     /// Whether the model's name holds `word`.
@@ -42,9 +50,19 @@ impl Target {
     pub(crate) fn version(&self, family: &str) -> Option<Version> {
         let (_, rest) = self.model.split_once(family)?;
         // Longer numbers are dates and sizes.
-        let number = |word: &str| word.trim_end_matches('o').parse().ok().filter(|_| word.len() <= 2);
-        let mut numbers = rest.split(['-', '.', '@', ':']).map(number).skip_while(Option::is_none);
-        Some(numbers.next().flatten().map_or(LATEST, |major| (major, numbers.next().flatten().unwrap_or(0))))
+        let number = |word: &str| {
+            word.trim_end_matches('o')
+                .parse()
+                .ok()
+                .filter(|_| word.len() <= 2)
+        };
+        let mut numbers = rest
+            .split(['-', '.', '@', ':'])
+            .map(number)
+            .skip_while(Option::is_none);
+        Some(numbers.next().flatten().map_or(LATEST, |major| {
+            (major, numbers.next().flatten().unwrap_or(0))
+        }))
     }
 
     /// Whether it is one of OpenAI's reasoning models, which take only the default sampling.
@@ -52,7 +70,9 @@ impl Target {
         let name = self.model.rsplit('/').next().unwrap_or_default();
         matches!(name.as_bytes(), [b'o', b'1'..=b'9', ..])
             || (!self.model_is("gpt-oss")
-                && self.version("gpt-").is_some_and(|it| ((5, 0)..(35, 0)).contains(&it)))
+                && self
+                    .version("gpt-")
+                    .is_some_and(|it| ((5, 0)..(35, 0)).contains(&it)))
     }
 
     /// Whether a chat service is known to reject members that OpenAI's first chat API did not have.
@@ -76,7 +96,10 @@ mod tests {
     use super::*;
 
     fn model(name: &str) -> Target {
-        Target { model: name.into(), service: String::new() }
+        Target {
+            model: name.into(),
+            service: String::new(),
+        }
     }
 
     #[test]
@@ -97,8 +120,18 @@ mod tests {
 
     #[test]
     fn reasoners_are_told_from_other_models() {
-        assert!(["o3", "openai/o4-mini", "gpt-5.5"].iter().all(|name| model(name).is_openai_reasoner()));
-        let others = ["gpt-4.1", "gpt-35-turbo", "gpt-oss-20b", "olmo", "chatgpt-4o-latest"];
+        assert!(
+            ["o3", "openai/o4-mini", "gpt-5.5"]
+                .iter()
+                .all(|name| model(name).is_openai_reasoner())
+        );
+        let others = [
+            "gpt-4.1",
+            "gpt-35-turbo",
+            "gpt-oss-20b",
+            "olmo",
+            "chatgpt-4o-latest",
+        ];
         assert!(!others.iter().any(|name| model(name).is_openai_reasoner()));
     }
 }

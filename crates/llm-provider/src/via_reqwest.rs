@@ -8,7 +8,9 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderName, Request, Response, request::Parts};
 use http_body_util::BodyExt;
-use llm_core::{Body, CREDENTIAL_HEADERS, ConfigError, Context, Failure, Kind, ResponseFuture, Route, Wire};
+use llm_core::{
+    Body, CREDENTIAL_HEADERS, ConfigError, Context, Failure, Kind, ResponseFuture, Route, Wire,
+};
 use tower_service::Service;
 
 use crate::transport;
@@ -26,18 +28,35 @@ pub struct ReqwestBackend {
 impl ReqwestBackend {
     /// Builds the client with redirects off, since a key would go along, and with reqwest's own retries off.
     pub fn new(builder: reqwest::ClientBuilder) -> Result<Self, ConfigError> {
-        let builder = builder.redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never());
-        let client = builder.build().map_err(|error| ConfigError::new("reqwest", error))?;
+        let builder = builder
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never());
+        let client = builder
+            .build()
+            .map_err(|error| ConfigError::new("reqwest", error))?;
         // Its `Debug` is the only place where reqwest shows its default headers.
         let shown = format!("{client:?}");
-        let credentials = CREDENTIAL_HEADERS.iter().filter(|name| shown.contains(&format!("{name:?}: ")));
-        Ok(Self { credentials: credentials.cloned().collect(), client })
+        let credentials = CREDENTIAL_HEADERS
+            .iter()
+            .filter(|name| shown.contains(&format!("{name:?}: ")));
+        Ok(Self {
+            credentials: credentials.cloned().collect(),
+            client,
+        })
     }
 
     /// reqwest adds its default headers after the layers have taken the caller's credentials off a request.
     fn check_credentials(&self, parts: &Parts) -> Result<(), Failure> {
-        let host = parts.extensions.get().and_then(Context::route).and_then(Route::authority);
-        match self.credentials.iter().find(|name| host.is_some() && !parts.headers.contains_key(*name)) {
+        let host = parts
+            .extensions
+            .get()
+            .and_then(Context::route)
+            .and_then(Route::authority);
+        match self
+            .credentials
+            .iter()
+            .find(|name| host.is_some() && !parts.headers.contains_key(*name))
+        {
             Some(name) => Err(Failure::new(
                 Kind::Unsupported,
                 format!(
@@ -48,11 +67,21 @@ impl ReqwestBackend {
         }
     }
 
-    async fn send(self, mut parts: Parts, body: Body, wire: Option<Wire>) -> Result<Response<Body>, Failure> {
+    async fn send(
+        self,
+        mut parts: Parts,
+        body: Body,
+        wire: Option<Wire>,
+    ) -> Result<Response<Body>, Failure> {
         transport::prepare(&mut parts, wire)?;
         self.check_credentials(&parts)?;
-        let body = body.as_bytes().cloned().map_or_else(|| reqwest::Body::wrap(body), reqwest::Body::from);
-        let request = Request::from_parts(parts, body).try_into().map_err(failure_of)?;
+        let body = body
+            .as_bytes()
+            .cloned()
+            .map_or_else(|| reqwest::Body::wrap(body), reqwest::Body::from);
+        let request = Request::from_parts(parts, body)
+            .try_into()
+            .map_err(failure_of)?;
         let (mut parts, body) =
             Response::from(self.client.execute(request).await.map_err(failure_of)?).into_parts();
         transport::receive(&mut parts);
@@ -65,7 +94,11 @@ impl ReqwestBackend {
 
 fn failure_of(error: reqwest::Error) -> Failure {
     // A URL can hold a key.
-    if error.is_timeout() { Kind::Timeout.into() } else { transport::of_call(&error.without_url()) }
+    if error.is_timeout() {
+        Kind::Timeout.into()
+    } else {
+        transport::of_call(&error.without_url())
+    }
 }
 
 impl fmt::Debug for ReqwestBackend {
@@ -90,8 +123,10 @@ where
         let (parts, body) = request.map(Body::new).into_parts();
         let wire = Wire::of(&parts);
         let sent = self.clone().send(parts, body, wire);
-        ResponseFuture::new(
-            async move { Ok(sent.await.unwrap_or_else(|failure| failure.into_response(wire))) },
-        )
+        ResponseFuture::new(async move {
+            Ok(sent
+                .await
+                .unwrap_or_else(|failure| failure.into_response(wire)))
+        })
     }
 }

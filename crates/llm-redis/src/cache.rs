@@ -16,7 +16,12 @@ const MAX_VALUE_BYTES: usize = 1 << 20;
 static GET: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/get.lua")));
 
 impl SharedStore for Redis {
-    async fn get(&self, key: StoreKey, groups: &[StoreKey], keep: Duration) -> Result<Found, StoreError> {
+    async fn get(
+        &self,
+        key: StoreKey,
+        groups: &[StoreKey],
+        keep: Duration,
+    ) -> Result<Found, StoreError> {
         let mut script = GET.key(self.link.key("answer", key));
         script.arg(millis(keep)).arg(unique());
         for group in groups {
@@ -33,13 +38,21 @@ impl SharedStore for Redis {
             true => command.del(key),
             false => command.pset_ex(key, value, millis(ttl)),
         };
-        Ok(self.link.call(|mut connection| async move { command.exec_async(&mut connection).await }).await?)
+        Ok(self
+            .link
+            .call(|mut connection| async move { command.exec_async(&mut connection).await })
+            .await?)
     }
 
     async fn invalidate(&self, group: StoreKey, notice: Vec<u8>) -> Result<(), StoreError> {
         let mut commands = redis::pipe();
-        commands.del(self.link.key("group", group)).publish(self.link.channel(Topic::Cache), notice);
-        Ok(self.link.call(|mut connection| async move { commands.exec_async(&mut connection).await }).await?)
+        commands
+            .del(self.link.key("group", group))
+            .publish(self.link.channel(Topic::Cache), notice);
+        Ok(self
+            .link
+            .call(|mut connection| async move { commands.exec_async(&mut connection).await })
+            .await?)
     }
 
     fn subscribe(&self, notices: Notices) {

@@ -51,12 +51,20 @@ struct Sharing {
 pub(crate) fn share(link: Arc<Link>, circuits: Circuits) -> impl Future<Output = ()> {
     let (mut changes, sender, gap) = (circuits.watch(), unique(), Arc::new(Notify::new()));
     let (listener, after_gap) = (circuits.clone(), gap.clone());
-    link.listen(Topic::Circuits, move |message| match message.map(serde_json::from_slice::<Message>) {
-        Some(Ok(message)) if message.sender != sender => listener.apply(&message.circuit(), message.event),
-        Some(_) => {}
-        None => after_gap.notify_one(),
+    link.listen(Topic::Circuits, move |message| {
+        match message.map(serde_json::from_slice::<Message>) {
+            Some(Ok(message)) if message.sender != sender => {
+                listener.apply(&message.circuit(), message.event)
+            }
+            Some(_) => {}
+            None => after_gap.notify_one(),
+        }
     });
-    let this = Sharing { link, circuits, sender };
+    let this = Sharing {
+        link,
+        circuits,
+        sender,
+    };
     async move {
         // An operator's word waits for Redis. Other news would be stale by then.
         let mut untold = HashMap::new();
@@ -82,14 +90,22 @@ pub(crate) fn share(link: Arc<Link>, circuits: Circuits) -> impl Future<Output =
 
 impl Message {
     fn circuit(&self) -> CircuitId {
-        CircuitId { route: self.route.as_str().into(), partition: self.partition }
+        CircuitId {
+            route: self.route.as_str().into(),
+            partition: self.partition,
+        }
     }
 }
 
 impl Sharing {
     async fn tell(&self, circuit: &CircuitId, event: Event) -> Result<(), Unavailable> {
         let CircuitId { route, partition } = circuit;
-        let field = |slot: &str| format!("{slot}:{:x}:{route}", partition.map_or(0, u128::from_be_bytes));
+        let field = |slot: &str| {
+            format!(
+                "{slot}:{:x}:{route}",
+                partition.map_or(0, u128::from_be_bytes)
+            )
+        };
         let (slot, lasts, cleared): (_, _, &[_]) = match event {
             Event::Opened | Event::Closed => ("open", OPEN, &[]),
             Event::Paused(pause) => ("pause", pause, &[]),
@@ -97,9 +113,16 @@ impl Sharing {
             Event::Reset if partition.is_some() => ("open", OPEN, &["pause"]),
             Event::Reset => ("steer", RESET, &["open", "pause"]),
         };
-        let message = Message { sender: self.sender, route: route.to_string(), partition: *partition, event };
+        let message = Message {
+            sender: self.sender,
+            route: route.to_string(),
+            partition: *partition,
+            event,
+        };
         let mut script = NOTES.key(self.link.key("notes", "circuits"));
-        script.arg(self.link.channel(Topic::Circuits)).arg(llm_core::json::to_bytes(&message));
+        script
+            .arg(self.link.channel(Topic::Circuits))
+            .arg(llm_core::json::to_bytes(&message));
         script
             .arg(field(slot))
             .arg(millis(lasts))
@@ -113,15 +136,21 @@ impl Sharing {
             self.tell(&circuit, event).await?;
             untold.remove(&circuit);
         }
-        let notes: Vec<(u64, Vec<u8>)> =
-            self.link.run(&NOTES.key(self.link.key("notes", "circuits"))).await?;
+        let notes: Vec<(u64, Vec<u8>)> = self
+            .link
+            .run(&NOTES.key(self.link.key("notes", "circuits")))
+            .await?;
         for (left, message) in notes {
-            let Ok(message) = serde_json::from_slice::<Message>(&message) else { continue };
+            let Ok(message) = serde_json::from_slice::<Message>(&message) else {
+                continue;
+            };
             let event = match message.event {
                 _ if message.sender == self.sender => continue,
                 Event::Paused(_) => Event::Paused(Duration::from_millis(left)),
                 // An old reset or recovery says nothing of what has failed here since.
-                Event::Reset if self.circuits.status(&message.route).state != State::ForcedOpen => continue,
+                Event::Reset if self.circuits.status(&message.route).state != State::ForcedOpen => {
+                    continue;
+                }
                 Event::Closed => continue,
                 event => event,
             };

@@ -32,7 +32,11 @@ impl Redis {
             ));
         }
         let leases = Arc::new(Leases::new(link.clone()));
-        let this = Self { link, leases, tasks: Arc::new((Handle::current(), Mutex::default())) };
+        let this = Self {
+            link,
+            leases,
+            tasks: Arc::new((Handle::current(), Mutex::default())),
+        };
         this.spawn(this.link.clone().maintain(first));
         this.spawn(this.leases.clone().keep_settling());
         this.spawn(this.leases.clone().keep_renewing());
@@ -63,6 +67,8 @@ impl Redis {
 
 impl fmt::Debug for Redis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Redis").field("is_up", &self.is_up()).finish_non_exhaustive()
+        f.debug_struct("Redis")
+            .field("is_up", &self.is_up())
+            .finish_non_exhaustive()
     }
 }

@@ -82,7 +82,11 @@ impl Leases {
         self.open.lock().insert(number, (subject, Instant::now()));
         Held {
             leases: self.clone(),
-            settlement: Settlement { subject, number, used: Some(0) },
+            settlement: Settlement {
+                subject,
+                number,
+                used: Some(0),
+            },
             is_refused: false,
         }
     }
@@ -96,7 +100,9 @@ impl Leases {
     ) -> ScriptInvocation<'static> {
         let counts = match subject {
             Subject::Limit(key) => self.link.key("limit", key),
-            Subject::Budget(Period { key, ends }) => self.link.key("budget", format_args!("{key}:{ends}")),
+            Subject::Budget(Period { key, ends }) => {
+                self.link.key("budget", format_args!("{key}:{ends}"))
+            }
         };
         let id = lease.map(|number| format!("{:x}-{number:x}", self.instance));
         let mut script = COUNTS.key(&counts);
@@ -136,13 +142,22 @@ impl Leases {
             if batch.is_empty() {
                 return true;
             }
-            let sent = join_all(batch.iter().map(async |&Settlement { subject, number, used }| {
-                let spent = self.link.run(self.script("settle", subject, Some(number)).arg(used)).await;
-                if let (Ok(spent), Subject::Budget(period)) = (&spent, subject) {
-                    self.note_spent(period, *spent);
-                }
-                spent.is_ok()
-            }));
+            let sent = join_all(batch.iter().map(
+                async |&Settlement {
+                           subject,
+                           number,
+                           used,
+                       }| {
+                    let spent = self
+                        .link
+                        .run(self.script("settle", subject, Some(number)).arg(used))
+                        .await;
+                    if let (Ok(spent), Subject::Budget(period)) = (&spent, subject) {
+                        self.note_spent(period, *spent);
+                    }
+                    spent.is_ok()
+                },
+            ));
             // One that a working Redis turns down must not hold up the rest.
             if sent.await.contains(&false) && !self.link.is_up() {
                 return false;
@@ -157,11 +172,15 @@ impl Leases {
             sleep(interval).await;
             self.link.until_up().await;
             let open = self.open.lock().clone();
-            let due: Vec<_> =
-                open.into_iter().filter(|(_, (_, since))| since.elapsed() >= interval).collect();
+            let due: Vec<_> = open
+                .into_iter()
+                .filter(|(_, (_, since))| since.elapsed() >= interval)
+                .collect();
             for batch in due.chunks(BATCH) {
                 let renew = async |&(number, (subject, _)): &(u64, (Subject, Instant))| {
-                    self.link.run::<u64>(&self.script("renew", subject, Some(number))).await
+                    self.link
+                        .run::<u64>(&self.script("renew", subject, Some(number)))
+                        .await
                 };
                 join_all(batch.iter().map(renew)).await;
             }

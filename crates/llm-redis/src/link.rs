@@ -66,11 +66,27 @@ impl Link {
 
     /// Unlike keys, channels are common to all of a server's databases.
     pub(crate) fn channel(&self, topic: Topic) -> String {
-        let database = self.options.client.get_connection_info().redis_settings().db();
-        self.key(if topic == Topic::Cache { "cache" } else { "circuits" }, database)
+        let database = self
+            .options
+            .client
+            .get_connection_info()
+            .redis_settings()
+            .db();
+        self.key(
+            if topic == Topic::Cache {
+                "cache"
+            } else {
+                "circuits"
+            },
+            database,
+        )
     }
 
-    pub(crate) fn listen(&self, topic: Topic, listener: impl Fn(Option<&[u8]>) + Send + Sync + 'static) {
+    pub(crate) fn listen(
+        &self,
+        topic: Topic,
+        listener: impl Fn(Option<&[u8]>) + Send + Sync + 'static,
+    ) {
         self.listeners.write().push((topic, Box::new(listener)));
     }
 
@@ -91,7 +107,8 @@ impl Link {
         &self,
         script: &ScriptInvocation<'_>,
     ) -> Result<T, Unavailable> {
-        self.call(|mut connection| async move { script.invoke_async(&mut connection).await }).await
+        self.call(|mut connection| async move { script.invoke_async(&mut connection).await })
+            .await
     }
 
     /// Runs `work` within the timeout, or fails at once while Redis is skipped.
@@ -113,14 +130,20 @@ impl Link {
     }
 
     fn skip(&self, why: &dyn Display) {
-        if self.usable.send_if_modified(|usable| usable.take().is_some()) {
+        if self
+            .usable
+            .send_if_modified(|usable| usable.take().is_some())
+        {
             tracing::warn!(%why, "Redis is skipped until it is back");
         }
         metrics::gauge!("llm_redis_up").set(0);
     }
 
     fn resume(&self, connection: &MultiplexedConnection) {
-        if self.usable.send_if_modified(|usable| usable.replace(connection.clone()).is_none()) {
+        if self
+            .usable
+            .send_if_modified(|usable| usable.replace(connection.clone()).is_none())
+        {
             tracing::info!("Redis is in use");
         }
         metrics::gauge!("llm_redis_up").set(1);
@@ -128,14 +151,19 @@ impl Link {
 
     pub(crate) async fn connect(self: &Arc<Self>) -> RedisResult<MultiplexedConnection> {
         let this = Arc::downgrade(self);
-        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(None)
+            .set_response_timeout(None);
         let config = config.set_push_sender(move |push| {
             Weak::upgrade(&this).inspect(|this| this.hear(push));
             Ok::<_, Infallible>(())
         });
         let connection = within(PATIENCE, async {
-            let mut connection =
-                self.options.client.get_multiplexed_async_connection_with_config(&config).await?;
+            let mut connection = self
+                .options
+                .client
+                .get_multiplexed_async_connection_with_config(&config)
+                .await?;
             self.beat(&mut connection).await?;
             for topic in [Topic::Cache, Topic::Circuits] {
                 connection.subscribe(self.channel(topic)).await?;
@@ -143,7 +171,10 @@ impl Link {
             Ok(connection)
         })
         .await?;
-        self.listeners.read().iter().for_each(|(_, listener)| listener(None));
+        self.listeners
+            .read()
+            .iter()
+            .for_each(|(_, listener)| listener(None));
         self.resume(&connection);
         Ok(connection)
     }
@@ -153,8 +184,9 @@ impl Link {
             self.suspect.notify_one();
         } else if let Some(message) = Msg::from_push_info(push) {
             let listeners = self.listeners.read();
-            let listeners =
-                listeners.iter().filter(|(topic, _)| self.channel(*topic) == message.get_channel_name());
+            let listeners = listeners
+                .iter()
+                .filter(|(topic, _)| self.channel(*topic) == message.get_channel_name());
             listeners.for_each(|(_, listener)| listener(Some(message.get_payload_bytes())));
         }
     }
@@ -189,12 +221,17 @@ impl Link {
 
     /// A write that changes nothing. Unlike a `PING`, it fails on a server that has become a replica.
     async fn beat(&self, connection: &mut MultiplexedConnection) -> RedisResult<()> {
-        redis::cmd("DEL").arg(self.key("heartbeat", "")).exec_async(connection).await
+        redis::cmd("DEL")
+            .arg(self.key("heartbeat", ""))
+            .exec_async(connection)
+            .await
     }
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
-    timeout(limit, work).await.unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
+    timeout(limit, work)
+        .await
+        .unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
 }
 
 /// Redis takes no expiry of zero.

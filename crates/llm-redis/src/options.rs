@@ -22,13 +22,21 @@ impl RedisOptions {
     /// The server at `redis://[[USER]:PASSWORD@]HOST[:PORT][/DB]`, or at `rediss://` for TLS.
     pub fn new(url: &str) -> Result<Self, ConfigError> {
         // The parser's own message can quote the URL, and so the password.
-        let invalid =
-            |_| ConfigError::new("url", "must be a URL such as redis://HOST:6379 or rediss://HOST:6379");
+        let invalid = |_| {
+            ConfigError::new(
+                "url",
+                "must be a URL such as redis://HOST:6379 or rediss://HOST:6379",
+            )
+        };
         let info = url.trim().into_connection_info().map_err(invalid)?;
         // With RESP3, one connection carries both commands and subscriptions.
-        let settings = info.redis_settings().clone().set_protocol(ProtocolVersion::RESP3);
-        let info =
-            info.set_redis_settings(settings).set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let settings = info
+            .redis_settings()
+            .clone()
+            .set_protocol(ProtocolVersion::RESP3);
+        let info = info
+            .set_redis_settings(settings)
+            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
         if is_tls(&info) {
             // Without a default, rustls panics in a program that has two providers compiled in.
             #[allow(deprecated, reason = "ring is the one provider that is built")]
@@ -44,7 +52,10 @@ impl RedisOptions {
 
     /// Starts every key and channel; `llm` by default. Instances share only with those of the same prefix.
     pub fn prefix(self, prefix: impl Into<String>) -> Self {
-        Self { prefix: prefix.into(), ..self }
+        Self {
+            prefix: prefix.into(),
+            ..self
+        }
     }
 
     /// How long a request waits for Redis before it counts as down; 250 ms by default.
@@ -67,14 +78,25 @@ impl RedisOptions {
     pub fn ca(self, pem: &[u8]) -> Result<Self, ConfigError> {
         let info = self.client.get_connection_info().clone();
         if !is_tls(&info) {
-            return Err(ConfigError::new("ca", "needs a URL that starts with rediss://"));
+            return Err(ConfigError::new(
+                "ca",
+                "needs a URL that starts with rediss://",
+            ));
         }
         if CertificateDer::pem_slice_iter(pem).next().is_none() {
             return Err(ConfigError::new("ca", "holds no PEM certificate"));
         }
-        let client =
-            Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert: Some(pem.into()) });
-        Ok(Self { client: client.map_err(|error| ConfigError::new("ca", error))?, ..self })
+        let client = Client::build_with_tls(
+            info,
+            TlsCertificates {
+                client_tls: None,
+                root_cert: Some(pem.into()),
+            },
+        );
+        Ok(Self {
+            client: client.map_err(|error| ConfigError::new("ca", error))?,
+            ..self
+        })
     }
 
     /// Connects, and keeps connecting in the background for as long as a clone of the result lives.
@@ -92,6 +114,8 @@ fn is_tls(info: &ConnectionInfo) -> bool {
 
 impl fmt::Debug for RedisOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RedisOptions").field("prefix", &self.prefix).finish_non_exhaustive()
+        f.debug_struct("RedisOptions")
+            .field("prefix", &self.prefix)
+            .finish_non_exhaustive()
     }
 }

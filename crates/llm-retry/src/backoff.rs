@@ -54,7 +54,11 @@ impl Backoff {
             Jitter::Slight => 0.25,
             Jitter::None => 0.0,
         };
-        let delay = self.base.saturating_mul(factor).min(self.max_delay).min(ceiling);
+        let delay = self
+            .base
+            .saturating_mul(factor)
+            .min(self.max_delay)
+            .min(ceiling);
         scale(delay, 1.0 - by_chance * fastrand::f64())
     }
 }

@@ -43,7 +43,12 @@ impl RetryLayer {
         Self::with(Settings {
             max_retries: 2,
             last_route_retries: None,
-            backoff: Backoff { base, max_delay, growth: Growth::Exponential, jitter: Jitter::Full },
+            backoff: Backoff {
+                base,
+                max_delay,
+                growth: Growth::Exponential,
+                jitter: Jitter::Full,
+            },
             max_wait: Duration::from_secs(60),
             kinds: Kinds::TRANSIENT.with(&[Kind::RateLimited]),
             budget: 0.2,
@@ -52,7 +57,10 @@ impl RetryLayer {
 
     /// For work that nobody waits on: 5 retries, from 1 s to 60 s.
     pub fn batch() -> Self {
-        Self::new().max_retries(5).base(Duration::from_secs(1)).max_delay(Duration::from_secs(60))
+        Self::new()
+            .max_retries(5)
+            .base(Duration::from_secs(1))
+            .max_delay(Duration::from_secs(60))
     }
 
     /// How many times a route is tried again.
@@ -109,7 +117,10 @@ impl RetryLayer {
     }
 
     fn with(settings: Settings) -> Self {
-        Self(Arc::new(Shared { settings, budget: Allowance::new(settings.budget, BUDGET_BURST) }))
+        Self(Arc::new(Shared {
+            settings,
+            budget: Allowance::new(settings.budget, BUDGET_BURST),
+        }))
     }
 
     fn plan(&self, failure: &Failure, cx: &Context) -> Plan {
@@ -118,12 +129,16 @@ impl RetryLayer {
             // With no other route, failing at once would answer fewer requests than an SDK's retries do.
             (Kind::CircuitOpen, Position::Only) => true,
             (Kind::RateLimited, _) | (_, Position::Only) => settings.retries(failure),
-            (_, Position::Last) if settings.last_route_retries.is_some() => settings.retries(failure),
+            (_, Position::Last) if settings.last_route_retries.is_some() => {
+                settings.retries(failure)
+            }
             _ => settings.retries(failure) && cx.route().is_none_or(|route| route.is_usable()),
         };
         let remaining = cx.remaining();
         // Half of what is left stays for the call itself.
-        let delay = failure.wait().unwrap_or_else(|| settings.backoff.delay(cx.retries(), remaining / 2));
+        let delay = failure
+            .wait()
+            .unwrap_or_else(|| settings.backoff.delay(cx.retries(), remaining / 2));
         let is_brief = delay <= settings.backoff.max_delay.min(remaining / 2);
         let is_bearable = failure.wait().is_none_or(|wait| wait <= settings.max_wait);
         match cx.others_remain() {
@@ -145,7 +160,9 @@ enum Plan {
 
 impl Settings {
     fn retries(&self, failure: &Failure) -> bool {
-        failure.should_retry().unwrap_or(self.kinds.contains(failure.kind()))
+        failure
+            .should_retry()
+            .unwrap_or(self.kinds.contains(failure.kind()))
     }
 }
 
@@ -162,8 +179,10 @@ impl<P: Protocol<Request: Clone>> Step<P> for RetryLayer {
         }
         let Shared { settings, budget } = &*self.0;
         budget.earn();
-        let most =
-            settings.last_route_retries.filter(|_| !call.cx.others_remain()).unwrap_or(settings.max_retries);
+        let most = settings
+            .last_route_retries
+            .filter(|_| !call.cx.others_remain())
+            .unwrap_or(settings.max_retries);
         let mut earlier: Option<Failed<P>> = None;
         let mut follows_call = false;
         loop {
@@ -175,14 +194,24 @@ impl<P: Protocol<Request: Clone>> Step<P> for RetryLayer {
             let is_early = follows_call && failed.kind() == Kind::CircuitOpen;
             follows_call = !Kinds::LOCAL.contains(failed.kind());
             let may_retry = is_early || call.cx.retries() < most;
-            let plan = if may_retry { self.plan(&failed.failure, &call.cx) } else { Plan::GiveUp };
-            let put_off =
-                matches!(plan, Plan::PutOff).then(|| call.cx.retries() + 1).or(failed.failure.put_off());
+            let plan = if may_retry {
+                self.plan(&failed.failure, &call.cx)
+            } else {
+                Plan::GiveUp
+            };
+            let put_off = matches!(plan, Plan::PutOff)
+                .then(|| call.cx.retries() + 1)
+                .or(failed.failure.put_off());
             // The provider's last word tells the caller more than our own refusal to call it again.
-            let failed = earlier.filter(|_| Kinds::LOCAL.contains(failed.kind())).unwrap_or(failed);
+            let failed = earlier
+                .filter(|_| Kinds::LOCAL.contains(failed.kind()))
+                .unwrap_or(failed);
             let Plan::RetryIn(delay) = plan else {
                 call.cx.give_up();
-                return Err(Failed { failure: failed.failure.with_put_off(put_off), ..failed });
+                return Err(Failed {
+                    failure: failed.failure.with_put_off(put_off),
+                    ..failed
+                });
             };
             earlier = Some(failed);
             Box::pin(tokio::time::sleep(delay)).await;

@@ -20,7 +20,9 @@ impl ShrinkLayer {
     pub fn new(
         hook: impl Fn(&llm_core::Request) -> Option<llm_core::Request> + Send + Sync + 'static,
     ) -> Self {
-        Self { hook: Arc::new(hook) }
+        Self {
+            hook: Arc::new(hook),
+        }
     }
 
     /// Drops about the older half of the conversation each time. System prompts, the last user turn and the
@@ -35,13 +37,17 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
 {
     /// [`new`](ShrinkLayer::new), for your own types.
     pub fn custom(hook: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static) -> Self {
-        Self { hook: Arc::new(hook) }
+        Self {
+            hook: Arc::new(hook),
+        }
     }
 }
 
 impl<P: Protocol> Clone for ShrinkLayer<P> {
     fn clone(&self) -> Self {
-        Self { hook: self.hook.clone() }
+        Self {
+            hook: self.hook.clone(),
+        }
     }
 }
 
@@ -56,11 +62,19 @@ impl<P: Protocol<Request: Clone>> Step<P> for ShrinkLayer<P> {
         let mut rounds = 0;
         loop {
             let outcome = next.run(call.clone()).await;
-            let too_long = outcome.as_ref().is_err_and(|failed| failed.kind() == Kind::ContextTooLong);
-            match (too_long && rounds < MAX_ROUNDS).then(|| (self.hook)(&call.request)).flatten() {
+            let too_long = outcome
+                .as_ref()
+                .is_err_and(|failed| failed.kind() == Kind::ContextTooLong);
+            match (too_long && rounds < MAX_ROUNDS)
+                .then(|| (self.hook)(&call.request))
+                .flatten()
+            {
                 Some(smaller) => call.request = smaller,
                 None => {
-                    let is_answer = outcome.as_ref().err().is_none_or(|failed| failed.failure.is_answer());
+                    let is_answer = outcome
+                        .as_ref()
+                        .err()
+                        .is_none_or(|failed| failed.failure.is_answer());
                     if rounds > 0 && is_answer {
                         call.cx.note(Note::Shrunk);
                     }

@@ -21,27 +21,44 @@ llm_core::layer!(TimeoutLayer => Timeout);
 impl TimeoutLayer {
     /// The defaults.
     pub fn new() -> Self {
-        Self { attempt: None, first_content: None, idle: Duration::from_secs(300), growth: 1.0 }
+        Self {
+            attempt: None,
+            first_content: None,
+            idle: Duration::from_secs(300),
+            growth: 1.0,
+        }
     }
 
     /// The time to a whole answer, or to a stream's first content.
     pub fn attempt(self, limit: Duration) -> Self {
-        Self { attempt: Some(limit), ..self }
+        Self {
+            attempt: Some(limit),
+            ..self
+        }
     }
 
     /// The time to a stream's first content, in place of `attempt`. Pings and role chunks are not content.
     pub fn first_content(self, limit: Duration) -> Self {
-        Self { first_content: Some(limit), ..self }
+        Self {
+            first_content: Some(limit),
+            ..self
+        }
     }
 
     /// How long a stream that has begun may go without more content.
     pub fn idle(self, limit: Duration) -> Self {
-        Self { idle: limit, ..self }
+        Self {
+            idle: limit,
+            ..self
+        }
     }
 
     /// Multiplies `attempt` and `first_content` by `factor` with each retry. A factor below 1 counts as 1.
     pub fn growth(self, factor: f64) -> Self {
-        Self { growth: factor.max(1.0), ..self }
+        Self {
+            growth: factor.max(1.0),
+            ..self
+        }
     }
 }
 
@@ -53,7 +70,11 @@ impl Default for TimeoutLayer {
 
 impl<P: Protocol> Step<P> for TimeoutLayer {
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        let mut response = match self.first_content.filter(|_| P::streams(&call.request)).or(self.attempt) {
+        let mut response = match self
+            .first_content
+            .filter(|_| P::streams(&call.request))
+            .or(self.attempt)
+        {
             None => next.run(call).await?,
             Some(first) => {
                 let cx = call.cx.clone();
@@ -61,10 +82,16 @@ impl<P: Protocol> Step<P> for TimeoutLayer {
                     0 => first,
                     retries => scale(first, self.growth.powf(retries.into())),
                 };
-                let outcome = until(std::pin::pin!(next.run(call)), || later(Instant::now(), limit())).await;
+                let outcome = until(std::pin::pin!(next.run(call)), || {
+                    later(Instant::now(), limit())
+                })
+                .await;
                 outcome.ok_or_else(|| {
                     cx.amend(Kind::Timeout);
-                    Failure::new(Kind::Timeout, format!("the attempt took longer than {:?}", limit()))
+                    Failure::new(
+                        Kind::Timeout,
+                        format!("the attempt took longer than {:?}", limit()),
+                    )
                 })??
             }
         };

@@ -15,21 +15,30 @@ use tokio::time::Instant;
 use tower::Layer;
 
 const ENTRIES: usize = 100_000;
-const SAMPLES: [&str; 2] = [include_str!("../data/faq_en.tsv"), include_str!("../data/faq_ko.tsv")];
+const SAMPLES: [&str; 2] = [
+    include_str!("../data/faq_en.tsv"),
+    include_str!("../data/faq_ko.tsv"),
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), ModelError> {
     let (embedder, verifier) = (LocalEmbedder::new()?, LocalVerifier::new()?);
     let (mut topics, mut embedding, mut verifying) = (Vec::new(), Vec::new(), Vec::new());
     for line in SAMPLES.iter().flat_map(|file| file.lines().skip(1)) {
-        let [a, b, _] = line.split('\t').collect::<Vec<_>>()[..] else { continue };
+        let [a, b, _] = line.split('\t').collect::<Vec<_>>()[..] else {
+            continue;
+        };
         topics.push(timed(&mut embedding, embedder.embed(a)).await?);
         timed(&mut verifying, verifier.same_question(a, b)).await?;
     }
 
     let cache = SemanticLayer::new(Duration::MAX, Scattered(topics), Refuses).audit(0.0);
     let service = cache.layer(Mock::new([Reply::text("An answer.")]));
-    let ask = |number| service.clone().send(chat(&format!("Where is order {number}")));
+    let ask = |number| {
+        service
+            .clone()
+            .send(chat(&format!("Where is order {number}")))
+    };
     for number in 0..ENTRIES {
         ask(number).await?;
     }
@@ -38,8 +47,16 @@ async fn main() -> Result<(), ModelError> {
         timed(&mut looking_up, ask(number)).await?;
     }
 
-    println!("{entries} entries; {} of {} lookups found theirs", cache.stats().hits, looking_up.len());
-    for (name, mut times) in [("embedding", embedding), ("verifying", verifying), ("the rest", looking_up)] {
+    println!(
+        "{entries} entries; {} of {} lookups found theirs",
+        cache.stats().hits,
+        looking_up.len()
+    );
+    for (name, mut times) in [
+        ("embedding", embedding),
+        ("verifying", verifying),
+        ("the rest", looking_up),
+    ] {
         times.sort();
         println!(
             "{name:<10} median {:.2?}, p99 {:.2?}",
@@ -66,7 +83,10 @@ impl Embedder for Scattered {
             let mut random =
                 fastrand::Rng::with_seed(question.rsplit(' ').next().unwrap_or_default().parse()?);
             let topic = &self.0[random.usize(..self.0.len())];
-            Ok(topic.iter().map(|x| x + 0.4 * (random.f32() - 0.5)).collect())
+            Ok(topic
+                .iter()
+                .map(|x| x + 0.4 * (random.f32() - 0.5))
+                .collect())
         })
     }
 }
@@ -82,7 +102,12 @@ impl Verifier for Refuses {
         Box::pin(async { Ok(false) })
     }
 
-    fn same_answer<'a>(&'a self, _: &'a str, stored: &'a str, fresh: &'a str) -> ModelFuture<'a, bool> {
+    fn same_answer<'a>(
+        &'a self,
+        _: &'a str,
+        stored: &'a str,
+        fresh: &'a str,
+    ) -> ModelFuture<'a, bool> {
         self.same_question(stored, fresh)
     }
 }

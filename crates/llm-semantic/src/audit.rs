@@ -34,13 +34,16 @@ pub(crate) struct Sampler {
 
 impl Sampler {
     pub(crate) fn new() -> Self {
-        Self { hits: AtomicU64::new(0), slots: Arc::new(Semaphore::new(MAX_AT_ONCE)) }
+        Self {
+            hits: AtomicU64::new(0),
+            slots: Arc::new(Semaphore::new(MAX_AT_ONCE)),
+        }
     }
 
     fn pick(&self, share: f64) -> Option<OwnedSemaphorePermit> {
         let before = self.hits.fetch_add(1, Relaxed) as f64;
-        let is_due =
-            ((before + 1.0) * share.clamp(0.0, 1.0)).floor() > (before * share.clamp(0.0, 1.0)).floor();
+        let is_due = ((before + 1.0) * share.clamp(0.0, 1.0)).floor()
+            > (before * share.clamp(0.0, 1.0)).floor();
         is_due.then(|| self.slots.clone().try_acquire_owned().ok())?
     }
 }
@@ -61,8 +64,14 @@ impl SemanticLayer {
         call: Call<Http>,
         next: &impl Next<Http>,
     ) {
-        let Some(slot) = self.shared.sampler.pick(self.settings.audit) else { return };
-        let call = Call { request: call.request.without_stream_flags(), cx: call.cx.detached(), ..call };
+        let Some(slot) = self.shared.sampler.pick(self.settings.audit) else {
+            return;
+        };
+        let call = Call {
+            request: call.request.without_stream_flags(),
+            cx: call.cx.detached(),
+            ..call
+        };
         let next = next.detach();
         self.judge(slot, question, hit, async move {
             let (tell, told) = oneshot::channel();
@@ -96,12 +105,19 @@ impl SemanticLayer {
         let layer = self.clone();
         tokio::spawn(async move {
             let agrees = async {
-                let Fresh::Text(fresh) = fresh.await? else { return Some(false) };
+                let Fresh::Text(fresh) = fresh.await? else {
+                    return Some(false);
+                };
                 let stored = hit.entry.answer.text();
                 if stored.trim() == fresh.trim() {
                     return Some(true);
                 }
-                layer.shared.verifier.same_answer(question.text(), &stored, &fresh).await.ok()
+                layer
+                    .shared
+                    .verifier
+                    .same_answer(question.text(), &stored, &fresh)
+                    .await
+                    .ok()
             };
             layer.count(match timeout(TIME_LIMIT, agrees).await {
                 Ok(Some(true)) => Event::Agreed,
@@ -117,14 +133,22 @@ impl SemanticLayer {
 }
 
 /// Runs `call`, and tells what came of it unless it failed or a stand-in answered.
-async fn fetch(call: Call<Http>, next: &impl Next<Http>, tell: oneshot::Sender<Fresh>) -> Outcome<Http> {
+async fn fetch(
+    call: Call<Http>,
+    next: &impl Next<Http>,
+    tell: oneshot::Sender<Fresh>,
+) -> Outcome<Http> {
     let (request, cx) = (call.request.clone(), call.cx.clone());
     let mut outcome = next.run(call).await;
     match &mut outcome {
-        Ok(response) if lifetime(&cx, Duration::MAX).is_some() => on_answer(response, request, |answer| {
-            let _ =
-                tell.send(text_only(answer).map_or(Fresh::Unlike, |it| Fresh::Text(it.text().into_owned())));
-        }),
+        Ok(response) if lifetime(&cx, Duration::MAX).is_some() => {
+            on_answer(response, request, |answer| {
+                let _ = tell.send(
+                    text_only(answer)
+                        .map_or(Fresh::Unlike, |it| Fresh::Text(it.text().into_owned())),
+                );
+            })
+        }
         Err(failed) if failed.kind() == Kind::Refused => drop(tell.send(Fresh::Unlike)),
         _ => {}
     }

@@ -22,7 +22,10 @@ pub(crate) struct Budget {
 impl Budget {
     /// `timeout`, but at most a quarter of the request's `remaining` time: the provider needs the rest.
     pub(crate) fn new(timeout: Duration, remaining: Duration) -> Self {
-        Self { until: later(Instant::now(), timeout.min(remaining / 4)), shortened: remaining / 4 < timeout }
+        Self {
+            until: later(Instant::now(), timeout.min(remaining / 4)),
+            shortened: remaining / 4 < timeout,
+        }
     }
 }
 
@@ -43,7 +46,10 @@ struct Record {
 
 impl Guard {
     pub(crate) fn new(model: &'static str) -> Self {
-        Self { model, record: Mutex::default() }
+        Self {
+            model,
+            record: Mutex::default(),
+        }
     }
 
     pub(crate) async fn run<T>(

@@ -41,7 +41,10 @@ enum Vectors {
 impl Index {
     /// An empty index for vectors of the dimensions of `sample`.
     pub(crate) fn like(sample: &Direction) -> Self {
-        Self { dimensions: sample.0.len(), vectors: Vectors::List(Vec::new()) }
+        Self {
+            dimensions: sample.0.len(),
+            vectors: Vectors::List(Vec::new()),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -72,7 +75,9 @@ impl Index {
                     quantization: ScalarKind::I8,
                     ..IndexOptions::default()
                 })?;
-                list.iter().chain([&(id, vector)]).try_for_each(|(id, vector)| add(&graph, *id, vector))?;
+                list.iter()
+                    .chain([&(id, vector)])
+                    .try_for_each(|(id, vector)| add(&graph, *id, vector))?;
                 self.vectors = Vectors::Graph(graph);
             }
             Vectors::Graph(graph) => add(graph, id, &vector)?,
@@ -93,8 +98,10 @@ impl Index {
         match &self.vectors {
             _ if query.0.len() != self.dimensions => Vec::new(),
             Vectors::List(list) => {
-                let mut found: Vec<_> =
-                    list.iter().map(|(id, vector)| (*id, dot(&vector.0, &query.0))).collect();
+                let mut found: Vec<_> = list
+                    .iter()
+                    .map(|(id, vector)| (*id, dot(&vector.0, &query.0)))
+                    .collect();
                 found.sort_by(|a, b| b.1.total_cmp(&a.1));
                 found.truncate(count);
                 found
@@ -141,7 +148,8 @@ mod tests {
             assert_eq!(index.bytes(), bytes_when_full);
             let nearest = |id| index.nearest(&vector(id), 1)[0];
             assert!((0..4 * live).all(|removed| nearest(removed).0 >= 4 * live));
-            let found = (4 * live..5 * live).filter(|&id| matches!(nearest(id), (hit, 0.99..) if hit == id));
+            let found = (4 * live..5 * live)
+                .filter(|&id| matches!(nearest(id), (hit, 0.99..) if hit == id));
             assert!(found.count() as u64 >= live * 99 / 100);
             (4 * live..5 * live).for_each(|id| index.remove(id));
             assert!(index.is_empty());
@@ -150,7 +158,13 @@ mod tests {
 
     #[test]
     fn refuses_vectors_that_cannot_be_compared() {
-        for bad in [vec![], vec![0.0, 0.0], vec![f32::NAN, 1.0], vec![f32::INFINITY], vec![1.0; 20_000]] {
+        for bad in [
+            vec![],
+            vec![0.0, 0.0],
+            vec![f32::NAN, 1.0],
+            vec![f32::INFINITY],
+            vec![1.0; 20_000],
+        ] {
             assert!(Direction::new(bad).is_err());
         }
         let (mut index, shorter) = (Index::like(&vector(0)), Direction::new(vec![1.0]).unwrap());

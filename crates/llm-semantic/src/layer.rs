@@ -93,7 +93,10 @@ impl SemanticLayer {
             store_if: None,
             on_hit: None,
         };
-        Self { shared: Arc::new(shared), settings: Arc::new(settings) }
+        Self {
+            shared: Arc::new(shared),
+            settings: Arc::new(settings),
+        }
     }
 
     /// The most memory that answers and their index may take; 256 MiB by default.
@@ -141,7 +144,10 @@ impl SemanticLayer {
     }
 
     /// Gives a request a TTL of its own. `None` leaves the layer's, and zero bypasses the cache.
-    pub fn ttl_for(self, ttl: impl Fn(&Request) -> Option<Duration> + Send + Sync + 'static) -> Self {
+    pub fn ttl_for(
+        self,
+        ttl: impl Fn(&Request) -> Option<Duration> + Send + Sync + 'static,
+    ) -> Self {
         self.change(|settings| settings.ttl_for = Some(Arc::new(ttl)))
     }
 
@@ -163,11 +169,17 @@ impl SemanticLayer {
     /// The counts so far, with the safe hit ratio.
     pub fn stats(&self) -> Stats {
         let (entries, bytes) = self.shared.store.size();
-        Stats { entries, bytes, ..self.shared.tally.stats() }
+        Stats {
+            entries,
+            bytes,
+            ..self.shared.tally.stats()
+        }
     }
 
     pub(crate) fn count(&self, event: Event) {
-        self.shared.tally.count(self.settings.namespace.policy(), event);
+        self.shared
+            .tally
+            .count(self.settings.namespace.policy(), event);
     }
 
     fn change(mut self, edit: impl FnOnce(&mut Settings)) -> Self {
@@ -179,12 +191,17 @@ impl SemanticLayer {
 impl fmt::Debug for SemanticLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Settings { ttl, shadow, .. } = &*self.settings;
-        f.debug_struct("SemanticLayer").field("ttl", ttl).field("shadow", shadow).finish_non_exhaustive()
+        f.debug_struct("SemanticLayer")
+            .field("ttl", ttl)
+            .field("shadow", shadow)
+            .finish_non_exhaustive()
     }
 }
 
 impl fmt::Debug for Hit<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hit").field("similarity", &self.similarity).finish_non_exhaustive()
+        f.debug_struct("Hit")
+            .field("similarity", &self.similarity)
+            .finish_non_exhaustive()
     }
 }

@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use http::Response;
 use llm_core::{
-    Answer, Body, Call, Choice, Ending, Http, Next, Outcome, Part, Report, Request, Served, Step, later,
+    Answer, Body, Call, Choice, Ending, Http, Next, Outcome, Part, Report, Request, Served, Step,
+    later,
     reuse::{CacheControl, Fingerprint, Stamp, is_second_hand, lifetime},
 };
 use tokio::time::Instant;
@@ -41,13 +42,16 @@ impl Step<Http> for SemanticLayer {
             return next.run(call).await;
         };
         let budget = Budget::new(self.settings.timeout, call.cx.remaining());
-        let embedding = async { Direction::new(self.shared.embedder.embed(query.question.text()).await?) };
+        let embedding =
+            async { Direction::new(self.shared.embedder.embed(query.question.text()).await?) };
         let Ok(vector) = self.shared.embedder_guard.run(budget, embedding).await else {
             self.count(Event::Unavailable);
             return next.run(call).await;
         };
         match self.find(&query, &vector, &call.request, budget).await {
-            Ok(Some((hit, response))) => return self.serve(query.question, hit, response, call, next).await,
+            Ok(Some((hit, response))) => {
+                return self.serve(query.question, hit, response, call, next).await;
+            }
             Ok(None) => self.count(Event::Miss),
             Err(Unavailable) => self.count(Event::Unavailable),
         }
@@ -58,33 +62,65 @@ impl Step<Http> for SemanticLayer {
 impl SemanticLayer {
     /// `None` for a request that the cache must leave alone.
     fn query(&self, Call { request, cx, .. }: &Call<Http>) -> Option<Query> {
-        let Settings { ttl, ttl_for, bypass_if, namespace, invalidator, .. } = &*self.settings;
-        let ttl = ttl_for.as_ref().and_then(|ttl_for| ttl_for(request)).unwrap_or(*ttl);
+        let Settings {
+            ttl,
+            ttl_for,
+            bypass_if,
+            namespace,
+            invalidator,
+            ..
+        } = &*self.settings;
+        let ttl = ttl_for
+            .as_ref()
+            .and_then(|ttl_for| ttl_for(request))
+            .unwrap_or(*ttl);
         let control = CacheControl::of(request.headers());
-        if ttl.is_zero() || control.bypasses() || bypass_if.as_ref().is_some_and(|bypass| bypass(request)) {
+        if ttl.is_zero()
+            || control.bypasses()
+            || bypass_if.as_ref().is_some_and(|bypass| bypass(request))
+        {
             return None;
         }
         let (text, rest) = request.last_question().filter(|(text, _)| {
             !text.trim_start().is_empty() && text.chars().nth(MAX_QUESTION_CHARS).is_none()
         })?;
-        let question = Some(Question::new(&text)).filter(|it| self.shared.verifier.covers(it.language()))?;
+        let question =
+            Some(Question::new(&text)).filter(|it| self.shared.verifier.covers(it.language()))?;
         let context = Fingerprint::of(namespace, &rest, cx)?;
-        Some(Query { context, question, ttl, control, stamp: invalidator.stamp(namespace, cx.scope()) })
+        Some(Query {
+            context,
+            question,
+            ttl,
+            control,
+            stamp: invalidator.stamp(namespace, cx.scope()),
+        })
     }
 
     async fn find(
         &self,
-        Query { context, question, control, .. }: &Query,
+        Query {
+            context,
+            question,
+            control,
+            ..
+        }: &Query,
         vector: &Direction,
         request: &Request,
         budget: Budget,
     ) -> Result<Option<(Candidate, Response<Body>)>, Unavailable> {
         let mut candidates = self.shared.store.nearest(context, vector);
-        candidates.retain(|Candidate { entry, similarity, .. }| {
-            *similarity >= self.settings.min_similarity && control.accepts(entry.stored.elapsed())
-        });
-        for candidate in
-            candidates.into_iter().filter(|it| it.entry.question.may_equal(question)).take(MAX_VERIFIED)
+        candidates.retain(
+            |Candidate {
+                 entry, similarity, ..
+             }| {
+                *similarity >= self.settings.min_similarity
+                    && control.accepts(entry.stored.elapsed())
+            },
+        );
+        for candidate in candidates
+            .into_iter()
+            .filter(|it| it.entry.question.may_equal(question))
+            .take(MAX_VERIFIED)
         {
             if self.verify(candidate.entry.question.text(), question.text(), budget).await?
                 && let Some(response) = self.respond(request, &candidate.entry.answer).await
@@ -119,9 +155,15 @@ impl SemanticLayer {
         call: Call<Http>,
         next: &impl Next<Http>,
     ) -> Outcome<Http> {
-        let Candidate { entry, similarity, .. } = &hit;
+        let Candidate {
+            entry, similarity, ..
+        } = &hit;
         if let Some(observer) = &self.settings.on_hit {
-            observer(&Hit { asked: question.text(), stored: entry.question.text(), similarity: *similarity });
+            observer(&Hit {
+                asked: question.text(),
+                stored: entry.question.text(),
+                similarity: *similarity,
+            });
         }
         if self.settings.shadow {
             self.count(Event::ShadowHit);
@@ -129,14 +171,21 @@ impl SemanticLayer {
         }
         self.count(Event::Hit);
         let model = Some(entry.answer.model.clone()).filter(|model| !model.is_empty());
-        call.cx.served_without_call(Served::Semantic, entry.route.clone(), model);
+        call.cx
+            .served_without_call(Served::Semantic, entry.route.clone(), model);
         self.audit_if_due(question, hit, call, next);
         Ok(response)
     }
 
     async fn fetch_and_keep(
         &self,
-        Query { context, question, ttl, control, stamp }: Query,
+        Query {
+            context,
+            question,
+            ttl,
+            control,
+            stamp,
+        }: Query,
         vector: Direction,
         call: Call<Http>,
         next: &impl Next<Http>,
@@ -148,10 +197,19 @@ impl SemanticLayer {
             let route = cx.report().and_then(Report::route);
             on_answer(&mut response, request, move |answer| {
                 let is_wanted = settings.store_if.as_ref().is_none_or(|keep| keep(answer));
-                let Some(answer) = text_only(answer).filter(|_| is_wanted).map(Arc::new) else { return };
+                let Some(answer) = text_only(answer).filter(|_| is_wanted).map(Arc::new) else {
+                    return;
+                };
                 let stored = Instant::now();
-                let entry =
-                    Entry { context, question, answer, route, stamp, stored, expires: later(stored, ttl) };
+                let entry = Entry {
+                    context,
+                    question,
+                    answer,
+                    route,
+                    stamp,
+                    stored,
+                    expires: later(stored, ttl),
+                };
                 if let Err(error) = store.insert(entry, vector, settings.max_bytes) {
                     tracing::debug!(%error, "the semantic cache could not keep an answer");
                 }
@@ -181,7 +239,14 @@ pub(crate) fn on_answer(
 /// The answer without its reasoning, which dwells on the wording of the question that it was written for.
 /// `None` if it calls tools, whose arguments can copy that wording, or holds what cannot be written anew.
 pub(crate) fn text_only(answer: &Answer) -> Option<Answer> {
-    if !answer.is_plain() || answer.choices.iter().flat_map(Choice::tool_calls).next().is_some() {
+    if !answer.is_plain()
+        || answer
+            .choices
+            .iter()
+            .flat_map(Choice::tool_calls)
+            .next()
+            .is_some()
+    {
         return None;
     }
     let mut kept = answer.clone();

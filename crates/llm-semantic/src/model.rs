@@ -25,8 +25,12 @@ pub trait Verifier: Send + Sync + 'static {
     fn same_question<'a>(&'a self, stored: &'a str, asked: &'a str) -> ModelFuture<'a, bool>;
 
     /// For audits: whether the `stored` answer says what a `fresh` answer to `question` says.
-    fn same_answer<'a>(&'a self, question: &'a str, stored: &'a str, fresh: &'a str)
-    -> ModelFuture<'a, bool>;
+    fn same_answer<'a>(
+        &'a self,
+        question: &'a str,
+        stored: &'a str,
+        fresh: &'a str,
+    ) -> ModelFuture<'a, bool>;
 }
 
 impl<E: Embedder + ?Sized> Embedder for Arc<E> {

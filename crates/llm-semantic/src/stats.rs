@@ -29,7 +29,10 @@ pub struct Stats {
 impl Stats {
     /// The share of all requests that hit, shadow hits included; `None` before the first request.
     pub fn hit_ratio(&self) -> Option<f64> {
-        share(self.hits + self.shadow_hits, self.misses + self.unavailable + self.bypassed)
+        share(
+            self.hits + self.shadow_hits,
+            self.misses + self.unavailable + self.bypassed,
+        )
     }
 
     /// The share of audited hits that were right; `None` before the first verdict.

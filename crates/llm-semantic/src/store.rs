@@ -72,7 +72,12 @@ impl Store {
     }
 
     /// Stores `entry` in the place of any with the same question, then makes room down to `max_bytes`.
-    pub(crate) fn insert(&self, entry: Entry, vector: Direction, max_bytes: usize) -> Result<(), ModelError> {
+    pub(crate) fn insert(
+        &self,
+        entry: Entry,
+        vector: Direction,
+        max_bytes: usize,
+    ) -> Result<(), ModelError> {
         let mut contents = self.0.lock();
         // Checked under the lock, so that no sweep can come between this and the insertion.
         if !entry.is_live() || entry.bytes() > max_bytes {
@@ -103,8 +108,14 @@ impl Store {
 impl Follower for Store {
     fn sweep(&self) {
         let mut contents = self.0.lock();
-        let void = contents.entries.iter().filter(|(_, entry)| entry.stamp.is_void()).map(|(id, _)| *id);
-        void.collect::<Vec<_>>().into_iter().for_each(|id| contents.remove(id));
+        let void = contents
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.stamp.is_void())
+            .map(|(id, _)| *id);
+        void.collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| contents.remove(id));
     }
 }
 
@@ -112,15 +123,26 @@ impl Contents {
     fn nearest(&self, context: &Fingerprint, vector: &Direction) -> Vec<Candidate> {
         /// Enough to see past questions that differ only in a number or a name.
         const CANDIDATES: usize = 16;
-        let found = self.indexes.get(context).map(|index| index.nearest(vector, CANDIDATES));
-        let candidate =
-            |(id, similarity)| Some(Candidate { id, similarity, entry: self.entries.get(&id)?.clone() });
+        let found = self
+            .indexes
+            .get(context)
+            .map(|index| index.nearest(vector, CANDIDATES));
+        let candidate = |(id, similarity)| {
+            Some(Candidate {
+                id,
+                similarity,
+                entry: self.entries.get(&id)?.clone(),
+            })
+        };
         found.into_iter().flatten().filter_map(candidate).collect()
     }
 
     fn insert(&mut self, entry: Entry, vector: Direction) -> Result<(), ModelError> {
         self.last_id += 1;
-        let index = self.indexes.entry(entry.context).or_insert_with(|| Index::like(&vector));
+        let index = self
+            .indexes
+            .entry(entry.context)
+            .or_insert_with(|| Index::like(&vector));
         self.bytes -= index.bytes();
         let inserted = index.insert(self.last_id, vector);
         self.bytes += index.bytes();
@@ -132,7 +154,9 @@ impl Contents {
     }
 
     fn remove(&mut self, id: u64) {
-        let Some(entry) = self.entries.remove(&id) else { return };
+        let Some(entry) = self.entries.remove(&id) else {
+            return;
+        };
         self.by_expiry.remove(&(entry.expires, id));
         self.bytes -= entry.bytes();
         if let Some(mut index) = self.indexes.remove(&entry.context) {

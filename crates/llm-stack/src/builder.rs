@@ -44,14 +44,20 @@ pub struct StackBuilder<P: Protocol = Http> {
 impl StackBuilder {
     /// Marks the stable start of each prompt for the provider's own cache.
     pub fn prompt_cache(self, prompt_cache: PromptCacheLayer) -> Self {
-        Self { prompt_cache: Some(prompt_cache), ..self }
+        Self {
+            prompt_cache: Some(prompt_cache),
+            ..self
+        }
     }
 
     /// Answers a question from the stored answer to one that means the same. Hits are held to the stack's
     /// contract, and its invalidator reaches them.
     #[cfg(feature = "semantic")]
     pub fn semantic(self, semantic: crate::SemanticLayer) -> Self {
-        Self { semantic: Some(semantic), ..self }
+        Self {
+            semantic: Some(semantic),
+            ..self
+        }
     }
 
     /// The largest request and answer; 128 MiB each by default.
@@ -119,13 +125,19 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
 
     /// The policy's name in metrics, logs, budgets and cache keys; `default` if not given.
     pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..self }
+        Self {
+            name: name.into(),
+            ..self
+        }
     }
 
     /// Shares circuits, limits, budgets and cache memory with every other stack that is given `shared`, in place
     /// of whatever the layers were given themselves.
     pub fn sharing(self, shared: &Shared) -> Self {
-        Self { shared: Some(shared.clone()), ..self }
+        Self {
+            shared: Some(shared.clone()),
+            ..self
+        }
     }
 
     /// Takes the retry, breaker, limit and validation that were not given from `preset`.
@@ -147,57 +159,90 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
 
     /// The time for the whole request, up to a stream's first content.
     pub fn deadline(self, limit: Duration) -> Self {
-        Self { deadline: DeadlineLayer::new(limit), ..self }
+        Self {
+            deadline: DeadlineLayer::new(limit),
+            ..self
+        }
     }
 
     /// Each route's retries.
     pub fn retry(self, retry: RetryLayer) -> Self {
-        Self { each_route: self.each_route.retry(retry), ..self }
+        Self {
+            each_route: self.each_route.retry(retry),
+            ..self
+        }
     }
 
     /// Each route's breaker.
     pub fn breaker(self, breaker: BreakerLayer) -> Self {
-        Self { each_route: self.each_route.breaker(breaker), ..self }
+        Self {
+            each_route: self.each_route.breaker(breaker),
+            ..self
+        }
     }
 
     /// Each route's limits.
     pub fn limit(self, limit: LimitLayer<P>) -> Self {
-        Self { each_route: self.each_route.limit(limit), ..self }
+        Self {
+            each_route: self.each_route.limit(limit),
+            ..self
+        }
     }
 
     /// Each route's attempt timeouts.
     pub fn timeout(self, timeout: TimeoutLayer) -> Self {
-        Self { each_route: self.each_route.timeout(timeout), ..self }
+        Self {
+            each_route: self.each_route.timeout(timeout),
+            ..self
+        }
     }
 
     /// Caches answers. Hits are held to the stack's contract.
     pub fn cache(self, cache: CacheLayer<P>) -> Self {
-        Self { cache: Some(cache), ..self }
+        Self {
+            cache: Some(cache),
+            ..self
+        }
     }
 
     /// The contract for every route's answers, and for cached and degraded ones.
     pub fn validate(self, validate: ValidateLayer<P>) -> Self {
-        Self { validate: Some(validate), ..self }
+        Self {
+            validate: Some(validate),
+            ..self
+        }
     }
 
     /// Stands in when no route can answer.
     pub fn degrade(self, degrade: DegradeLayer<P>) -> Self {
-        Self { degrade: Some(degrade), ..self }
+        Self {
+            degrade: Some(degrade),
+            ..self
+        }
     }
 
     /// Tenants' limits, and budgets.
     pub fn quota(self, quota: QuotaLayer<P>) -> Self {
-        Self { quota: Some(quota), ..self }
+        Self {
+            quota: Some(quota),
+            ..self
+        }
     }
 
     /// Runs a request that is too long for a route again, smaller, before moving on.
     pub fn shrink(self, shrink: ShrinkLayer<P>) -> Self {
-        Self { shrink: Some(shrink), ..self }
+        Self {
+            shrink: Some(shrink),
+            ..self
+        }
     }
 
     /// Reports requests through `observe`, such as one with a listener, instead of a plain one.
     pub fn observe(self, observe: ObserveLayer) -> Self {
-        Self { observe: Some(observe), ..self }
+        Self {
+            observe: Some(observe),
+            ..self
+        }
     }
 
     /// See [`FallbackLayer::hedge`].

@@ -10,8 +10,8 @@ use std::{
 use bytes::Bytes;
 use http::{Request, Response};
 use llm_core::{
-    Answer, Body, Chat, Deadline, Failure, HttpService, Kind, Layer, Report, ResponseExt, ResponseFuture,
-    Scope, Served, Wire,
+    Answer, Body, Chat, Deadline, Failure, HttpService, Kind, Layer, Report, ResponseExt,
+    ResponseFuture, Scope, Served, Wire,
 };
 use tower_service::Service;
 
@@ -59,29 +59,49 @@ impl Client {
             let wire = Wire::of(&parts);
             let sent = service.clone().send(Request::from_parts(parts, body));
             Sent::new(async move {
-                Ok(sent.await.unwrap_or_else(|_| Failure::from(Kind::Network).into_response(wire)))
+                Ok(sent
+                    .await
+                    .unwrap_or_else(|_| Failure::from(Kind::Network).into_response(wire)))
             })
         };
-        Self { service: Arc::new(send), scope: None, deadline: None }
+        Self {
+            service: Arc::new(send),
+            scope: None,
+            deadline: None,
+        }
     }
 
     /// This client for one tenant or user: `scope` goes on every request. Further scopes, a request's own included, only
     /// narrow it.
     pub fn scope(&self, scope: Scope) -> Self {
-        Self { scope: Some(narrowed(self.scope.clone().unwrap_or_default(), &scope)), ..self.clone() }
+        Self {
+            scope: Some(narrowed(self.scope.clone().unwrap_or_default(), &scope)),
+            ..self.clone()
+        }
     }
 
     /// This client with the stack's deadline shortened to `limit` for each request.
     pub fn deadline(&self, limit: Duration) -> Self {
-        Self { deadline: Some(limit), ..self.clone() }
+        Self {
+            deadline: Some(limit),
+            ..self.clone()
+        }
     }
 
     /// The whole answer to a [`Chat`], or to a string as the user's one turn.
     pub async fn ask(&self, chat: impl Into<Chat>) -> Result<Answered, Failure> {
         let response = self.send(chat.into().into_request()?).await?;
-        let no_layer = || Failure::new(Kind::Unsupported, "the client has no layer that reads answers");
+        let no_layer = || {
+            Failure::new(
+                Kind::Unsupported,
+                "the client has no layer that reads answers",
+            )
+        };
         let report = response.report().cloned().ok_or_else(no_layer)?;
-        Ok(Answered { answer: response.into_answer().await?, report })
+        Ok(Answered {
+            answer: response.into_answer().await?,
+            report,
+        })
     }
 
     /// The answer as a stream, once its first content has come. Read it with [`Body::next_text`].
@@ -105,7 +125,9 @@ impl Client {
             extensions.insert(scope);
         }
         if let Some(deadline) = self.deadline.map(Deadline::after)
-            && extensions.get::<Deadline>().is_none_or(|own| deadline.instant() < own.instant())
+            && extensions
+                .get::<Deadline>()
+                .is_none_or(|own| deadline.instant() < own.instant())
         {
             extensions.insert(deadline);
         }
@@ -120,7 +142,8 @@ fn narrowed(scope: Scope, own: &Scope) -> Scope {
         (Some(first), Some(second)) if first != second => scope.label("tenant", second),
         _ => scope,
     };
-    own.labels().fold(scope, |scope, (name, value)| scope.label(name, value))
+    own.labels()
+        .fold(scope, |scope, (name, value)| scope.label(name, value))
 }
 
 impl<B> Service<Request<B>> for Client
@@ -142,7 +165,9 @@ where
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("scope", &self.scope).finish_non_exhaustive()
+        f.debug_struct("Client")
+            .field("scope", &self.scope)
+            .finish_non_exhaustive()
     }
 }
 

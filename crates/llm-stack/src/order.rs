@@ -26,45 +26,96 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
     translate: impl Step<P>,
 ) -> Result<Stack<P>, ConfigError> {
     let (name, shared, deadline) = (&layers.name, layers.shared.as_ref(), layers.deadline);
-    let fallback = (!layers.links.is_empty()).then(|| FallbackLayer::of_links(layers.links)).transpose()?;
-    let fallback =
-        fallback.map(|chain| layers.chain_settings.into_iter().fold(chain, |chain, set| set(chain)));
-    let routes: Vec<Route> = fallback.iter().flat_map(FallbackLayer::routes).cloned().collect();
-    if let Some(stray) = layers.overrides.keys().find(|name| routes.iter().all(|route| route.name() != *name))
+    let fallback = (!layers.links.is_empty())
+        .then(|| FallbackLayer::of_links(layers.links))
+        .transpose()?;
+    let fallback = fallback.map(|chain| {
+        layers
+            .chain_settings
+            .into_iter()
+            .fold(chain, |chain, set| set(chain))
+    });
+    let routes: Vec<Route> = fallback
+        .iter()
+        .flat_map(FallbackLayer::routes)
+        .cloned()
+        .collect();
+    if let Some(stray) = layers
+        .overrides
+        .keys()
+        .find(|name| routes.iter().all(|route| route.name() != *name))
     {
-        return Err(ConfigError::new("for_route", format!("{stray:?} is not in the chain")));
+        return Err(ConfigError::new(
+            "for_route",
+            format!("{stray:?} is not in the chain"),
+        ));
     }
 
-    let contract = || layers.validate.clone().map(|validate| Arc::new(validate) as Arc<dyn Contract<P>>);
-    let degrade = layers.degrade.map(|degrade| degrade.set_some(contract(), DegradeLayer::contract));
+    let contract = || {
+        layers
+            .validate
+            .clone()
+            .map(|validate| Arc::new(validate) as Arc<dyn Contract<P>>)
+    };
+    let degrade = layers
+        .degrade
+        .map(|degrade| degrade.set_some(contract(), DegradeLayer::contract));
     // Answers from other routes, or from these with other overrides, are not this policy's.
-    let chain: Vec<u8> = routes.iter().flat_map(|route| *route.fingerprint().as_bytes()).collect();
+    let chain: Vec<u8> = routes
+        .iter()
+        .flat_map(|route| *route.fingerprint().as_bytes())
+        .collect();
     let namespace = Namespace::new(name, chain);
     let cache = layers.cache.map(|cache| {
-        let cache = cache.namespace(namespace.clone()).set_some(contract(), CacheLayer::contract);
+        let cache = cache
+            .namespace(namespace.clone())
+            .set_some(contract(), CacheLayer::contract);
         cache.set_some(shared.map(Shared::cache), CacheLayer::sharing)
     });
-    let quota =
-        layers.quota.map(|quota| quota.set_some(shared, |it, shared| it.sharing(shared.counters(), name)));
+    let quota = layers
+        .quota
+        .map(|quota| quota.set_some(shared, |it, shared| it.sharing(shared.counters(), name)));
     let quota = quota.map(|quota| quota.routes(&routes)).transpose()?;
 
-    let circuits =
-        shared.map(Shared::circuits).or(layers.each_route.breaker.as_ref().map(BreakerLayer::circuits));
+    let circuits = shared.map(Shared::circuits).or(layers
+        .each_route
+        .breaker
+        .as_ref()
+        .map(BreakerLayer::circuits));
     let circuits = circuits.cloned().unwrap_or_default();
     let steps_for = |route: Option<&Route>| {
-        let own = route.and_then(|route| layers.overrides.get(route.name())).cloned().unwrap_or_default();
-        let RouteLayers { retry, breaker, limit, timeout } = own.or(&layers.each_route);
+        let own = route
+            .and_then(|route| layers.overrides.get(route.name()))
+            .cloned()
+            .unwrap_or_default();
+        let RouteLayers {
+            retry,
+            breaker,
+            limit,
+            timeout,
+        } = own.or(&layers.each_route);
         in_order![
             retry.unwrap_or_else(|| layers.preset.retry()),
-            breaker.unwrap_or_else(|| layers.preset.breaker()).sharing(&circuits),
+            breaker
+                .unwrap_or_else(|| layers.preset.breaker())
+                .sharing(&circuits),
             limit.map(|limit| limit.set_some(shared.map(Shared::counters), LimitLayer::sharing)),
             timeout.unwrap_or_default(),
         ]
     };
-    let named = routes.iter().map(|route| (route.clone(), steps_for(Some(route)))).collect();
-    let per_route = PerRoute { named, other: steps_for(None) };
+    let named = routes
+        .iter()
+        .map(|route| (route.clone(), steps_for(Some(route))))
+        .collect();
+    let per_route = PerRoute {
+        named,
+        other: steps_for(None),
+    };
 
-    let invalidator = cache.as_ref().map(CacheLayer::invalidator).or(shared.map(Shared::invalidator));
+    let invalidator = cache
+        .as_ref()
+        .map(CacheLayer::invalidator)
+        .or(shared.map(Shared::invalidator));
     let invalidator = invalidator.unwrap_or_default();
     let semantic = semantic(namespace, invalidator.clone(), contract());
     let observe = layers.observe.unwrap_or_else(|| ObserveLayer::new(name));
@@ -101,7 +152,11 @@ impl<P: Protocol, S: Step<P>> Step<P> for Boxed<S> {
 struct StartClock(DeadlineLayer);
 
 impl<P: Protocol> Step<P> for StartClock {
-    fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
+    fn run(
+        &self,
+        mut call: Call<P>,
+        next: &impl Next<P>,
+    ) -> impl Future<Output = Outcome<P>> + Send {
         call.cx.limit_to(self.0.limit());
         next.run(call)
     }
@@ -117,8 +172,13 @@ struct PerRoute<S> {
 impl<P: Protocol, S: Step<P>> Step<P> for PerRoute<S> {
     fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
         let chosen = call.cx.route().map(Route::name);
-        let named = self.named.iter().find(|(route, _)| Some(route.name()) == chosen);
-        named.map_or(&self.other, |(_, steps)| steps).run(call, next)
+        let named = self
+            .named
+            .iter()
+            .find(|(route, _)| Some(route.name()) == chosen);
+        named
+            .map_or(&self.other, |(_, steps)| steps)
+            .run(call, next)
     }
 }
 

@@ -7,8 +7,15 @@ use llm_validate::ValidateLayer;
 
 /// A starting point for a stack's settings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "toml", derive(serde::Deserialize), serde(rename_all = "snake_case"))]
-#[cfg_attr(all(feature = "toml", feature = "schemars"), derive(schemars::JsonSchema))]
+#[cfg_attr(
+    feature = "toml",
+    derive(serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
+#[cfg_attr(
+    all(feature = "toml", feature = "schemars"),
+    derive(schemars::JsonSchema)
+)]
 #[non_exhaustive]
 pub enum Preset {
     /// The defaults: as patient as an official SDK, and no more.
@@ -26,18 +33,19 @@ impl Preset {
         match self {
             Self::Standard => RetryLayer::new(),
             Self::Batch => RetryLayer::batch(),
-            Self::Persistent => {
-                RetryLayer::new().max_retries(0).last_route_retries(20).base(Duration::from_millis(25))
-            }
+            Self::Persistent => RetryLayer::new()
+                .max_retries(0)
+                .last_route_retries(20)
+                .base(Duration::from_millis(25)),
         }
     }
 
     pub(crate) fn breaker(self) -> BreakerLayer {
         match self {
             Self::Standard | Self::Batch => BreakerLayer::new(),
-            Self::Persistent => {
-                BreakerLayer::new().last_route_cooldown(Duration::from_millis(100)).wait_for_recovery(true)
-            }
+            Self::Persistent => BreakerLayer::new()
+                .last_route_cooldown(Duration::from_millis(100))
+                .wait_for_recovery(true),
         }
     }
 

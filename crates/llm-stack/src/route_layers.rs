@@ -16,27 +16,44 @@ pub struct RouteLayers<P: Protocol = Http> {
 impl<P: Protocol> RouteLayers<P> {
     /// No layer of its own yet.
     pub fn new() -> Self {
-        Self { retry: None, breaker: None, limit: None, timeout: None }
+        Self {
+            retry: None,
+            breaker: None,
+            limit: None,
+            timeout: None,
+        }
     }
 
     /// The route's retries.
     pub fn retry(self, retry: RetryLayer) -> Self {
-        Self { retry: Some(retry), ..self }
+        Self {
+            retry: Some(retry),
+            ..self
+        }
     }
 
     /// The route's breaker.
     pub fn breaker(self, breaker: BreakerLayer) -> Self {
-        Self { breaker: Some(breaker), ..self }
+        Self {
+            breaker: Some(breaker),
+            ..self
+        }
     }
 
     /// The route's limits.
     pub fn limit(self, limit: LimitLayer<P>) -> Self {
-        Self { limit: Some(limit), ..self }
+        Self {
+            limit: Some(limit),
+            ..self
+        }
     }
 
     /// The route's attempt timeouts.
     pub fn timeout(self, timeout: TimeoutLayer) -> Self {
-        Self { timeout: Some(timeout), ..self }
+        Self {
+            timeout: Some(timeout),
+            ..self
+        }
     }
 
     pub(crate) fn or(self, usual: &Self) -> Self {
@@ -58,7 +75,12 @@ impl<P: Protocol> Default for RouteLayers<P> {
 
 impl<P: Protocol> Clone for RouteLayers<P> {
     fn clone(&self) -> Self {
-        Self { retry: self.retry.clone(), breaker: self.breaker.clone(), limit: self.limit.clone(), ..*self }
+        Self {
+            retry: self.retry.clone(),
+            breaker: self.breaker.clone(),
+            limit: self.limit.clone(),
+            ..*self
+        }
     }
 }
 

@@ -31,12 +31,19 @@ impl Shared {
     /// Shares all of it with the other instances on `redis`. Call it last: it builds on the counters and cache given
     /// so far. Answers are encrypted under `secret`, which has 32 characters or more and is the same everywhere.
     #[cfg(feature = "redis")]
-    pub fn with_redis(self, redis: &llm_redis::Redis, secret: &str) -> Result<Self, llm_core::ConfigError> {
+    pub fn with_redis(
+        self,
+        redis: &llm_redis::Redis,
+        secret: &str,
+    ) -> Result<Self, llm_core::ConfigError> {
         let cache = self.cache.shared(redis.clone(), secret)?;
         redis.share_circuits(&self.circuits);
         Ok(Self {
             cache,
-            counters: self.counters.share_limits(redis.clone()).share_budgets(redis.clone()),
+            counters: self
+                .counters
+                .share_limits(redis.clone())
+                .share_budgets(redis.clone()),
             ..self
         })
     }

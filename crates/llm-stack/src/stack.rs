@@ -42,7 +42,9 @@ impl Stack {
     }
 }
 
-impl<Req: Clone + Send + 'static, Res: Send + 'static, Err: Send + 'static> Stack<Custom<Req, Res, Err>> {
+impl<Req: Clone + Send + 'static, Res: Send + 'static, Err: Send + 'static>
+    Stack<Custom<Req, Res, Err>>
+{
     /// A stack for your own types. Finish it with `.build()?.classify(..)`.
     pub fn custom() -> StackBuilder<Custom<Req, Res, Err>> {
         StackBuilder::new()
@@ -78,7 +80,9 @@ impl<P: Protocol> Clone for Stack<P> {
 
 impl<P: Protocol> fmt::Debug for Stack<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stack").field("routes", &self.0.routes).finish_non_exhaustive()
+        f.debug_struct("Stack")
+            .field("routes", &self.0.routes)
+            .finish_non_exhaustive()
     }
 }
 

@@ -46,10 +46,20 @@ pub(crate) trait Judge<P: Protocol>: Send + Sync {
     fn terms(&self, settings: &Arc<Settings<P>>, request: &P::Request) -> Option<Prepared<P>>;
 
     /// Judges a whole response that no route has just written.
-    fn review(&self, settings: &Arc<Settings<P>>, request: &P::Request, response: &P::Response) -> Verdict;
+    fn review(
+        &self,
+        settings: &Arc<Settings<P>>,
+        request: &P::Request,
+        response: &P::Response,
+    ) -> Verdict;
 
     /// `request` again, with the answer in `response` and what was wrong with it.
-    fn reask(&self, _request: &P::Request, _response: &P::Response, _breach: &Failure) -> Option<P::Request> {
+    fn reask(
+        &self,
+        _request: &P::Request,
+        _response: &P::Response,
+        _breach: &Failure,
+    ) -> Option<P::Request> {
         None
     }
 }
@@ -75,7 +85,12 @@ pub(crate) fn run_checks<R, A>(checks: &[Check<R, A>], request: &R, answer: &A) 
         for check in checks {
             llm_core::until(check, || llm_core::Deadline::after(CHECK_TIMEOUT).instant())
                 .await
-                .ok_or_else(|| Failure::new(Kind::InvalidOutput, "the check of the answer did not finish"))?
+                .ok_or_else(|| {
+                    Failure::new(
+                        Kind::InvalidOutput,
+                        "the check of the answer did not finish",
+                    )
+                })?
                 .map_err(|objection| breach("a check turned the answer down", objection))?;
         }
         Ok(())
@@ -101,8 +116,10 @@ where
         settings: &Arc<Settings<Custom<Req, Res, Err>>>,
         request: &Req,
     ) -> Option<Prepared<Custom<Req, Res, Err>>> {
-        let terms: Arc<dyn Terms<_>> =
-            Arc::new(OwnTerms { settings: settings.clone(), request: request.clone() });
+        let terms: Arc<dyn Terms<_>> = Arc::new(OwnTerms {
+            settings: settings.clone(),
+            request: request.clone(),
+        });
         Some(std::future::ready(Ok(terms)).boxed())
     }
 

@@ -2,8 +2,8 @@ use std::{fmt, path::Path, sync::Arc};
 
 use futures_util::FutureExt;
 use llm_core::{
-    Answer, Call, ConfigError, Contract, Custom, Failure, Http, Kind, Next, Note, Outcome, Protocol, Request,
-    Step,
+    Answer, Call, ConfigError, Contract, Custom, Failure, Http, Kind, Next, Note, Outcome,
+    Protocol, Request, Step,
 };
 use serde::Serialize;
 
@@ -54,12 +54,20 @@ impl ValidateLayer {
     /// The text must be JSON in which these fields are present and not `null`. A field is a top-level name, or
     /// a JSON pointer such as `/order/id`.
     pub fn required(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        fields.into_iter().fold(self, |layer, field| layer.with(Rule::Required(Field(field.into()))))
+        fields.into_iter().fold(self, |layer, field| {
+            layer.with(Rule::Required(Field(field.into())))
+        })
     }
 
     /// The text, without the spaces around it, must be one of `labels`.
-    pub fn labels(self, labels: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, ConfigError> {
-        Ok(self.with(Rule::labels(None, labels.into_iter().map(Into::into).collect())?))
+    pub fn labels(
+        self,
+        labels: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self, ConfigError> {
+        Ok(self.with(Rule::labels(
+            None,
+            labels.into_iter().map(Into::into).collect(),
+        )?))
     }
 
     /// The text must be JSON in which `field`, named as for [`required`](Self::required), is one of `labels`.
@@ -68,12 +76,19 @@ impl ValidateLayer {
         field: impl Into<String>,
         labels: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, ConfigError> {
-        Ok(self.with(Rule::labels(Some(Field(field.into())), labels.into_iter().map(Into::into).collect())?))
+        Ok(self.with(Rule::labels(
+            Some(Field(field.into())),
+            labels.into_iter().map(Into::into).collect(),
+        )?))
     }
 
     /// The text, without the spaces around it, must have at least this many characters.
     pub fn min_chars(self, least: usize) -> Self {
-        if least == 0 { self } else { self.with(Rule::MinChars(least)) }
+        if least == 0 {
+            self
+        } else {
+            self.with(Rule::MinChars(least))
+        }
     }
 
     /// Has `check`, such as a safety filter, judge each answer that meets the other rules, and each cache hit.
@@ -83,8 +98,9 @@ impl ValidateLayer {
     where
         F: Future<Output = Result<(), String>> + Send + 'static,
     {
-        let check =
-            move |request: &Request, answer: &Arc<Answer>| check(request.clone(), answer.clone()).boxed();
+        let check = move |request: &Request, answer: &Arc<Answer>| {
+            check(request.clone(), answer.clone()).boxed()
+        };
         self.change(|settings| settings.answer_checks.push(Arc::new(check)))
     }
 
@@ -116,8 +132,11 @@ where
     Err: Send + 'static,
 {
     /// Holds your own responses to `check`, whose `Err` says what is wrong.
-    pub fn custom(check: impl Fn(&Req, &Res) -> Result<(), String> + Send + Sync + 'static) -> Self {
-        Self::judged_by(Own).check(move |request, response| std::future::ready(check(request, response)))
+    pub fn custom(
+        check: impl Fn(&Req, &Res) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        Self::judged_by(Own)
+            .check(move |request, response| std::future::ready(check(request, response)))
     }
 
     /// Adds an async check. It takes what it needs from its arguments before its future starts.
@@ -156,7 +175,9 @@ impl<P: Protocol> Clone for ValidateLayer<P> {
 
 impl<P: Protocol> fmt::Debug for ValidateLayer<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Settings { buffers, reasks, .. } = &*self.0;
+        let Settings {
+            buffers, reasks, ..
+        } = &*self.0;
         f.debug_struct("ValidateLayer")
             .field("buffer", buffers)
             .field("reask", reasks)
@@ -171,7 +192,12 @@ impl<P: Protocol> Contract<P> for ValidateLayer<P> {
 
     fn fingerprint(&self) -> Option<u64> {
         // A user's check may change its mind, as a blocklist does when it grows.
-        let Settings { rules, response_checks, answer_checks, .. } = &*self.0;
+        let Settings {
+            rules,
+            response_checks,
+            answer_checks,
+            ..
+        } = &*self.0;
         (response_checks.is_empty() && answer_checks.is_empty()).then_some(rules.fingerprint)
     }
 }
@@ -212,9 +238,12 @@ impl<P: Protocol<Request: Clone>> ValidateLayer<P> {
                 }
             };
             call.cx.amend(breach.kind());
-            let may_reask = self.0.reasks && first_breach.is_none() && breach.kind() == Kind::InvalidOutput;
+            let may_reask =
+                self.0.reasks && first_breach.is_none() && breach.kind() == Kind::InvalidOutput;
             let response = response.filter(|_| may_reask);
-            match response.and_then(|response| self.0.judge.reask(&call.request, &response, &breach)) {
+            match response
+                .and_then(|response| self.0.judge.reask(&call.request, &response, &breach))
+            {
                 Some(again) => call.request = again,
                 None => return Err(breach.into()),
             }

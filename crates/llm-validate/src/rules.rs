@@ -30,7 +30,11 @@ pub(crate) struct Field(pub(crate) String);
 
 impl Field {
     fn find<'a>(&self, json: &'a Value) -> Option<&'a Value> {
-        let found = if self.0.starts_with('/') { json.pointer(&self.0) } else { json.get(&self.0) };
+        let found = if self.0.starts_with('/') {
+            json.pointer(&self.0)
+        } else {
+            json.get(&self.0)
+        };
         found.filter(|value| !value.is_null())
     }
 }
@@ -42,7 +46,10 @@ impl Rule {
 
     pub(crate) fn labels(field: Option<Field>, labels: Vec<String>) -> Result<Self, ConfigError> {
         match labels.is_empty() {
-            true => Err(ConfigError::new("labels", "give at least one label, or no answer can pass")),
+            true => Err(ConfigError::new(
+                "labels",
+                "give at least one label, or no answer can pass",
+            )),
             false => Ok(Self::Labels(field, labels)),
         }
     }
@@ -59,29 +66,37 @@ impl Rule {
     }
 
     fn check(&self, text: &str, json: &Value) -> Result<(), String> {
-        let require = |holds: bool, breach: &dyn Fn() -> String| if holds { Ok(()) } else { Err(breach()) };
+        let require =
+            |holds: bool, breach: &dyn Fn() -> String| if holds { Ok(()) } else { Err(breach()) };
         match self {
             Self::Schema(schema, _) => fits(schema, json),
-            Self::Required(field) => {
-                require(field.find(json).is_some(), &|| format!("the answer lacks the field `{}`", field.0))
-            }
+            Self::Required(field) => require(field.find(json).is_some(), &|| {
+                format!("the answer lacks the field `{}`", field.0)
+            }),
             Self::Labels(field, labels) => {
-                let said = field.as_ref().map_or(Some(text.trim()), |field| field.find(json)?.as_str());
+                let said = field
+                    .as_ref()
+                    .map_or(Some(text.trim()), |field| field.find(json)?.as_str());
                 require(labels.iter().any(|label| Some(&**label) == said), &|| {
-                    let what =
-                        field.as_ref().map_or("the answer".into(), |it| format!("the field `{}`", it.0));
+                    let what = field
+                        .as_ref()
+                        .map_or("the answer".into(), |it| format!("the field `{}`", it.0));
                     format!("{what} is not one of: {}", labels.join(", "))
                 })
             }
-            Self::MinChars(least) => require(text.trim().chars().take(*least).count() == *least, &|| {
-                format!("the answer is shorter than {least} characters")
-            }),
+            Self::MinChars(least) => {
+                require(text.trim().chars().take(*least).count() == *least, &|| {
+                    format!("the answer is shorter than {least} characters")
+                })
+            }
         }
     }
 }
 
 pub(crate) fn fits(schema: &Schema, json: &Value) -> Result<(), String> {
-    schema.check(json).map_err(|breach| format!("the answer does not fit the schema: {breach}"))
+    schema
+        .check(json)
+        .map_err(|breach| format!("the answer does not fit the schema: {breach}"))
 }
 
 impl Rules {
@@ -96,18 +111,26 @@ impl Rules {
     }
 
     pub(crate) fn need_json(&self) -> bool {
-        self.list.iter().any(|rule| !matches!(rule, Rule::Labels(None, _) | Rule::MinChars(_)))
+        self.list
+            .iter()
+            .any(|rule| !matches!(rule, Rule::Labels(None, _) | Rule::MinChars(_)))
     }
 
     /// Whether the caller will parse the text or match on it, rather than just show it.
     pub(crate) fn need_structure(&self) -> bool {
-        self.list.iter().any(|rule| !matches!(rule, Rule::MinChars(_)))
+        self.list
+            .iter()
+            .any(|rule| !matches!(rule, Rule::MinChars(_)))
     }
 
     pub(crate) fn schemas(&self) -> impl Iterator<Item = &Arc<Schema>> {
-        self.list
-            .iter()
-            .filter_map(|rule| if let Rule::Schema(schema, _) = rule { Some(schema) } else { None })
+        self.list.iter().filter_map(|rule| {
+            if let Rule::Schema(schema, _) = rule {
+                Some(schema)
+            } else {
+                None
+            }
+        })
     }
 
     /// `json` is `text` parsed, if the rules [need](Self::need_json) that.

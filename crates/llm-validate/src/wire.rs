@@ -4,7 +4,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use llm_core::{
-    Answer, Body, Choice, Context, Failure, Http, Kind, Part, Protocol, Request, Shape, ToolCall, Wire,
+    Answer, Body, Choice, Context, Failure, Http, Kind, Part, Protocol, Request, Shape, ToolCall,
+    Wire,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -40,26 +41,43 @@ impl OnWire {
         settings: &Arc<Settings<Http>>,
         request: &Request,
     ) -> Option<impl Future<Output = Result<Arc<WireTerms>, Failure>> + use<>> {
-        request.wire().filter(|wire| *wire != Wire::OpenAiEmbeddings)?;
+        request
+            .wire()
+            .filter(|wire| *wire != Wire::OpenAiEmbeddings)?;
         let shape = request.shape();
-        let binds = shape.is_contract() || !settings.rules.is_empty() || !settings.answer_checks.is_empty();
+        let binds =
+            shape.is_contract() || !settings.rules.is_empty() || !settings.answer_checks.is_empty();
         binds.then(|| WireTerms::new(self.0.clone(), settings.clone(), request.clone(), shape))
     }
 }
 
 impl Judge<Http> for OnWire {
     fn terms(&self, settings: &Arc<Settings<Http>>, request: &Request) -> Option<Prepared<Http>> {
-        Some(self.draw_up(settings, request)?.map(|terms| Ok(terms? as Arc<dyn Terms<Http>>)).boxed())
+        Some(
+            self.draw_up(settings, request)?
+                .map(|terms| Ok(terms? as Arc<dyn Terms<Http>>))
+                .boxed(),
+        )
     }
 
-    fn review(&self, settings: &Arc<Settings<Http>>, request: &Request, response: &Response) -> Verdict {
-        let Some(terms) = self.draw_up(settings, request) else { return std::future::ready(Ok(())).boxed() };
+    fn review(
+        &self,
+        settings: &Arc<Settings<Http>>,
+        request: &Request,
+        response: &Response,
+    ) -> Verdict {
+        let Some(terms) = self.draw_up(settings, request) else {
+            return std::future::ready(Ok(())).boxed();
+        };
         let answer = answer_in(request, response.body());
         Box::pin(async move { terms.await?.judge(answer?).await })
     }
 
     fn reask(&self, request: &Request, response: &Response, breach: &Failure) -> Option<Request> {
-        let answer = response.body().answer().filter(|answer| !answer.is_truncated())?;
+        let answer = response
+            .body()
+            .answer()
+            .filter(|answer| !answer.is_truncated())?;
         let why = breach.message();
         request.followed_by(
             answer,
@@ -72,7 +90,10 @@ fn answer_in(request: &Request, body: &Body) -> Result<Arc<Answer>, Failure> {
     match (body.shared_answer(), request.wire().zip(body.as_bytes())) {
         (Some(answer), _) => Ok(answer.clone()),
         (None, Some((wire, bytes))) => wire.read(bytes).map(Arc::new),
-        (None, None) => Err(Failure::new(Kind::InvalidOutput, "the answer could not be read for its check")),
+        (None, None) => Err(Failure::new(
+            Kind::InvalidOutput,
+            "the answer could not be read for its check",
+        )),
     }
 }
 
@@ -86,9 +107,11 @@ impl Terms<Http> for WireTerms {
         if body.is_stream() && !self.settings.buffers {
             let cx = cx.clone();
             body.check_stream(move |answer| {
-                Box::pin(
-                    async move { self.judge(answer).await.inspect_err(|breach| cx.amend(breach.kind())) },
-                )
+                Box::pin(async move {
+                    self.judge(answer)
+                        .await
+                        .inspect_err(|breach| cx.amend(breach.kind()))
+                })
             });
             return std::future::ready(Ok(())).boxed();
         }
@@ -132,7 +155,14 @@ impl WireTerms {
             tools.insert(name, schema);
         }
         let json = shape.json || schema.is_some();
-        Ok(Arc::new(Self { settings, request, json, tool_required: shape.tool_required, schema, tools }))
+        Ok(Arc::new(Self {
+            settings,
+            request,
+            json,
+            tool_required: shape.tool_required,
+            schema,
+            tools,
+        }))
     }
 
     async fn judge(self: Arc<Self>, answer: Arc<Answer>) -> Result<(), Failure> {
@@ -141,35 +171,61 @@ impl WireTerms {
         }
         let is_quick = self.effort(&answer) <= QUICK;
         let (terms, said) = (self.clone(), answer.clone());
-        let check = move || said.choices.iter().try_for_each(|choice| terms.check(choice));
-        let checked = if is_quick { check() } else { off_thread(check).await? };
+        let check = move || {
+            said.choices
+                .iter()
+                .try_for_each(|choice| terms.check(choice))
+        };
+        let checked = if is_quick {
+            check()
+        } else {
+            off_thread(check).await?
+        };
         checked.map_err(|detail| breach("the answer breaks its contract", detail))?;
         run_checks(&self.settings.answer_checks, &self.request, &answer).await
     }
 
     fn effort(&self, answer: &Answer) -> u64 {
-        let of_text =
-            self.schema.iter().chain(self.settings.rules.schemas()).map(|it| it.effort()).sum::<u64>();
+        let of_text = self
+            .schema
+            .iter()
+            .chain(self.settings.rules.schemas())
+            .map(|it| it.effort())
+            .sum::<u64>();
         let effort = |part: &Part| match part {
             Part::Text(text) => (1 + of_text).saturating_mul(1 + text.len() as u64),
             Part::ToolCall(call) => {
-                let of_call = self.tools.get(&call.name).map_or(1, |schema| schema.effort());
+                let of_call = self
+                    .tools
+                    .get(&call.name)
+                    .map_or(1, |schema| schema.effort());
                 of_call.saturating_mul(1 + call.arguments.len() as u64)
             }
             _ => 0,
         };
-        answer.choices.iter().flat_map(|choice| &choice.parts).map(effort).fold(0, u64::saturating_add)
+        answer
+            .choices
+            .iter()
+            .flat_map(|choice| &choice.parts)
+            .map(effort)
+            .fold(0, u64::saturating_add)
     }
 
     fn check(&self, choice: &Choice) -> Result<(), String> {
         if choice.tool_calls().next().is_some() {
-            return choice.tool_calls().try_for_each(|call| self.check_call(call));
+            return choice
+                .tool_calls()
+                .try_for_each(|call| self.check_call(call));
         }
         if self.tool_required {
             return Err("the answer calls no tool, though the request demands it".into());
         }
         let (rules, text) = (&self.settings.rules, choice.text());
-        if choice.is_empty() && !self.json && !rules.need_structure() && self.request.follows_tool_result() {
+        if choice.is_empty()
+            && !self.json
+            && !rules.need_structure()
+            && self.request.follows_tool_result()
+        {
             return Ok(());
         }
         let mut json = Value::Null;
@@ -178,16 +234,23 @@ impl WireTerms {
         } else if self.json {
             parse::<IgnoredAny>(&text, "the answer")?;
         }
-        self.schema.iter().try_for_each(|schema| fits(schema, &json))?;
+        self.schema
+            .iter()
+            .try_for_each(|schema| fits(schema, &json))?;
         rules.check(&text, &json)
     }
 
     fn check_call(&self, call: &ToolCall) -> Result<(), String> {
         const WHAT: &str = "a tool call's input";
         match self.tools.get(&call.name) {
-            Some(schema) => schema.check(&parse(call.arguments_json(), WHAT)?).map_err(|breach| {
-                format!("the arguments for the tool `{}` do not fit its schema: {breach}", call.name)
-            }),
+            Some(schema) => schema
+                .check(&parse(call.arguments_json(), WHAT)?)
+                .map_err(|breach| {
+                    format!(
+                        "the arguments for the tool `{}` do not fit its schema: {breach}",
+                        call.name
+                    )
+                }),
             None if call.freeform => Ok(()),
             None => parse::<IgnoredAny>(call.arguments_json(), WHAT).map(drop),
         }

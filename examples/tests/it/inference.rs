@@ -15,22 +15,35 @@ const TTL: Duration = Duration::from_secs(60);
 
 #[tokio::test]
 async fn under_axum() {
-    let answer = json!({ "choices": [{ "message": { "content": "Hello" }, "finish_reason": "stop" }] });
-    let layers =
-        ServiceBuilder::new().layer(CacheLayer::new(TTL)).layer(quick_retry()).layer(BreakerLayer::new());
-    let app = Router::new().route("/v1/chat/completions", post(axum::Json(answer))).layer(layers);
+    let answer =
+        json!({ "choices": [{ "message": { "content": "Hello" }, "finish_reason": "stop" }] });
+    let layers = ServiceBuilder::new()
+        .layer(CacheLayer::new(TTL))
+        .layer(quick_retry())
+        .layer(BreakerLayer::new());
+    let app = Router::new()
+        .route("/v1/chat/completions", post(axum::Json(answer)))
+        .layer(layers);
     for expected in [Served::Primary, Served::Cache] {
-        assert_eq!(app.clone().oneshot(chat("Hi")).await.unwrap().served(), Some(expected));
+        assert_eq!(
+            app.clone().oneshot(chat("Hi")).await.unwrap().served(),
+            Some(expected)
+        );
     }
 }
 
 #[tokio::test]
 async fn a_client_is_an_axum_route() {
     let (_, server) = serve([Reply::text("Hello")]);
-    let stack =
-        Stack::builder().route(Route::new("main/large").base_url(server.url() + "/v1")).build().unwrap();
+    let stack = Stack::builder()
+        .route(Route::new("main/large").base_url(server.url() + "/v1"))
+        .build()
+        .unwrap();
     let app = Router::new().route_service("/v1/chat/completions", Client::new(stack));
-    assert_eq!(app.oneshot(chat("Hi")).await.unwrap().headers()["x-llm-route"], "main/large");
+    assert_eq!(
+        app.oneshot(chat("Hi")).await.unwrap().headers()["x-llm-route"],
+        "main/large"
+    );
 }
 
 #[tokio::test]
@@ -45,7 +58,15 @@ async fn around_hyper_util() {
         let mut request = chat("Hi");
         *request.uri_mut() = (server.url() + "/v1/chat/completions").parse().unwrap();
         assert_eq!(
-            service.clone().oneshot(request).await.unwrap().into_answer().await.unwrap().text(),
+            service
+                .clone()
+                .oneshot(request)
+                .await
+                .unwrap()
+                .into_answer()
+                .await
+                .unwrap()
+                .text(),
             "Hello"
         );
     }

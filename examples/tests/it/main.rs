@@ -30,7 +30,10 @@ fn quick_retry() -> RetryLayer {
 
 /// The whole stack and a single layer, which every adapter takes alike.
 fn clients() -> [Client; 2] {
-    [Client::new(Stack::builder().retry(quick_retry()).build().unwrap()), Client::new(quick_retry())]
+    [
+        Client::new(Stack::builder().retry(quick_retry()).build().unwrap()),
+        Client::new(quick_retry()),
+    ]
 }
 
 /// A stream that breaks off after "one two ": with the connection, or as if all were well.

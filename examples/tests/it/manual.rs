@@ -11,7 +11,11 @@ use crate::root;
 /// Every fenced block, as its page, its info string and its text.
 fn snippets() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
     PAGES.iter().flat_map(|(page, text)| {
-        let blocks = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+        let blocks = text
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|block| block.split_once('\n'));
         blocks.map(|(info, text)| (*page, info.trim(), text))
     })
 }
@@ -26,21 +30,36 @@ fn file_names(directory: &str) -> impl Iterator<Item = String> {
 fn no_page_is_left_out() {
     let files = file_names("docs").chain(file_names(".").filter(|name| name.starts_with("README")));
     let pages: BTreeSet<_> = files.filter(|name| name.ends_with(".md")).collect();
-    assert_eq!(PAGES.iter().map(|(name, _)| name.to_string()).collect::<BTreeSet<_>>(), pages);
+    assert_eq!(
+        PAGES
+            .iter()
+            .map(|(name, _)| name.to_string())
+            .collect::<BTreeSet<_>>(),
+        pages
+    );
 }
 
 #[test]
 fn no_snippet_is_left_out() {
     for (page, info, _) in snippets() {
-        assert!(!info.contains("ignore") && info != "rs", "{page} has a block marked `{info}`");
+        assert!(
+            !info.contains("ignore") && info != "rs",
+            "{page} has a block marked `{info}`"
+        );
     }
 }
 
 #[test]
 fn every_example_is_run() {
     let manifest: Table = include_str!("../../Cargo.toml").parse().unwrap();
-    let run = manifest["example"].as_array().unwrap().iter().filter(|it| it["test"].as_bool() == Some(true));
-    let run: BTreeSet<_> = run.map(|example| format!("{}.rs", example["name"].as_str().unwrap())).collect();
+    let run = manifest["example"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["test"].as_bool() == Some(true));
+    let run: BTreeSet<_> = run
+        .map(|example| format!("{}.rs", example["name"].as_str().unwrap()))
+        .collect();
     assert_eq!(run, file_names("examples/examples").collect());
 }
 
@@ -51,8 +70,9 @@ fn every_toml_snippet_works() {
         true => check_manifest(text),
         false => check_configuration(text),
     };
-    let faults: Vec<_> =
-        toml.filter_map(|(page, _, text)| Some(format!("{page}: {}", check(text).err()?))).collect();
+    let faults: Vec<_> = toml
+        .filter_map(|(page, _, text)| Some(format!("{page}: {}", check(text).err()?)))
+        .collect();
     assert!(faults.is_empty(), "{faults:#?}");
 }
 
@@ -73,15 +93,26 @@ fn check_configuration(text: &str) -> Checked {
 
 fn check_manifest(text: &str) -> Checked {
     let manifest: Table = text.parse()?;
-    let dependencies = manifest.values().filter_map(|table| table.as_table()).flatten();
+    let dependencies = manifest
+        .values()
+        .filter_map(|table| table.as_table())
+        .flatten();
     for (name, dependency) in dependencies.filter(|(name, _)| name.starts_with("llm-")) {
         dependency
             .get("git")
             .or(dependency.get("path"))
             .ok_or(format!("{name} would come from crates.io"))?;
-        let ours: Table = fs::read_to_string(root().join("crates").join(name).join("Cargo.toml"))?.parse()?;
-        for feature in dependency.get("features").and_then(|list| list.as_array()).into_iter().flatten() {
-            let known = feature.as_str().and_then(|feature| ours.get("features")?.get(feature));
+        let ours: Table =
+            fs::read_to_string(root().join("crates").join(name).join("Cargo.toml"))?.parse()?;
+        for feature in dependency
+            .get("features")
+            .and_then(|list| list.as_array())
+            .into_iter()
+            .flatten()
+        {
+            let known = feature
+                .as_str()
+                .and_then(|feature| ours.get("features")?.get(feature));
             known.ok_or(format!("{name} has no feature {feature}"))?;
         }
     }

@@ -4,8 +4,8 @@ use std::{
 };
 
 use llm_stack::{
-    BreakerLayer, CacheLayer, Deadline, DegradeLayer, Failure, FallbackLayer, Health, Kind, Layer, Link,
-    RetryLayer, Scope, Served, Stack, ValidateLayer,
+    BreakerLayer, CacheLayer, Deadline, DegradeLayer, Failure, FallbackLayer, Health, Kind, Layer,
+    Link, RetryLayer, Scope, Served, Stack, ValidateLayer,
 };
 use tokio::time::{Instant, sleep};
 use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxCloneService};
@@ -56,7 +56,12 @@ impl Models {
     }
 
     fn calls_to(&self, model: &str) -> usize {
-        self.calls.lock().unwrap().iter().filter(|called| **called == model).count()
+        self.calls
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|called| **called == model)
+            .count()
     }
 
     fn service(&self) -> BoxCloneService<Ask, Said, Error> {
@@ -66,7 +71,11 @@ impl Models {
             let is_down = models.down.lock().unwrap().contains(&ask.model);
             async move {
                 sleep(Duration::from_secs(1)).await;
-                if is_down { Err(Error::Down) } else { Ok(Said(ask.model, None)) }
+                if is_down {
+                    Err(Error::Down)
+                } else {
+                    Ok(Said(ask.model, None))
+                }
             }
         }))
     }
@@ -87,7 +96,10 @@ async fn stacked_layers_share_the_route_and_the_report() {
         .layer(breaker.clone().classify(classify))
         .service(models.service());
     for _ in 0..10 {
-        assert_eq!(service.clone().oneshot(Ask::default()).await, Ok(Said("small", Some(Served::Fallback))));
+        assert_eq!(
+            service.clone().oneshot(Ask::default()).await,
+            Ok(Said("small", Some(Served::Fallback)))
+        );
     }
     assert_eq!(models.calls_to("large"), 5);
     assert_eq!(
@@ -98,12 +110,25 @@ async fn stacked_layers_share_the_route_and_the_report() {
 
 #[tokio::test(start_paused = true)]
 async fn an_inner_layers_refusal_keeps_its_kind() {
-    let is_small = |_: &Ask, said: &Said| if said.0 == "small" { Ok(()) } else { Err("too large".into()) };
+    let is_small = |_: &Ask, said: &Said| {
+        if said.0 == "small" {
+            Ok(())
+        } else {
+            Err("too large".into())
+        }
+    };
     let service = ServiceBuilder::new()
-        .layer(FallbackLayer::custom([route("large"), route("small")]).unwrap().classify(classify))
+        .layer(
+            FallbackLayer::custom([route("large"), route("small")])
+                .unwrap()
+                .classify(classify),
+        )
         .layer(ValidateLayer::custom(is_small).classify(classify))
         .service(Models::default().service());
-    assert_eq!(service.oneshot(Ask::default()).await, Ok(Said("small", None)));
+    assert_eq!(
+        service.oneshot(Ask::default()).await,
+        Ok(Said("small", None))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -116,7 +141,15 @@ async fn a_cache_outside_keeps_no_stand_in() {
     for (down, expected) in [(&["large"][..], "sorry"), (&[], "large")] {
         models.set_down(down);
         assert_eq!(
-            service.clone().oneshot(Ask { model: "large", ..Ask::default() }).await.unwrap().0,
+            service
+                .clone()
+                .oneshot(Ask {
+                    model: "large",
+                    ..Ask::default()
+                })
+                .await
+                .unwrap()
+                .0,
             expected
         );
     }
@@ -128,7 +161,10 @@ async fn a_backends_own_calls_inherit_nothing() {
     models.set_down(&["large"]);
     let other = breaker.clone().classify(classify).layer(models.service());
     let backend = service_fn(move |ask| other.clone().oneshot(ask));
-    let service = FallbackLayer::custom([route("large")]).unwrap().classify(classify).layer(backend);
+    let service = FallbackLayer::custom([route("large")])
+        .unwrap()
+        .classify(classify)
+        .layer(backend);
     assert_eq!(service.oneshot(Ask::default()).await, Err(Error::Down));
     assert_eq!(breaker.circuits().health("backend"), Health::Unhealthy);
 }
@@ -147,13 +183,25 @@ async fn a_caller_gives_a_scope_and_a_deadline_and_learns_how_it_was_served() {
         .deadline(|ask| ask.patience.map(Deadline::after))
         .on_report(mark)
         .layer(models.service());
-    let ask =
-        async |user, patience| service.clone().oneshot(Ask { user, patience, model: "" }).await.unwrap();
+    let ask = async |user, patience| {
+        service
+            .clone()
+            .oneshot(Ask {
+                user,
+                patience,
+                model: "",
+            })
+            .await
+            .unwrap()
+    };
 
     assert_eq!(ask("ann", None).await, Said("large", Some(Served::Primary)));
     assert_eq!(ask("ann", None).await, Said("large", Some(Served::Cache)));
     let (started, patience) = (Instant::now(), Duration::from_millis(300));
-    assert_eq!(ask("bob", Some(patience)).await, Said("sorry", Some(Served::Degraded)));
+    assert_eq!(
+        ask("bob", Some(patience)).await,
+        Said("sorry", Some(Served::Degraded))
+    );
     assert_eq!(started.elapsed(), patience);
 
     models.set_down(&["large"]);
@@ -167,8 +215,15 @@ async fn a_failed_request_has_a_report_too() {
     models.set_down(&[""]);
     let keep = seen.clone();
     let retry = RetryLayer::new().max_retries(1).classify(classify);
-    let retry =
-        retry.on_report(move |_, report| *keep.lock().unwrap() = Some((report.served(), report.trail())));
-    assert_eq!(retry.layer(models.service()).oneshot(Ask::default()).await, Err(Error::Down));
-    assert_eq!(*seen.lock().unwrap(), Some((None, "backend=overloaded, backend=overloaded".into())));
+    let retry = retry.on_report(move |_, report| {
+        *keep.lock().unwrap() = Some((report.served(), report.trail()))
+    });
+    assert_eq!(
+        retry.layer(models.service()).oneshot(Ask::default()).await,
+        Err(Error::Down)
+    );
+    assert_eq!(
+        *seen.lock().unwrap(),
+        Some((None, "backend=overloaded, backend=overloaded".into()))
+    );
 }

@@ -24,10 +24,16 @@ impl Backing {
     pub(crate) async fn shared(&self, memory: CacheStore) -> Result<Shared> {
         Ok(match self {
             Self::Memory => Shared::new(),
-            Self::Encrypted(shelf) => Shared::new().with_cache(memory.shared(shelf.clone(), SECRET)?),
+            Self::Encrypted(shelf) => {
+                Shared::new().with_cache(memory.shared(shelf.clone(), SECRET)?)
+            }
             Self::Redis(server) => {
-                let redis = RedisOptions::new(&format!("redis://{}", server.address))?.connect().await?;
-                Shared::new().with_cache(memory).with_redis(&redis, SECRET)?
+                let redis = RedisOptions::new(&format!("redis://{}", server.address))?
+                    .connect()
+                    .await?;
+                Shared::new()
+                    .with_cache(memory)
+                    .with_redis(&redis, SECRET)?
             }
         })
     }
@@ -38,8 +44,16 @@ impl Backing {
 pub(crate) struct Shelf(Arc<Mutex<HashMap<StoreKey, Vec<u8>>>>);
 
 impl SharedStore for Shelf {
-    async fn get(&self, key: StoreKey, groups: &[StoreKey], _: Duration) -> Result<Found, StoreError> {
-        Ok(Found { value: self.0.lock().get(&key).cloned(), versions: vec![1; groups.len()] })
+    async fn get(
+        &self,
+        key: StoreKey,
+        groups: &[StoreKey],
+        _: Duration,
+    ) -> Result<Found, StoreError> {
+        Ok(Found {
+            value: self.0.lock().get(&key).cloned(),
+            versions: vec![1; groups.len()],
+        })
     }
 
     async fn put(&self, key: StoreKey, value: Vec<u8>, _: Duration) -> Result<(), StoreError> {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use llm_core::{Http, Layered, Step};
 use llm_provider::TranslateLayer;
 use llm_stack::{
-    Api, Body, Budget, CacheLayer, CacheStore, FallbackLayer, Hedge, Limit, LimitLayer, Normalise, Per,
-    PromptCacheLayer, QuotaLayer, RetryLayer, Route, Selector, Shared, ValidateLayer,
+    Api, Body, Budget, CacheLayer, CacheStore, FallbackLayer, Hedge, Limit, LimitLayer, Normalise,
+    Per, PromptCacheLayer, QuotaLayer, RetryLayer, Route, Selector, Shared, ValidateLayer,
 };
 use tower::service_fn;
 
@@ -51,42 +51,91 @@ struct Feature {
 }
 
 fn features() -> Vec<Feature> {
-    let of =
-        |name, case, alone: Make| Feature { name, case, alone: Some(alone), backing: || Ok(Backing::Memory) };
-    let encrypted = |feature| Feature { backing: || Ok(Backing::Encrypted(Shelf::default())), ..feature };
-    let on_redis = |feature| Feature { backing: || Server::redis().map(Backing::Redis), ..feature };
-    let set = |settings| Case { settings, ..Case::PLAIN };
-    let cache: Make = |case, input, shared| alone(CacheLayer::new(HOUR).sharing(shared.cache()), case, input);
+    let of = |name, case, alone: Make| Feature {
+        name,
+        case,
+        alone: Some(alone),
+        backing: || Ok(Backing::Memory),
+    };
+    let encrypted = |feature| Feature {
+        backing: || Ok(Backing::Encrypted(Shelf::default())),
+        ..feature
+    };
+    let on_redis = |feature| Feature {
+        backing: || Server::redis().map(Backing::Redis),
+        ..feature
+    };
+    let set = |settings| Case {
+        settings,
+        ..Case::PLAIN
+    };
+    let cache: Make =
+        |case, input, shared| alone(CacheLayer::new(HOUR).sharing(shared.cache()), case, input);
     let limits: Make = |case, input, shared| {
-        let limit = Limit::new().rpm(AMPLE / 1000).tpm(AMPLE).max_in_flight(10_000);
-        alone(LimitLayer::new().limit(limit)?.sharing(shared.counters()), case, input)
+        let limit = Limit::new()
+            .rpm(AMPLE / 1000)
+            .tpm(AMPLE)
+            .max_in_flight(10_000);
+        alone(
+            LimitLayer::new().limit(limit)?.sharing(shared.counters()),
+            case,
+            input,
+        )
     };
     let budget: Make = |case, input, shared| {
         let quota = QuotaLayer::new().budget(Budget::tokens(AMPLE, Per::Day))?;
         alone(quota.sharing(shared.counters(), "alone"), case, input)
     };
     vec![
-        of("defaults (alone: retry)", Case::PLAIN, |case, input, _| alone(RetryLayer::new(), case, input)),
+        of("defaults (alone: retry)", Case::PLAIN, |case, input, _| {
+            alone(RetryLayer::new(), case, input)
+        }),
         of("cache hit", Case::HIT, cache),
         Feature {
             alone: None,
-            ..of("cache hit, with a client's key", Case { settings: CLIENT, ..Case::HIT }, cache)
+            ..of(
+                "cache hit, with a client's key",
+                Case {
+                    settings: CLIENT,
+                    ..Case::HIT
+                },
+                cache,
+            )
         },
         of("cache miss", Case::MISS, cache),
-        of("cache miss, normalised", Case { settings: NORMALISED, ..Case::MISS }, |case, input, _| {
-            alone(CacheLayer::new(HOUR).normalise(Normalise::ALL), case, input)
+        of(
+            "cache miss, normalised",
+            Case {
+                settings: NORMALISED,
+                ..Case::MISS
+            },
+            |case, input, _| alone(CacheLayer::new(HOUR).normalise(Normalise::ALL), case, input),
+        ),
+        of(
+            "validation",
+            Case {
+                members: SCHEMA,
+                ..Case::PLAIN
+            },
+            |case, input, _| alone(ValidateLayer::new(), case, input),
+        ),
+        of("translation", Case::TRANSLATED, |case, input, _| {
+            translated(None, case, input)
         }),
-        of("validation", Case { members: SCHEMA, ..Case::PLAIN }, |case, input, _| {
-            alone(ValidateLayer::new(), case, input)
-        }),
-        of("translation", Case::TRANSLATED, |case, input, _| translated(None, case, input)),
         of(
             "translation, prompt-cache marks",
-            Case { settings: MARKS, ..Case::TRANSLATED },
+            Case {
+                settings: MARKS,
+                ..Case::TRANSLATED
+            },
             |case, input, _| translated(Some(PromptCacheLayer::new()), case, input),
         ),
         of("hedging", set(r#"hedge = "1h""#), |case, input, _| {
-            alone(FallbackLayer::new(["main/a", "main/b"])?.hedge(Hedge::After(HOUR)), case, input)
+            alone(
+                FallbackLayer::new(["main/a", "main/b"])?.hedge(Hedge::After(HOUR)),
+                case,
+                input,
+            )
         }),
         of("route limits", set(ROUTE_LIMITS), limits),
         of("budget", set(BUDGET), budget),
@@ -100,14 +149,22 @@ fn features() -> Vec<Feature> {
 }
 
 fn alone(step: impl Step<Http>, case: Case, input: Input) -> Result<Job> {
-    library::requests_to(Layered::new(service_fn(provider::answer::<Body>), step), case, input)
+    library::requests_to(
+        Layered::new(service_fn(provider::answer::<Body>), step),
+        case,
+        input,
+    )
 }
 
 /// Translation needs a chain to name its route.
 fn translated(marks: Option<PromptCacheLayer>, case: Case, input: Input) -> Result<Job> {
     let route = Route::new("main/claude-sonnet-4-6").api(Api::Anthropic);
     let route = route.base_url(format!("http://provider.test/{}", case.pace.name()));
-    alone((FallbackLayer::new([route])?, (TranslateLayer::new(), marks)), case, input)
+    alone(
+        (FallbackLayer::new([route])?, (TranslateLayer::new(), marks)),
+        case,
+        input,
+    )
 }
 
 pub(crate) fn each(run: &Run) -> Result<Table> {
@@ -123,16 +180,39 @@ pub(crate) fn each(run: &Run) -> Result<Table> {
         "100 KB",
         "stream",
     ];
-    let mut table =
-        Table::new("Each feature, µs of CPU a request; a stream is 1 KB and 200 tokens", &columns);
-    for Feature { name, case, alone, backing } in features() {
-        let Some(name) = run.chosen([name]).next() else { continue };
-        let (backing, streamed) = (backing()?, Case { pace: Pace::Burst, ..case });
-        let loads = [(case, Input::SMALL), (case, Input::english(100_000)), (streamed, Input::SMALL)];
+    let mut table = Table::new(
+        "Each feature, µs of CPU a request; a stream is 1 KB and 200 tokens",
+        &columns,
+    );
+    for Feature {
+        name,
+        case,
+        alone,
+        backing,
+    } in features()
+    {
+        let Some(name) = run.chosen([name]).next() else {
+            continue;
+        };
+        let (backing, streamed) = (
+            backing()?,
+            Case {
+                pace: Pace::Burst,
+                ..case
+            },
+        );
+        let loads = [
+            (case, Input::SMALL),
+            (case, Input::english(100_000)),
+            (streamed, Input::SMALL),
+        ];
         let mut times = Vec::new();
         for make in [alone, alone.and(Some(library::sharing))] {
             for load in loads {
-                times.push(make.map(|make| in_process(run, name, make, load, &backing)).transpose()?);
+                times.push(
+                    make.map(|make| in_process(run, name, make, load, &backing))
+                        .transpose()?,
+                );
             }
         }
         for (case, input) in loads {
@@ -144,9 +224,18 @@ pub(crate) fn each(run: &Run) -> Result<Table> {
                 }
                 _ => None,
             };
-            times.push(gateway.map(|gateway| cpu_per_request(run, &(&gateway, case), input)).transpose()?);
+            times.push(
+                gateway
+                    .map(|gateway| cpu_per_request(run, &(&gateway, case), input))
+                    .transpose()?,
+            );
         }
-        table.add(name, times.into_iter().map(|time| time.map(micros).unwrap_or_default()));
+        table.add(
+            name,
+            times
+                .into_iter()
+                .map(|time| time.map(micros).unwrap_or_default()),
+        );
     }
     Ok(table)
 }
@@ -172,10 +261,15 @@ fn in_process(
 }
 
 pub(crate) fn invalidation(run: &Run) -> Result<Table> {
-    let mut table = Table::new("Invalidating one tenant among others' answers", &["Answers in memory", "µs"]);
+    let mut table = Table::new(
+        "Invalidating one tenant among others' answers",
+        &["Answers in memory", "µs"],
+    );
     for answers in run.chosen([1_000, 10_000]) {
         let shared = Shared::new();
-        run.timer.runtime.block_on(library::sharing(Case::MISS, Input::SMALL, &shared)?.repeat(answers));
+        run.timer
+            .runtime
+            .block_on(library::sharing(Case::MISS, Input::SMALL, &shared)?.repeat(answers));
         let job = Job::new(shared.invalidator(), |invalidator| {
             invalidator.invalidate_locally(Selector::all().tenant("acme"));
             std::future::ready(())

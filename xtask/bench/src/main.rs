@@ -122,7 +122,9 @@ impl Run {
     }
 
     fn chosen<T: Display>(&self, rows: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
-        let rows = rows.into_iter().filter(|row| row.to_string().contains(&self.options.only));
+        let rows = rows
+            .into_iter()
+            .filter(|row| row.to_string().contains(&self.options.only));
         rows.inspect(|row| eprintln!("Measuring {row}"))
     }
 
@@ -132,7 +134,10 @@ impl Run {
 
     fn gateway_on(&self, case: Case, redis: Option<&Server>) -> Result<Server> {
         Server::gateway(
-            self.options.gateway.as_ref().ok_or("no gateway was built")?,
+            self.options
+                .gateway
+                .as_ref()
+                .ok_or("no gateway was built")?,
             case,
             self.provider,
             redis,
@@ -158,7 +163,9 @@ impl Run {
     }
 
     fn time<const N: usize>(&self, row: impl Display, jobs: &[(&str, Job); N]) -> Result<[f64; N]> {
-        self.medians(jobs, |(name, job)| self.timer.time(self, &format!("{row}: {name}"), job))
+        self.medians(jobs, |(name, job)| {
+            self.timer.time(self, &format!("{row}: {name}"), job)
+        })
     }
 }
 
@@ -173,12 +180,22 @@ fn main() -> ExitCode {
 }
 
 fn run(mut options: Options) -> Result<()> {
-    let parts = if options.parts.is_empty() { Part::value_variants().into() } else { options.parts.clone() };
+    let parts = if options.parts.is_empty() {
+        Part::value_variants().into()
+    } else {
+        options.parts.clone()
+    };
     if parts.iter().any(|part| part.is_over_http()) {
         servers::require_programs()?;
         options.gateway = Some(options.gateway.map_or_else(build_gateway, Ok)?);
         let files = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: files.maximum,
+                ..files
+            },
+        )?;
     }
     // criterion prints its progress to standard output.
     let mut tables = File::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -186,13 +203,29 @@ fn run(mut options: Options) -> Result<()> {
 
     let timer = Timer::new()?;
     let provider = timer.runtime.block_on(provider::serve())?;
-    let run = Run { options, timer, provider, folder: TempDir::new()? };
-    parts.into_iter().try_for_each(|part| Ok(write!(tables, "{}", part.measure(&run)?)?))
+    let run = Run {
+        options,
+        timer,
+        provider,
+        folder: TempDir::new()?,
+    };
+    parts
+        .into_iter()
+        .try_for_each(|part| Ok(write!(tables, "{}", part.measure(&run)?)?))
 }
 
 fn build_gateway() -> Result<PathBuf> {
     let mut cargo = nested::cargo();
-    if !cargo.args(["build", "--release", "--package=bench", "--package=llm-gateway"]).status()?.success() {
+    if !cargo
+        .args([
+            "build",
+            "--release",
+            "--package=bench",
+            "--package=llm-gateway",
+        ])
+        .status()?
+        .success()
+    {
         return Err("the gateway did not build".into());
     }
     Ok(std::env::current_exe()?.with_file_name("../release/llm-gateway"))

@@ -29,15 +29,34 @@ pub(crate) struct Case {
 
 impl Case {
     /// A chain of two routes, and every default.
-    pub(crate) const PLAIN: Self =
-        Self { wire: "openai", settings: "", members: "", source: Source::Provider, pace: Pace::Whole };
-    pub(crate) const HIT: Self =
-        Self { settings: r#"cache = { ttl = "1h" }"#, source: Source::Cache, ..Self::PLAIN };
-    pub(crate) const MISS: Self = Self { source: Source::ProviderForNew, ..Self::HIT };
-    pub(crate) const TRANSLATED: Self = Self { wire: "anthropic", ..Self::PLAIN };
+    pub(crate) const PLAIN: Self = Self {
+        wire: "openai",
+        settings: "",
+        members: "",
+        source: Source::Provider,
+        pace: Pace::Whole,
+    };
+    pub(crate) const HIT: Self = Self {
+        settings: r#"cache = { ttl = "1h" }"#,
+        source: Source::Cache,
+        ..Self::PLAIN
+    };
+    pub(crate) const MISS: Self = Self {
+        source: Source::ProviderForNew,
+        ..Self::HIT
+    };
+    pub(crate) const TRANSLATED: Self = Self {
+        wire: "anthropic",
+        ..Self::PLAIN
+    };
 
     pub(crate) fn toml(&self, provider: &str) -> String {
-        let Self { wire, settings, pace, .. } = self;
+        let Self {
+            wire,
+            settings,
+            pace,
+            ..
+        } = self;
         let (version, [first, second]) = match *wire {
             "openai" => ("/v1", ["gpt-4o-mini", "gpt-4o"]),
             _ => ("", ["claude-sonnet-4-6", "claude-haiku-4-5"]),

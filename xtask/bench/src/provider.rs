@@ -51,12 +51,18 @@ impl Pace {
 
     /// What a request says to get this pace's kind of answer.
     pub(crate) fn members(self) -> &'static str {
-        if self == Self::Whole { "" } else { r#","stream":true"# }
+        if self == Self::Whole {
+            ""
+        } else {
+            r#","stream":true"#
+        }
     }
 
     fn of(path: &str) -> Self {
         let all = [Self::Whole, Self::Burst, Self::Paced, Self::Held];
-        all.into_iter().find(|pace| path[1..].starts_with(pace.name())).unwrap_or(Self::Whole)
+        all.into_iter()
+            .find(|pace| path[1..].starts_with(pace.name()))
+            .unwrap_or(Self::Whole)
     }
 }
 
@@ -89,29 +95,39 @@ pub(crate) async fn answer<B: http_body::Body + Unpin>(
     let (parts, mut body) = request.into_parts();
     while body.frame().await.is_some_and(|frame| frame.is_ok()) {}
     wait_once().await;
-    let (pace, wire) = (Pace::of(parts.uri.path()), usize::from(parts.uri.path().ends_with("messages")));
+    let (pace, wire) = (
+        Pace::of(parts.uri.path()),
+        usize::from(parts.uri.path().ends_with("messages")),
+    );
     let (whole, events) = SCRIPTS.with(|scripts| (scripts[wire].whole, scripts[wire].events));
     let (content_type, body) = match pace {
-        Pace::Whole => ("application/json", Body::new(Full::new(Bytes::from_static(whole)))),
+        Pace::Whole => (
+            "application/json",
+            Body::new(Full::new(Bytes::from_static(whole))),
+        ),
         _ => ("text/event-stream", play(events, pace)),
     };
     let mut response = Response::new(body);
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     Ok(response)
 }
 
 fn play(events: &'static [&'static [u8]], pace: Pace) -> Body {
-    Body::new(StreamBody::new(stream::iter(0..events.len()).then(move |at| async move {
-        match pace {
-            Pace::Paced => {
-                tokio::time::sleep(Duration::from_millis(1)).await;
-                PACED_EVENTS.fetch_add(1, Relaxed);
+    Body::new(StreamBody::new(stream::iter(0..events.len()).then(
+        move |at| async move {
+            match pace {
+                Pace::Paced => {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                    PACED_EVENTS.fetch_add(1, Relaxed);
+                }
+                Pace::Held if at == 20 => std::future::pending().await,
+                _ => wait_once().await,
             }
-            Pace::Held if at == 20 => std::future::pending().await,
-            _ => wait_once().await,
-        }
-        Ok::<_, Infallible>(Frame::data(Bytes::from_static(events[at])))
-    })))
+            Ok::<_, Infallible>(Frame::data(Bytes::from_static(events[at])))
+        },
+    )))
 }
 
 /// Serves on loopback until the runtime ends.
@@ -144,14 +160,27 @@ pub(crate) fn calls() -> u64 {
 
 /// The answer's text in `tokens` pieces. It is JSON, so that it can be held to a schema.
 fn pieces(tokens: usize) -> Vec<String> {
-    let words = [WORD, "is", "on", "its", "way", "and", "should", "arrive", "within", "three", "days"];
-    let words = words.iter().cycle().take(tokens - 2).map(|word| format!(" {word}"));
-    [r#"{"label":"billing","reply":""#.into()].into_iter().chain(words).chain([r#""}"#.into()]).collect()
+    let words = [
+        WORD, "is", "on", "its", "way", "and", "should", "arrive", "within", "three", "days",
+    ];
+    let words = words
+        .iter()
+        .cycle()
+        .take(tokens - 2)
+        .map(|word| format!(" {word}"));
+    [r#"{"label":"billing","reply":""#.into()]
+        .into_iter()
+        .chain(words)
+        .chain([r#""}"#.into()])
+        .collect()
 }
 
 fn script(whole: String, events: impl Iterator<Item = String>) -> Script {
     let events: Vec<_> = events.map(|event| event.leak().as_bytes()).collect();
-    Script { whole: whole.leak().as_bytes(), events: events.leak() }
+    Script {
+        whole: whole.leak().as_bytes(),
+        events: events.leak(),
+    }
 }
 
 fn openai() -> Script {
@@ -162,16 +191,33 @@ fn openai() -> Script {
     };
     let usage = r#""usage":{"prompt_tokens":250,"completion_tokens":50,"total_tokens":300,"prompt_tokens_details":{"cached_tokens":0,"audio_tokens":0},"completion_tokens_details":{"reasoning_tokens":0,"audio_tokens":0}}"#;
     let choice = |name: &str, said: Value, finish: &str| {
-        format!(r#""choices":[{{"index":0,"{name}":{said},"logprobs":null,"finish_reason":{finish}}}]"#)
+        format!(
+            r#""choices":[{{"index":0,"{name}":{said},"logprobs":null,"finish_reason":{finish}}}]"#
+        )
     };
-    let message =
-        json!({ "role": "assistant", "content": pieces(50).concat(), "refusal": null, "annotations": [] });
-    let whole = envelope("chat.completion", &format!("{},{usage}", choice("message", message, r#""stop""#)));
-    let chunks = [choice("delta", json!({ "role": "assistant", "content": "" }), "null")]
-        .into_iter()
-        .chain(pieces(TOKENS).into_iter().map(|text| choice("delta", json!({ "content": text }), "null")))
-        .chain([choice("delta", json!({}), r#""stop""#), format!(r#""choices":[],{usage}"#)]);
-    let data = chunks.map(|rest| envelope("chat.completion.chunk", &rest)).chain(["[DONE]".into()]);
+    let message = json!({ "role": "assistant", "content": pieces(50).concat(), "refusal": null, "annotations": [] });
+    let whole = envelope(
+        "chat.completion",
+        &format!("{},{usage}", choice("message", message, r#""stop""#)),
+    );
+    let chunks = [choice(
+        "delta",
+        json!({ "role": "assistant", "content": "" }),
+        "null",
+    )]
+    .into_iter()
+    .chain(
+        pieces(TOKENS)
+            .into_iter()
+            .map(|text| choice("delta", json!({ "content": text }), "null")),
+    )
+    .chain([
+        choice("delta", json!({}), r#""stop""#),
+        format!(r#""choices":[],{usage}"#),
+    ]);
+    let data = chunks
+        .map(|rest| envelope("chat.completion.chunk", &rest))
+        .chain(["[DONE]".into()]);
     script(whole, data.map(|data| format!("data: {data}\n\n")))
 }
 
@@ -181,19 +227,38 @@ fn anthropic() -> Script {
             r#"{{"id":"msg_01XFDUDYJgAACzvnptvVoYEL","type":"message","role":"assistant","model":"claude-sonnet-4-6","content":{content},"stop_reason":{stop},"stop_sequence":null,"usage":{{"input_tokens":250,"output_tokens":50}}}}"#
         )
     };
-    let event = |name: &str, rest: &str| format!("event: {name}\ndata: {{\"type\":\"{name}\"{rest}}}\n\n");
-    let delta =
-        |text: String| format!(r#","index":0,"delta":{{"type":"text_delta","text":{}}}"#, json!(text));
+    let event =
+        |name: &str, rest: &str| format!("event: {name}\ndata: {{\"type\":\"{name}\"{rest}}}\n\n");
+    let delta = |text: String| {
+        format!(
+            r#","index":0,"delta":{{"type":"text_delta","text":{}}}"#,
+            json!(text)
+        )
+    };
     let opening = [
-        event("message_start", &format!(r#","message":{}"#, message(json!([]), "null"))),
-        event("content_block_start", r#","index":0,"content_block":{"type":"text","text":""}"#),
+        event(
+            "message_start",
+            &format!(r#","message":{}"#, message(json!([]), "null")),
+        ),
+        event(
+            "content_block_start",
+            r#","index":0,"content_block":{"type":"text","text":""}"#,
+        ),
     ];
     let ending = [
         event("content_block_stop", r#","index":0"#),
-        event("message_delta", r#","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":200}"#),
+        event(
+            "message_delta",
+            r#","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":200}"#,
+        ),
         event("message_stop", ""),
     ];
-    let deltas = pieces(TOKENS).into_iter().map(|text| event("content_block_delta", &delta(text)));
-    let whole = message(json!([{ "type": "text", "text": pieces(50).concat() }]), r#""end_turn""#);
+    let deltas = pieces(TOKENS)
+        .into_iter()
+        .map(|text| event("content_block_delta", &delta(text)));
+    let whole = message(
+        json!([{ "type": "text", "text": pieces(50).concat() }]),
+        r#""end_turn""#,
+    );
     script(whole, opening.into_iter().chain(deltas).chain(ending))
 }

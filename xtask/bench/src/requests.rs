@@ -52,25 +52,48 @@ impl Input {
     pub(crate) const SMALL: Self = Self::english(1_000);
 
     pub(crate) const fn english(bytes: usize) -> Self {
-        Self { bytes, shape: Shape::Turns(Language::English) }
+        Self {
+            bytes,
+            shape: Shape::Turns(Language::English),
+        }
     }
 
     /// The fifteen inputs that the code was tuned on, then three that it was not.
     pub(crate) fn all() -> Vec<Self> {
-        let shapes =
-            [Shape::Turns, Shape::Long].map(|shape| [Language::English, Language::Korean].map(shape));
-        let of_size = |bytes| shapes.into_iter().flatten().map(move |shape| Self { bytes, shape });
-        let others = [Shape::Agent, Shape::Escaped, Shape::Image].map(|shape| Self { bytes: 100_000, shape });
-        let untuned = [(1_000, Shape::Tools), (100_000, Shape::Tools), (100_000, Shape::Pages)];
+        let shapes = [Shape::Turns, Shape::Long]
+            .map(|shape| [Language::English, Language::Korean].map(shape));
+        let of_size = |bytes| {
+            shapes
+                .into_iter()
+                .flatten()
+                .map(move |shape| Self { bytes, shape })
+        };
+        let others = [Shape::Agent, Shape::Escaped, Shape::Image].map(|shape| Self {
+            bytes: 100_000,
+            shape,
+        });
+        let untuned = [
+            (1_000, Shape::Tools),
+            (100_000, Shape::Tools),
+            (100_000, Shape::Pages),
+        ];
         let untuned = untuned.map(|(bytes, shape)| Self { bytes, shape });
-        [1_000, 100_000, 1_000_000].into_iter().flat_map(of_size).chain(others).chain(untuned).collect()
+        [1_000, 100_000, 1_000_000]
+            .into_iter()
+            .flat_map(of_size)
+            .chain(others)
+            .chain(untuned)
+            .collect()
     }
 
     /// A chat request for `model`, with the messages first as the official SDKs write it, and then `members`.
     pub(crate) fn body(self, model: &str, members: &str) -> Bytes {
         let rng = &mut Rng::with_seed(1);
         let room = self.bytes - 150;
-        let mut messages = vec![message("system", &json!(format!("You answer ticket {SERIAL}.")))];
+        let mut messages = vec![message(
+            "system",
+            &json!(format!("You answer ticket {SERIAL}.")),
+        )];
         let mut tools = String::new();
         match self.shape {
             Shape::Turns(language) => fill(&mut messages, room, |at| turn(at, language, rng)),
@@ -80,13 +103,21 @@ impl Input {
                 messages.push(message("user", &json!(paragraphs.join("\n\n"))));
             }
             Shape::Agent => {
-                tools = format!(r#","tools":{}"#, (0..30).map(|at| tool(at, rng)).collect::<Value>());
+                tools = format!(
+                    r#","tools":{}"#,
+                    (0..30).map(|at| tool(at, rng)).collect::<Value>()
+                );
                 fill(&mut messages, room - tools.len(), |at| tool_use(at, rng));
             }
             Shape::Pages => {
                 let mut parts = Vec::new();
-                fill(&mut parts, room, |at| json!({ "type": "text", "text": page(at, rng) }).to_string());
-                messages.push(format!(r#"{{"role":"user","content":[{}]}}"#, parts.join(",")));
+                fill(&mut parts, room, |at| {
+                    json!({ "type": "text", "text": page(at, rng) }).to_string()
+                });
+                messages.push(format!(
+                    r#"{{"role":"user","content":[{}]}}"#,
+                    parts.join(",")
+                ));
             }
             Shape::Tools => {
                 let mut all = Vec::new();
@@ -97,11 +128,16 @@ impl Input {
                 );
                 messages.push(turn(0, Language::English, rng));
             }
-            Shape::Escaped => fill(&mut messages, room, |at| escaped(&turn(at, Language::Korean, rng))),
+            Shape::Escaped => fill(&mut messages, room, |at| {
+                escaped(&turn(at, Language::Korean, rng))
+            }),
             Shape::Image => {
                 let data: String = (0..room / 4 * 4).map(|_| rng.alphanumeric()).collect();
                 let image = json!({ "url": format!("data:image/png;base64,{data}") });
-                messages.push(message("user", &json!([{ "type": "image_url", "image_url": image }])));
+                messages.push(message(
+                    "user",
+                    &json!([{ "type": "image_url", "image_url": image }]),
+                ));
             }
         }
         // A conversation ends with the user's turn.
@@ -109,7 +145,8 @@ impl Input {
             *last = last.replacen("assistant", "user", 1);
         }
         let messages = messages.join(",");
-        format!(r#"{{"messages":[{messages}],"model":"{model}","max_tokens":256{tools}{members}}}"#).into()
+        format!(r#"{{"messages":[{messages}],"model":"{model}","max_tokens":256{tools}{members}}}"#)
+            .into()
     }
 }
 
@@ -136,16 +173,20 @@ impl fmt::Display for Input {
 pub(crate) fn post(uri: http::Uri, body: Bytes) -> http::Request<Body> {
     let mut request = http::Request::new(body.into());
     (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, uri);
-    request
-        .headers_mut()
-        .insert(http::header::CONTENT_TYPE, http::HeaderValue::from_static("application/json"));
+    request.headers_mut().insert(
+        http::header::CONTENT_TYPE,
+        http::HeaderValue::from_static("application/json"),
+    );
     request
 }
 
 /// `body` with `serial` in the place of [`SERIAL`], which stands near its start.
 pub(crate) fn numbered(body: &[u8], serial: u64) -> Bytes {
     let mut body = body.to_vec();
-    if let Some(at) = body.windows(SERIAL.len()).position(|window| window == SERIAL.as_bytes()) {
+    if let Some(at) = body
+        .windows(SERIAL.len())
+        .position(|window| window == SERIAL.as_bytes())
+    {
         let digits = body[at..at + SERIAL.len()].iter_mut();
         digits.fold(serial, |rest, digit| {
             *digit += (rest % 10) as u8;
@@ -173,19 +214,31 @@ fn message(role: &str, content: &Value) -> String {
 }
 
 fn turn(at: usize, language: Language, rng: &mut Rng) -> String {
-    message(["user", "assistant"][at % 2], &json!(sentence(language, rng)))
+    message(
+        ["user", "assistant"][at % 2],
+        &json!(sentence(language, rng)),
+    )
 }
 
 fn sentence(language: Language, rng: &mut Rng) -> String {
-    let all = if language == Language::English { ENGLISH } else { KOREAN };
+    let all = if language == Language::English {
+        ENGLISH
+    } else {
+        KOREAN
+    };
     let all: Vec<_> = all.split_whitespace().collect();
-    let words: Vec<_> = (0..rng.usize(5..=25)).map(|_| all[rng.usize(..all.len())]).collect();
+    let words: Vec<_> = (0..rng.usize(5..=25))
+        .map(|_| all[rng.usize(..all.len())])
+        .collect();
     let quote = if rng.usize(..10) == 0 { "\"" } else { "" };
     format!("{quote}{}.{quote}", words.join(" "))
 }
 
 fn paragraph(language: Language, rng: &mut Rng) -> String {
-    (0..rng.usize(1..=4)).map(|_| sentence(language, rng)).collect::<Vec<_>>().join(" ")
+    (0..rng.usize(1..=4))
+        .map(|_| sentence(language, rng))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn page(at: usize, rng: &mut Rng) -> String {
@@ -193,7 +246,10 @@ fn page(at: usize, rng: &mut Rng) -> String {
         let text = sentence([Language::English, Language::Korean][item % 2], rng);
         format!("  <li class=\"item\"><a href=\"/help/{at}/{item}\">📦 {text}</a></li>\r\n")
     });
-    format!("<ul id=\"page-{at}\">\r\n{}</ul>", items.collect::<String>())
+    format!(
+        "<ul id=\"page-{at}\">\r\n{}</ul>",
+        items.collect::<String>()
+    )
 }
 
 fn tool(at: usize, rng: &mut Rng) -> Value {
@@ -206,26 +262,38 @@ fn tool(at: usize, rng: &mut Rng) -> Value {
 
 fn tool_use(at: usize, rng: &mut Rng) -> String {
     let id = format!("call_{at}");
-    let arguments = json!({ "path": format!("src/part_{at}.py"), "limit": rng.u16(..) }).to_string();
-    let call =
-        json!({ "id": id, "type": "function", "function": { "name": "tool_1", "arguments": arguments } });
+    let arguments =
+        json!({ "path": format!("src/part_{at}.py"), "limit": rng.u16(..) }).to_string();
+    let call = json!({ "id": id, "type": "function", "function": { "name": "tool_1", "arguments": arguments } });
     let code: String = (0..rng.usize(5..60))
         .map(|line| {
-            format!("{}row[\"{line}\"] = split(r\"\\d+\", {})\n", "\t".repeat(rng.usize(..4)), rng.u16(..))
+            format!(
+                "{}row[\"{line}\"] = split(r\"\\d+\", {})\n",
+                "\t".repeat(rng.usize(..4)),
+                rng.u16(..)
+            )
         })
         .collect();
     let asked = json!({ "role": "assistant", "content": null, "tool_calls": [call] });
-    format!("{asked},{}", json!({ "role": "tool", "tool_call_id": id, "content": code }))
+    format!(
+        "{asked},{}",
+        json!({ "role": "tool", "tool_call_id": id, "content": code })
+    )
 }
 
 fn escaped(message: &str) -> String {
-    let indented =
-        message.replace('{', "\n    {\n      ").replace("\":", "\": ").replace("\",", "\",\n      ");
-    indented.replace('}', "\n    }").chars().fold(String::new(), |mut out, character| {
-        let _ = match character.is_ascii() {
-            true => out.write_char(character),
-            false => write!(out, "\\u{:04x}", u32::from(character)),
-        };
-        out
-    })
+    let indented = message
+        .replace('{', "\n    {\n      ")
+        .replace("\":", "\": ")
+        .replace("\",", "\",\n      ");
+    indented
+        .replace('}', "\n    }")
+        .chars()
+        .fold(String::new(), |mut out, character| {
+            let _ = match character.is_ascii() {
+                true => out.write_char(character),
+                false => write!(out, "\\u{:04x}", u32::from(character)),
+            };
+            out
+        })
 }

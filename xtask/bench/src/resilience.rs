@@ -45,37 +45,62 @@ pub(crate) enum Json {
 pub(crate) fn three<S, Req, Res>(
     inner: S,
 ) -> Result<
-    impl Service<Req, Response = Res, Error = Kind, Future: Send> + Clone + Send + Sync + use<S, Req, Res>,
+    impl Service<Req, Response = Res, Error = Kind, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + use<S, Req, Res>,
 >
 where
-    S: Service<Req, Response = Res, Error = Kind, Future: Send + 'static> + Clone + Send + Sync + 'static,
+    S: Service<Req, Response = Res, Error = Kind, Future: Send + 'static>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
     Req: Clone + Send + Sync + 'static,
     Res: Send + Sync + 'static,
 {
     Ok(ServiceBuilder::new()
-        .layer(RetryLayer::builder().max_attempts(3).exponential_backoff(Duration::from_millis(500)).build())
+        .layer(
+            RetryLayer::builder()
+                .max_attempts(3)
+                .exponential_backoff(Duration::from_millis(500))
+                .build(),
+        )
         .map_err(|error| match error {
             CircuitBreakerError::Inner(TimeLimiterError::Inner(kind)) => kind,
             _ => Kind::Timeout,
         })
         .layer(CircuitBreakerLayer::builder().build()?)
-        .layer(TimeLimiterLayer::builder().timeout_duration(Duration::from_secs(300)).build())
+        .layer(
+            TimeLimiterLayer::builder()
+                .timeout_duration(Duration::from_secs(300))
+                .build(),
+        )
         .service(inner))
 }
 
 /// Metrics and a deadline around a chain of two routes, perhaps behind a cache keyed by the request's bytes.
 pub(crate) fn stack(json: Json, caches: bool) -> Result<Peer> {
     let spare = route(json, "gpt-4o")?;
-    let chain =
-        FallbackLayer::service(move |body| spare.clone().oneshot(body)).layer(route(json, "gpt-4o-mini")?);
-    let deadline = TimeLimiterLayer::builder().timeout_duration(Duration::from_secs(600)).build();
-    let timed = deadline.layer(chain.map_err(|_| Kind::ServerError)).map_err(|_| Kind::Timeout);
+    let chain = FallbackLayer::service(move |body| spare.clone().oneshot(body))
+        .layer(route(json, "gpt-4o-mini")?);
+    let deadline = TimeLimiterLayer::builder()
+        .timeout_duration(Duration::from_secs(600))
+        .build();
+    let timed = deadline
+        .layer(chain.map_err(|_| Kind::ServerError))
+        .map_err(|_| Kind::Timeout);
     if !caches {
         return Ok(observed(timed));
     }
-    let cache =
-        CacheLayer::builder().max_size(1000).ttl(Duration::from_secs(600)).key_extractor(Bytes::clone);
-    Ok(observed(cache.build()?.layer(timed).map_err(|_| Kind::ServerError)))
+    let cache = CacheLayer::builder()
+        .max_size(1000)
+        .ttl(Duration::from_secs(600))
+        .key_extractor(Bytes::clone);
+    Ok(observed(
+        cache.build()?.layer(timed).map_err(|_| Kind::ServerError),
+    ))
 }
 
 /// The same code with no layer around it and our own JSON: less than any stack can cost.
@@ -85,9 +110,16 @@ pub(crate) fn floor() -> Peer {
 
 fn observed<S>(inner: S) -> Peer
 where
-    S: Service<Bytes, Response = Bytes, Error = Kind, Future: Send + 'static> + Clone + Send + Sync + 'static,
+    S: Service<Bytes, Response = Bytes, Error = Kind, Future: Send + 'static>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
 {
-    let meter = Arc::new((counter!("peer_requests_total"), histogram!("peer_request_duration_seconds")));
+    let meter = Arc::new((
+        counter!("peer_requests_total"),
+        histogram!("peer_request_duration_seconds"),
+    ));
     Peer::new(inner.map_future(move |answer| {
         let (meter, started) = (meter.clone(), SystemTime::now());
         async move {
@@ -113,14 +145,16 @@ struct Route {
 fn route(
     json: Json,
     model: &'static str,
-) -> Result<impl Service<Bytes, Response = Bytes, Error = Kind, Future: Send> + Clone + Send + Sync> {
+) -> Result<impl Service<Bytes, Response = Bytes, Error = Kind, Future: Send> + Clone + Send + Sync>
+{
     three(bare_route(json, model))
 }
 
 fn bare_route(
     json: Json,
     model: &'static str,
-) -> impl Service<Bytes, Response = Bytes, Error = Kind, Future: Send + 'static> + Clone + Send + Sync {
+) -> impl Service<Bytes, Response = Bytes, Error = Kind, Future: Send + 'static> + Clone + Send + Sync
+{
     let route = Arc::new(Route {
         json,
         model,
@@ -162,9 +196,15 @@ impl Route {
     async fn call(self: Arc<Self>, body: Bytes) -> Result<Bytes, Kind> {
         let started = SystemTime::now();
         let Ok(response) = provider::answer(self.request(&body).ok_or(Kind::InvalidRequest)?).await;
-        let response =
-            Some(response).filter(|response| response.status().is_success()).ok_or(Kind::ServerError)?;
-        let bytes = response.into_body().collect().await.map_err(|_| Kind::Interrupted)?.to_bytes();
+        let response = Some(response)
+            .filter(|response| response.status().is_success())
+            .ok_or(Kind::ServerError)?;
+        let bytes = response
+            .into_body()
+            .collect()
+            .await
+            .map_err(|_| Kind::Interrupted)?
+            .to_bytes();
         let (usage, is_answer) = self.read(&bytes).ok_or(Kind::ServerError)?;
         self.attempts.increment(1);
         self.input.increment(usage.prompt_tokens);
@@ -178,11 +218,14 @@ impl Route {
     fn request(&self, body: &Bytes) -> Option<Request<Body>> {
         fn written(size: usize, members: &impl Serialize) -> Option<Bytes> {
             let mut out = Vec::with_capacity(size + 64);
-            serde_json::to_writer(&mut out, members).ok().map(|()| out.into())
+            serde_json::to_writer(&mut out, members)
+                .ok()
+                .map(|()| out.into())
         }
         let body = match self.json {
             Json::Value => {
-                let mut members: serde_json::Map<String, Value> = serde_json::from_slice(body).ok()?;
+                let mut members: serde_json::Map<String, Value> =
+                    serde_json::from_slice(body).ok()?;
                 members.insert("model".into(), self.model.into());
                 written(body.len(), &members)?
             }
@@ -199,7 +242,10 @@ impl Route {
             }
         };
         let mut request = requests::post(self.uri.clone(), body);
-        request.headers_mut().insert(header::AUTHORIZATION, HeaderValue::from_static("Bearer bench"));
+        request.headers_mut().insert(
+            header::AUTHORIZATION,
+            HeaderValue::from_static("Bearer bench"),
+        );
         Some(request)
     }
 
@@ -207,13 +253,24 @@ impl Route {
     fn read(&self, bytes: &[u8]) -> Option<(Usage, bool)> {
         if let Json::Scan = self.json {
             let answer = Wire::OpenAiChat.read(bytes).ok()?;
-            let usage =
-                answer.usage.map(|it| Usage { prompt_tokens: it.input, completion_tokens: it.output })?;
+            let usage = answer.usage.map(|it| Usage {
+                prompt_tokens: it.input,
+                completion_tokens: it.output,
+            })?;
             return Some((usage, !answer.choices.first()?.is_empty()));
         }
         let Completion { choices, usage } = serde_json::from_slice(bytes).ok()?;
-        let Choice { message, finish_reason } = choices.first()?;
-        let says = message.content.as_ref().is_some_and(|text| !text.trim().is_empty());
-        Some((usage, says && message.refusal.is_none() && finish_reason.is_some()))
+        let Choice {
+            message,
+            finish_reason,
+        } = choices.first()?;
+        let says = message
+            .content
+            .as_ref()
+            .is_some_and(|text| !text.trim().is_empty());
+        Some((
+            usage,
+            says && message.refusal.is_none() && finish_reason.is_some(),
+        ))
     }
 }

@@ -11,7 +11,9 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Result, backing::REDIS_TABLE, load::SECRET, policy::Case, provider::Pace, requests::POLICY};
+use crate::{
+    Result, backing::REDIS_TABLE, load::SECRET, policy::Case, provider::Pace, requests::POLICY,
+};
 
 const PYTHON_VARIABLE: &str = "LLM_STACK_PYTHON";
 
@@ -36,7 +38,10 @@ impl Server {
         Self::start(|folder, address| {
             let policy = case.toml(&provider.to_string()) + redis.map_or("", |_| REDIS_TABLE);
             let file = folder.join("gateway.toml");
-            fs::write(&file, format!("listen = \"{address}\"\nadmin_listen = \"127.0.0.1:0\"\n{policy}"))?;
+            fs::write(
+                &file,
+                format!("listen = \"{address}\"\nadmin_listen = \"127.0.0.1:0\"\n{policy}"),
+            )?;
             let mut command = Command::new(program);
             command.arg("serve").arg("--config").arg(file);
             command.envs(redis.map(|redis| ("BENCH_REDIS", format!("redis://{}", redis.address))));
@@ -68,7 +73,10 @@ impl Server {
             );
             fs::write(folder.join("nginx.conf"), settings)?;
             let mut command = Command::new("nginx");
-            command.arg("-p").arg(folder).args(["-c", "nginx.conf", "-e", "stderr"]);
+            command
+                .arg("-p")
+                .arg(folder)
+                .args(["-c", "nginx.conf", "-e", "stderr"]);
             Ok(command)
         })
     }
@@ -76,7 +84,11 @@ impl Server {
     /// TensorZero's gateway, with no database and its observability off.
     pub(crate) fn tensorzero(case: Case, provider: SocketAddr) -> Result<Self> {
         let (wire, pace) = (case.wire, case.pace.name());
-        let model = if wire == "openai" { "gpt-4o-mini" } else { "claude-sonnet-4-6" };
+        let model = if wire == "openai" {
+            "gpt-4o-mini"
+        } else {
+            "claude-sonnet-4-6"
+        };
         let folder = TempDir::new()?;
         let settings = format!(
             r#"[gateway]
@@ -94,10 +106,14 @@ impl Server {
         );
         fs::write(folder.path().join("tensorzero.toml"), settings)?;
         let mut command = python();
-        command.args(["-c", include_str!("tensorzero_gateway.py")]).current_dir(&folder);
+        command
+            .args(["-c", include_str!("tensorzero_gateway.py")])
+            .current_dir(&folder);
         command.env("TENSORZERO_DISABLE_PSEUDONYMOUS_USAGE_ANALYTICS", "1");
         let chosen = folder.path().join("address");
-        let mut server = Self::spawn(command, folder, || fs::read_to_string(&chosen).ok()?.parse().ok())?;
+        let mut server = Self::spawn(command, folder, || {
+            fs::read_to_string(&chosen).ok()?.parse().ok()
+        })?;
         (server.path, server.model) = ("/openai/v1/chat/completions", "tensorzero::model_name::m");
         Ok(server)
     }
@@ -105,31 +121,55 @@ impl Server {
     pub(crate) fn redis() -> Result<Self> {
         Self::start(|folder, address| {
             let mut command = Command::new("redis-server");
-            command.args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", ""]);
+            command.args([
+                "--bind",
+                "127.0.0.1",
+                "--port",
+                &address.port().to_string(),
+                "--save",
+                "",
+            ]);
             command.current_dir(folder);
             Ok(command)
         })
     }
 
     fn start(prepare: impl FnOnce(&Path, SocketAddr) -> Result<Command>) -> Result<Self> {
-        let (folder, address) = (TempDir::new()?, TcpListener::bind("127.0.0.1:0")?.local_addr()?);
+        let (folder, address) = (
+            TempDir::new()?,
+            TcpListener::bind("127.0.0.1:0")?.local_addr()?,
+        );
         Self::spawn(prepare(folder.path(), address)?, folder, || {
             TcpStream::connect(address).ok().map(|_| address)
         })
     }
 
-    fn spawn(mut command: Command, folder: TempDir, ready: impl Fn() -> Option<SocketAddr>) -> Result<Self> {
-        let (log, program) = (folder.path().join("log"), command.get_program().display().to_string());
+    fn spawn(
+        mut command: Command,
+        folder: TempDir,
+        ready: impl Fn() -> Option<SocketAddr>,
+    ) -> Result<Self> {
+        let (log, program) = (
+            folder.path().join("log"),
+            command.get_program().display().to_string(),
+        );
         let out = File::create(&log)?;
         command
             .stdin(Stdio::null())
             .stdout(out.try_clone()?)
             .stderr(out)
             .envs([("NO_PROXY", "*"), ("BENCH_SECRET", SECRET)]);
-        let child = command.spawn().map_err(|error| format!("cannot run {program}: {error}"))?;
+        let child = command
+            .spawn()
+            .map_err(|error| format!("cannot run {program}: {error}"))?;
         let address = ([127, 0, 0, 1], 0).into();
-        let mut server =
-            Self { address, path: "/v1/chat/completions", model: POLICY, child, _folder: folder };
+        let mut server = Self {
+            address,
+            path: "/v1/chat/completions",
+            model: POLICY,
+            child,
+            _folder: folder,
+        };
         for _ in 0..3000 {
             if server.child.try_wait()?.is_some() {
                 break;
@@ -146,15 +186,26 @@ impl Server {
     /// The seconds of user and system time that it has used, over all its threads.
     pub(crate) fn cpu(&self) -> Result<f64> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let after_name = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        let ticks = after_name.skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
+        let after_name = stat
+            .rsplit(')')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace();
+        let ticks = after_name
+            .skip(11)
+            .take(2)
+            .map(str::parse::<f64>)
+            .sum::<Result<f64, _>>()?;
         Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
     }
 
     /// The most memory that it has had resident, in MB.
     pub(crate) fn peak_memory(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no VmHWM in /proc")?;
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))
+            .ok_or("no VmHWM in /proc")?;
         Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
     }
 }
@@ -177,7 +228,11 @@ pub(crate) fn require_programs() -> Result<()> {
         .filter(|program| !is_there(program))
         .map(|program| format!("{program} is not on the PATH (Debian: apt-get install {program})"))
         .collect();
-    if !python().args(["-c", "import tensorzero"]).output().is_ok_and(|output| output.status.success()) {
+    if !python()
+        .args(["-c", "import tensorzero"])
+        .output()
+        .is_ok_and(|output| output.status.success())
+    {
         let python = python().get_program().display().to_string();
         missing.push(format!(
             "{python} cannot import tensorzero (pip install tensorzero, and name that Python in {PYTHON_VARIABLE})"
@@ -185,6 +240,10 @@ pub(crate) fn require_programs() -> Result<()> {
     }
     match missing.is_empty() {
         true => Ok(()),
-        false => Err(format!("the parts over HTTP cannot run:\n  {}", missing.join("\n  ")).into()),
+        false => Err(format!(
+            "the parts over HTTP cannot run:\n  {}",
+            missing.join("\n  ")
+        )
+        .into()),
     }
 }

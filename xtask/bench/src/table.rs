@@ -9,11 +9,15 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn new(title: &'static str, columns: &[&str]) -> Self {
-        Self { title, rows: vec![columns.iter().map(|&column| column.into()).collect()] }
+        Self {
+            title,
+            rows: vec![columns.iter().map(|&column| column.into()).collect()],
+        }
     }
 
     pub(crate) fn add(&mut self, name: impl fmt::Display, cells: impl IntoIterator<Item = String>) {
-        self.rows.push([name.to_string()].into_iter().chain(cells).collect());
+        self.rows
+            .push([name.to_string()].into_iter().chain(cells).collect());
     }
 }
 
@@ -22,17 +26,27 @@ impl fmt::Display for Table {
         if self.rows.len() == 1 {
             return Ok(());
         }
-        let width =
-            |column: usize| self.rows.iter().map(|row| row[column].chars().count()).fold(3, usize::max);
+        let width = |column: usize| {
+            self.rows
+                .iter()
+                .map(|row| row[column].chars().count())
+                .fold(3, usize::max)
+        };
         let widths: Vec<_> = (0..self.rows[0].len()).map(width).collect();
         let rule = widths
             .iter()
             .enumerate()
             .map(|(at, width)| "-".repeat(width - 1) + if at == 0 { "-" } else { ":" });
         writeln!(f, "## {}\n", self.title)?;
-        for row in [&self.rows[0], &rule.collect()].into_iter().chain(&self.rows[1..]) {
+        for row in [&self.rows[0], &rule.collect()]
+            .into_iter()
+            .chain(&self.rows[1..])
+        {
             write!(f, "| {:1$} |", row[0], widths[0])?;
-            row.iter().zip(&widths).skip(1).try_for_each(|(cell, width)| write!(f, " {cell:>width$} |"))?;
+            row.iter()
+                .zip(&widths)
+                .skip(1)
+                .try_for_each(|(cell, width)| write!(f, " {cell:>width$} |"))?;
             writeln!(f)?;
         }
         writeln!(f)
@@ -54,7 +68,11 @@ impl Goal {
             Self::AtLeast(goal) => ('≥', goal, value >= goal),
             Self::None => return format!("{}{unit}", figure(value)),
         };
-        format!("{}{unit} ({sign} {goal}, {})", figure(value), if met { "met" } else { "MISSED" })
+        format!(
+            "{}{unit} ({sign} {goal}, {})",
+            figure(value),
+            if met { "met" } else { "MISSED" }
+        )
     }
 }
 

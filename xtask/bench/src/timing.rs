@@ -43,14 +43,25 @@ pub(crate) struct Timer {
 
 impl Timer {
     pub(crate) fn new() -> Result<Self> {
-        let buckets = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
-        let metrics = PrometheusBuilder::new().set_buckets(&buckets)?.install_recorder()?;
-        Ok(Self { runtime: runtime(&mut Builder::new_current_thread())?, metrics, timed: Cell::new(0) })
+        let buckets = [
+            0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,
+        ];
+        let metrics = PrometheusBuilder::new()
+            .set_buckets(&buckets)?
+            .install_recorder()?;
+        Ok(Self {
+            runtime: runtime(&mut Builder::new_current_thread())?,
+            metrics,
+            timed: Cell::new(0),
+        })
     }
 
     /// The seconds of CPU that one turn of `job` takes: criterion's median. A job that fails, panics.
     pub(crate) fn time(&self, run: &Run, name: &str, job: &Job) -> Result<f64> {
-        let folder = run.folder().join(format!("criterion-{}", self.timed.replace(self.timed.get() + 1)));
+        let folder = run.folder().join(format!(
+            "criterion-{}",
+            self.timed.replace(self.timed.get() + 1)
+        ));
         let mut criterion = Criterion::default()
             .output_directory(&folder)
             .warm_up_time(run.span() / 25)
@@ -59,23 +70,36 @@ impl Timer {
             .nresamples(1001);
         let mut group = criterion.benchmark_group("in process");
         let mut failed = None;
-        group.sampling_mode(criterion::SamplingMode::Flat).bench_function(name, |bencher| {
-            bencher.iter_custom(|times| {
-                let started = cpu_time();
-                failed = self.runtime.block_on(self.runtime.spawn(job.repeat(times))).err().or(failed.take());
-                // The exporter sorts samples into buckets later, which is a cost of the metrics too.
-                self.metrics.run_upkeep();
-                cpu_time() - started
+        group
+            .sampling_mode(criterion::SamplingMode::Flat)
+            .bench_function(name, |bencher| {
+                bencher.iter_custom(|times| {
+                    let started = cpu_time();
+                    failed = self
+                        .runtime
+                        .block_on(self.runtime.spawn(job.repeat(times)))
+                        .err()
+                        .or(failed.take());
+                    // The exporter sorts samples into buckets later, which is a cost of the metrics too.
+                    self.metrics.run_upkeep();
+                    cpu_time() - started
+                });
             });
-        });
         group.finish();
         if let Some(failed) = failed {
             return Err(format!("{name}: {failed}").into());
         }
         let mut found = std::fs::read_dir(folder.join("in process"))?;
-        let file = found.next().ok_or("criterion wrote no result")??.path().join("new/estimates.json");
+        let file = found
+            .next()
+            .ok_or("criterion wrote no result")??
+            .path()
+            .join("new/estimates.json");
         let estimates: serde_json::Value = serde_json::from_slice(&std::fs::read(file)?)?;
-        Ok(estimates["median"]["point_estimate"].as_f64().ok_or("criterion gave no median")? / 1e9)
+        Ok(estimates["median"]["point_estimate"]
+            .as_f64()
+            .ok_or("criterion gave no median")?
+            / 1e9)
     }
 }
 
@@ -92,5 +116,7 @@ pub(crate) fn runtime(builder: &mut Builder) -> Result<Runtime> {
 }
 
 fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+    clock_gettime(ClockId::ProcessCPUTime)
+        .try_into()
+        .unwrap_or_default()
 }

@@ -50,9 +50,15 @@ pub(crate) enum Plain {
 
 impl Contender {
     pub(crate) fn own(mut settings: Settings, name: &str) -> Result<Self, ConfigError> {
-        settings.builder(name, |_| Some("simulated".into()))?.build()?;
-        settings.policies =
-            settings.policies.remove(name).map(|policy| (POLICY.into(), policy)).into_iter().collect();
+        settings
+            .builder(name, |_| Some("simulated".into()))?
+            .build()?;
+        settings.policies = settings
+            .policies
+            .remove(name)
+            .map(|policy| (POLICY.into(), policy))
+            .into_iter()
+            .collect();
         Ok(Self::Own(Arc::new(settings)))
     }
 
@@ -61,7 +67,16 @@ impl Contender {
         use Plain::*;
         let plain: &[Plain] = match few {
             true => &[Sdk, NoRetry, Exponential],
-            false => &[Sdk, NoRetry, Immediate, Fixed, Linear, Exponential, Jittered, JitteredWithBreaker],
+            false => &[
+                Sdk,
+                NoRetry,
+                Immediate,
+                Fixed,
+                Linear,
+                Exponential,
+                Jittered,
+                JitteredWithBreaker,
+            ],
         };
         [Probing::OneAtATime, Probing::AllAtOnce]
             .map(Self::Resilience)
@@ -92,7 +107,10 @@ impl Contender {
         }
     }
 
-    pub(crate) fn client(&self, world: &World) -> Result<Client, Box<dyn std::error::Error + Send + Sync>> {
+    pub(crate) fn client(
+        &self,
+        world: &World,
+    ) -> Result<Client, Box<dyn std::error::Error + Send + Sync>> {
         let scenario = &world.scenario;
         let mut settings = match self {
             Self::Resilience(probing) => return resilience::client(world, *probing),
@@ -101,24 +119,46 @@ impl Contender {
             Self::Defaults | Self::Persistent => two_routes(),
         };
         let policy = settings.policies.entry(POLICY.into()).or_default();
-        policy.chain.truncate(if scenario.providers.len() == 1 { 1 } else { usize::MAX });
-        policy.deadline = scenario.deadline.map(|seconds| Time(Duration::from_secs_f64(seconds)));
-        let primaries: Vec<_> = policy.chain[0].routes().iter().map(|(name, _)| (*name).to_owned()).collect();
+        policy.chain.truncate(if scenario.providers.len() == 1 {
+            1
+        } else {
+            usize::MAX
+        });
+        policy.deadline = scenario
+            .deadline
+            .map(|seconds| Time(Duration::from_secs_f64(seconds)));
+        let primaries: Vec<_> = policy.chain[0]
+            .routes()
+            .iter()
+            .map(|(name, _)| (*name).to_owned())
+            .collect();
         match self {
-            Self::Defaults => {
-                (scenario.settings)(policy, settings.routes.entry(primaries[0].clone()).or_default())
-            }
+            Self::Defaults => (scenario.settings)(
+                policy,
+                settings.routes.entry(primaries[0].clone()).or_default(),
+            ),
             Self::Persistent => policy.preset = Preset::Persistent,
             // Simulated answers are not in the user's own format.
             _ => {
-                policy.validate =
-                    llm_stack::config::ValidateSettings { buffer: policy.validate.buffer, ..<_>::default() }
+                policy.validate = llm_stack::config::ValidateSettings {
+                    buffer: policy.validate.buffer,
+                    ..<_>::default()
+                }
             }
         }
-        let stack = settings.builder(POLICY, |_| Some("simulated".into()))?.build()?;
+        let stack = settings
+            .builder(POLICY, |_| Some("simulated".into()))?
+            .build()?;
         let route_of = move |request: &llm_stack::Request| {
-            let route = request.extensions().get::<llm_stack::Context>().and_then(|cx| cx.route());
-            usize::from(!primaries.iter().any(|name| Some(&**name) == route.map(|route| route.name())))
+            let route = request
+                .extensions()
+                .get::<llm_stack::Context>()
+                .and_then(|cx| cx.route());
+            usize::from(
+                !primaries
+                    .iter()
+                    .any(|name| Some(&**name) == route.map(|route| route.name())),
+            )
         };
         Ok(client(stack.layer(providers(world, route_of))))
     }
@@ -134,10 +174,19 @@ fn two_routes() -> Settings {
         headers: [].into(),
         signals: None,
     };
-    let chain = ["mock/primary", "mock/spare"].map(|name| ChainStep::Route(name.into())).into();
+    let chain = ["mock/primary", "mock/spare"]
+        .map(|name| ChainStep::Route(name.into()))
+        .into();
     Settings {
         providers: [("mock".into(), provider)].into(),
-        policies: [(POLICY.into(), PolicySettings { chain, ..PolicySettings::default() })].into(),
+        policies: [(
+            POLICY.into(),
+            PolicySettings {
+                chain,
+                ..PolicySettings::default()
+            },
+        )]
+        .into(),
         ..Settings::default()
     }
 }
@@ -158,7 +207,11 @@ impl Plain {
     fn retry(self, scenario: &Scenario) -> RetryLayer {
         let mut policy = PolicySettings::default();
         (scenario.settings)(&mut policy, &mut <_>::default());
-        let retry = if policy.preset == Preset::Batch { RetryLayer::batch() } else { RetryLayer::new() };
+        let retry = if policy.preset == Preset::Batch {
+            RetryLayer::batch()
+        } else {
+            RetryLayer::new()
+        };
         let exact = retry.clone().jitter(Jitter::None);
         match self {
             // An SDK sees statuses and transport errors, and nothing inside a 200.

@@ -86,22 +86,36 @@ impl Figures {
     pub(crate) fn of(world: &World, trips: &[Trip]) -> Self {
         let scenario = &world.scenario;
         let sum = |keep: &dyn Fn(&Trip) -> bool| {
-            trips.iter().filter(|trip| keep(trip)).map(Counts::of).fold(Counts::default(), Counts::plus)
+            trips
+                .iter()
+                .filter(|trip| keep(trip))
+                .map(Counts::of)
+                .fold(Counts::default(), Counts::plus)
         };
-        let all_down =
-            scenario.outage.clone().filter(|_| scenario.providers.iter().all(|it| it.outage.is_some()));
+        let all_down = scenario
+            .outage
+            .clone()
+            .filter(|_| scenario.providers.iter().all(|it| it.outage.is_some()));
         let hopeless = |trip: &Trip| {
             let due = trip.arrived + scenario.deadline.unwrap_or(f64::INFINITY);
-            all_down.as_ref().is_some_and(|outage| outage.contains(&trip.arrived) && due <= outage.end)
+            all_down
+                .as_ref()
+                .is_some_and(|outage| outage.contains(&trip.arrived) && due <= outage.end)
         };
         let hopeful = sum(&|trip| !hopeless(trip));
         Self {
             counted: sum(&|trip| {
-                scenario.outage.as_ref().is_none_or(|outage| outage.contains(&trip.arrived))
+                scenario
+                    .outage
+                    .as_ref()
+                    .is_none_or(|outage| outage.contains(&trip.arrived))
             }),
             all: sum(&|_| true),
             avoidable: hopeful.requests - hopeful.right,
-            back_after: scenario.outage.as_ref().map(|outage| back_after(trips, outage.end)),
+            back_after: scenario
+                .outage
+                .as_ref()
+                .map(|outage| back_after(trips, outage.end)),
             latencies: trips
                 .iter()
                 .filter(|trip| trip.fate == Fate::Right)
@@ -137,9 +151,16 @@ impl Figures {
 fn back_after(trips: &[Trip], recovery: f64) -> f64 {
     let since = &trips[trips.partition_point(|trip| trip.arrived < recovery)..];
     let is_back = |trips: &&[Trip]| {
-        trips.iter().filter(|it| it.fate == Fate::Right && it.spare_calls == 0).count() >= 45
+        trips
+            .iter()
+            .filter(|it| it.fate == Fate::Right && it.spare_calls == 0)
+            .count()
+            >= 45
     };
-    since.windows(50).find(is_back).map_or(f64::INFINITY, |trips| trips[49].arrived - recovery)
+    since
+        .windows(50)
+        .find(is_back)
+        .map_or(f64::INFINITY, |trips| trips[49].arrived - recovery)
 }
 
 /// Where all arrive at once, by when they ended.

@@ -33,7 +33,10 @@ use crate::{
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask simulate", about = "Runs policies through simulated outages")]
+#[command(
+    bin_name = "cargo xtask simulate",
+    about = "Runs policies through simulated outages"
+)]
 struct Arguments {
     /// Exit with an error if the stack, or your policy, misses a scenario's target
     #[arg(long)]
@@ -65,41 +68,63 @@ fn main() -> ExitCode {
 fn simulate(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
     let mut contenders = vec![Contender::Defaults, Contender::Persistent];
     if let (Some(config), Some(policy)) = (&arguments.config, &arguments.policy) {
-        contenders
-            .push(Contender::own(Settings::from_file(config)?, policy).map_err(|it| it.in_file(config))?);
+        contenders.push(
+            Contender::own(Settings::from_file(config)?, policy)
+                .map_err(|it| it.in_file(config))?,
+        );
     }
-    contenders.extend(Contender::alternatives(arguments.short || arguments.config.is_some()));
+    contenders.extend(Contender::alternatives(
+        arguments.short || arguments.config.is_some(),
+    ));
     let mut scenarios = scenario::all(arguments.short);
     let is_complete = arguments.only.is_empty();
-    scenarios.retain(|scenario| is_complete || arguments.only.iter().any(|name| name == scenario.name));
+    scenarios
+        .retain(|scenario| is_complete || arguments.only.iter().any(|name| name == scenario.name));
 
     fs::create_dir_all(&arguments.out)?;
     let mut rows = Vec::new();
     for scenario in scenarios {
         let row = run_row(scenario, &contenders, if arguments.short { 1 } else { 5 })?;
         print!("{row}");
-        fs::write(arguments.out.join(format!("{}.svg", row.scenario.name)), timeline::draw(&row))?;
+        fs::write(
+            arguments.out.join(format!("{}.svg", row.scenario.name)),
+            timeline::draw(&row),
+        )?;
         rows.push(row);
     }
     if is_complete {
         print!("{}", table::Sums::of(&rows));
     }
     println!("Timelines are in {}.", arguments.out.display());
-    Ok(if rows.iter().all(Row::is_met) || !arguments.check { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if rows.iter().all(Row::is_met) || !arguments.check {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 /// Runs every contender on every seed, a run to a thread.
-fn run_row(scenario: Scenario, contenders: &[Contender], seeds: u64) -> Result<Row, Box<dyn Error>> {
-    let jobs: Vec<_> = contenders.iter().flat_map(|it| (0..seeds).map(move |seed| (it, seed))).collect();
+fn run_row(
+    scenario: Scenario,
+    contenders: &[Contender],
+    seeds: u64,
+) -> Result<Row, Box<dyn Error>> {
+    let jobs: Vec<_> = contenders
+        .iter()
+        .flat_map(|it| (0..seeds).map(move |seed| (it, seed)))
+        .collect();
     let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 loop {
                     let at = next.fetch_add(1, Relaxed);
-                    let Some((contender, seed)) = jobs.get(at) else { break };
+                    let Some((contender, seed)) = jobs.get(at) else {
+                        break;
+                    };
                     let world = scenario.world(*seed, seeds);
-                    let figures = run::run(&world, contender).map(|trips| Figures::of(&world, &trips));
+                    let figures =
+                        run::run(&world, contender).map(|trips| Figures::of(&world, &trips));
                     results.lock().push((at, figures));
                 }
             });

@@ -67,8 +67,17 @@ pub(crate) struct Tally {
 impl Question {
     pub(crate) fn request(&self) -> http::Request<Body> {
         const SCHEMA: &str = r#","response_format":{"type":"json_schema","json_schema":{"schema":{"required":["answer"],"type":"object"}}}"#;
-        let Self { number, streams, kind, .. } = self;
-        let schema = if *kind == Questions::Structured { SCHEMA } else { "" };
+        let Self {
+            number,
+            streams,
+            kind,
+            ..
+        } = self;
+        let schema = if *kind == Questions::Structured {
+            SCHEMA
+        } else {
+            ""
+        };
         let turn = format!(r#"{{"role":"user","content":"question {number}"}}"#);
         let body = format!(r#"{{"model":"mock","messages":[{turn}],"stream":{streams}{schema}}}"#);
         let mut request = llm_mock::post("/v1/chat/completions", body);
@@ -82,14 +91,34 @@ impl Question {
 }
 
 /// The world's providers behind one service; `route_of` says which of them a request is for.
-pub(crate) fn providers(world: &World, route_of: impl Fn(&Request) -> usize + Send + 'static) -> Mock {
-    let (started, outage) = (Instant::now(), world.scenario.outage.clone().unwrap_or_default());
-    let new = |&behaviour| Provider { behaviour, rng: Rng::with_seed(0), tokens: f64::MAX, filled_at: 0.0 };
+pub(crate) fn providers(
+    world: &World,
+    route_of: impl Fn(&Request) -> usize + Send + 'static,
+) -> Mock {
+    let (started, outage) = (
+        Instant::now(),
+        world.scenario.outage.clone().unwrap_or_default(),
+    );
+    let new = |&behaviour| Provider {
+        behaviour,
+        rng: Rng::with_seed(0),
+        tokens: f64::MAX,
+        filled_at: 0.0,
+    };
     let mut providers: Vec<_> = world.scenario.providers.iter().map(new).collect();
     Mock::from_fn(move |request| {
-        let Some(question) = request.extensions().get::<Question>() else { return Reply::status(400) };
-        let (route, now) = (route_of(request).min(providers.len() - 1), started.elapsed().as_secs_f64());
-        let calls = if route == 0 { &question.tally.primary } else { &question.tally.spare };
+        let Some(question) = request.extensions().get::<Question>() else {
+            return Reply::status(400);
+        };
+        let (route, now) = (
+            route_of(request).min(providers.len() - 1),
+            started.elapsed().as_secs_f64(),
+        );
+        let calls = if route == 0 {
+            &question.tally.primary
+        } else {
+            &question.tally.spare
+        };
         let call = 2 * u64::from(calls.fetch_add(1, Relaxed)) + route as u64;
         providers[route].rng = Rng::with_seed(question.luck ^ Rng::with_seed(call).u64(..));
         providers[route].reply(question, now, outage.contains(&now))
@@ -111,10 +140,15 @@ impl Provider {
             Some(Outage::Hangs) => return Reply::hang(),
             None => {}
         }
-        match behaviour.bucket.filter(|bucket| !self.takes_token(bucket.per_second, now)) {
+        match behaviour
+            .bucket
+            .filter(|bucket| !self.takes_token(bucket.per_second, now))
+        {
             Some(Bucket { says_429: true, .. }) => {
                 question.tally.rate_limited.fetch_add(1, Relaxed);
-                return Reply::status(429).header("retry-after", "1").after(FAILS_AFTER);
+                return Reply::status(429)
+                    .header("retry-after", "1")
+                    .after(FAILS_AFTER);
             }
             Some(_) => return failure,
             None if self.happens(behaviour.fails) => return failure,
@@ -152,6 +186,10 @@ impl Provider {
     fn latency(&mut self) -> Duration {
         let normal = (-2.0 * (1.0 - self.rng.f64()).ln()).sqrt() * (TAU * self.rng.f64()).cos();
         let seconds = MEDIAN_LATENCY * (P99_LATENCY / MEDIAN_LATENCY).powf(normal / Z_99);
-        Duration::from_secs_f64(if self.happens(self.behaviour.crawls) { 10.0 * seconds } else { seconds })
+        Duration::from_secs_f64(if self.happens(self.behaviour.crawls) {
+            10.0 * seconds
+        } else {
+            seconds
+        })
     }
 }

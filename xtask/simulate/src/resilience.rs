@@ -41,14 +41,23 @@ struct Tuning {
     time_limit: Duration,
 }
 
-pub(crate) fn client(world: &World, probing: Probing) -> Result<Client, Box<dyn Error + Send + Sync>> {
+pub(crate) fn client(
+    world: &World,
+    probing: Probing,
+) -> Result<Client, Box<dyn Error + Send + Sync>> {
     let deadline = Duration::from_secs_f64(world.scenario.deadline.unwrap_or(600.0));
     let probes = match probing {
         Probing::OneAtATime => 1,
         Probing::AllAtOnce => 1000,
     };
     let (max_delay, cooldown) = (deadline / 16, Duration::from_millis(100));
-    let last = Tuning { attempts: 100, probes, max_delay, cooldown, time_limit: deadline };
+    let last = Tuning {
+        attempts: 100,
+        probes,
+        max_delay,
+        cooldown,
+        time_limit: deadline,
+    };
     let ahead = Tuning {
         attempts: 1,
         probes: 1,
@@ -61,7 +70,11 @@ pub(crate) fn client(world: &World, probing: Probing) -> Result<Client, Box<dyn 
         _ => {
             let spare = route(world, 1, &last)?;
             let fallback = FallbackLayer::service(move |question| spare.clone().oneshot(question));
-            Route::new(fallback.layer(route(world, 0, &ahead)?).map_err(|_| Kind::ServerError))
+            Route::new(
+                fallback
+                    .layer(route(world, 0, &ahead)?)
+                    .map_err(|_| Kind::ServerError),
+            )
         }
     };
     Ok(Box::new(move |question| {
@@ -70,8 +83,18 @@ pub(crate) fn client(world: &World, probing: Probing) -> Result<Client, Box<dyn 
     }))
 }
 
-fn route(world: &World, route: usize, tuning: &Tuning) -> Result<Route, Box<dyn Error + Send + Sync>> {
-    let Tuning { attempts, probes, max_delay, cooldown, time_limit } = *tuning;
+fn route(
+    world: &World,
+    route: usize,
+    tuning: &Tuning,
+) -> Result<Route, Box<dyn Error + Send + Sync>> {
+    let Tuning {
+        attempts,
+        probes,
+        max_delay,
+        cooldown,
+        time_limit,
+    } = *tuning;
     let provider = ValidateLayer::new().layer(providers(world, move |_| route));
     let provider = service_fn(move |question: Question| {
         let seen = llm_mock::ask(&provider, question.request());
@@ -87,13 +110,31 @@ fn route(world: &World, route: usize, tuning: &Tuning) -> Result<Route, Box<dyn 
         .consecutive_failures(15)
         .permitted_calls_in_half_open(probes)
         .wait_duration_in_open(Duration::ZERO)
-        .on_state_transition(move |_, to| *opened_at.lock() = (to == CircuitState::Open).then(Instant::now))
+        .on_state_transition(move |_, to| {
+            *opened_at.lock() = (to == CircuitState::Open).then(Instant::now)
+        })
         .build()?;
     let guarded = ServiceBuilder::new()
-        .map_err(|error| if let CircuitBreakerError::Inner(kind) = error { kind } else { Kind::CircuitOpen })
+        .map_err(|error| {
+            if let CircuitBreakerError::Inner(kind) = error {
+                kind
+            } else {
+                Kind::CircuitOpen
+            }
+        })
         .layer(breaker)
-        .map_err(|error| if let TimeLimiterError::Inner(kind) = error { kind } else { Kind::Timeout })
-        .layer(TimeLimiterLayer::builder().timeout_duration(time_limit).build())
+        .map_err(|error| {
+            if let TimeLimiterError::Inner(kind) = error {
+                kind
+            } else {
+                Kind::Timeout
+            }
+        })
+        .layer(
+            TimeLimiterLayer::builder()
+                .timeout_duration(time_limit)
+                .build(),
+        )
         .service(provider);
     let gated = service_fn(move |question| {
         let rests = gate.lock().is_some_and(|at| at.elapsed() < cooldown);
@@ -101,8 +142,14 @@ fn route(world: &World, route: usize, tuning: &Tuning) -> Result<Route, Box<dyn 
         async { call.ok_or(Kind::CircuitOpen)?.await }
     });
 
-    let jittered =
-        move |retries: usize| (BASE_DELAY * (1 << retries.min(16))).min(max_delay).mul_f64(fastrand::f64());
-    let retry = RetryLayer::builder().max_attempts(attempts).backoff(FnInterval::new(jittered)).build();
+    let jittered = move |retries: usize| {
+        (BASE_DELAY * (1 << retries.min(16)))
+            .min(max_delay)
+            .mul_f64(fastrand::f64())
+    };
+    let retry = RetryLayer::builder()
+        .max_attempts(attempts)
+        .backoff(FnInterval::new(jittered))
+        .build();
     Ok(Route::new(retry.layer(gated)))
 }

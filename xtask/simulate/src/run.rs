@@ -40,32 +40,45 @@ pub(crate) struct Trip {
     pub(crate) rate_limited: u32,
 }
 
-pub(crate) fn run(world: &World, contender: &Contender) -> Result<Vec<Trip>, Box<dyn Error + Send + Sync>> {
+pub(crate) fn run(
+    world: &World,
+    contender: &Contender,
+) -> Result<Vec<Trip>, Box<dyn Error + Send + Sync>> {
     // The layers draw their jitter from this thread's generator.
     fastrand::seed(world.seed);
-    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?.block_on(async {
-        let (started, client) = (Instant::now(), contender.client(world)?);
-        let mut rng = Rng::with_seed(!world.seed);
-        let deadline = world.scenario.deadline.unwrap_or(PATIENCE);
-        let mut trips = Vec::new();
-        for (count, arrived) in (0..).zip(arrivals(world.scenario.traffic, rng.fork())) {
-            sleep_until(started + Duration::from_secs_f64(arrived)).await;
-            let question = question(world.scenario.questions, count, &mut rng);
-            trips.push(tokio::spawn(follow(question.clone(), client(question), arrived, deadline)));
-        }
-        let mut ended = Vec::with_capacity(trips.len());
-        for trip in trips {
-            ended.push(trip.await?);
-        }
-        Ok(ended)
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()?
+        .block_on(async {
+            let (started, client) = (Instant::now(), contender.client(world)?);
+            let mut rng = Rng::with_seed(!world.seed);
+            let deadline = world.scenario.deadline.unwrap_or(PATIENCE);
+            let mut trips = Vec::new();
+            for (count, arrived) in (0..).zip(arrivals(world.scenario.traffic, rng.fork())) {
+                sleep_until(started + Duration::from_secs_f64(arrived)).await;
+                let question = question(world.scenario.questions, count, &mut rng);
+                trips.push(tokio::spawn(follow(
+                    question.clone(),
+                    client(question),
+                    arrived,
+                    deadline,
+                )));
+            }
+            let mut ended = Vec::with_capacity(trips.len());
+            for trip in trips {
+                ended.push(trip.await?);
+            }
+            Ok(ended)
+        })
 }
 
 fn arrivals(traffic: Traffic, mut rng: Rng) -> Vec<f64> {
     match traffic {
         Traffic::AtOnce(requests) => vec![0.0; requests],
         Traffic::Poisson { rate, length } => {
-            let times = std::iter::successors(Some(0.0), |last| Some(last - (1.0 - rng.f64()).ln() / rate));
+            let times =
+                std::iter::successors(Some(0.0), |last| Some(last - (1.0 - rng.f64()).ln() / rate));
             times.take_while(|time| *time < length).collect()
         }
     }
@@ -78,7 +91,13 @@ fn question(kind: Questions, count: u64, rng: &mut Rng) -> Question {
         // Log-uniform ranks: the nth question is asked about 1/n as often as the first.
         Questions::Zipf => (ZIPF_QUESTIONS.powf(rng.f64()) as u64, false),
     };
-    Question { number, luck: rng.u64(..), streams, kind, tally: Arc::default() }
+    Question {
+        number,
+        luck: rng.u64(..),
+        streams,
+        kind,
+        tally: Arc::default(),
+    }
 }
 
 async fn follow(
@@ -88,7 +107,11 @@ async fn follow(
     deadline: f64,
 ) -> Trip {
     let sent = Instant::now();
-    let fate = match timeout(Duration::from_secs_f64(deadline), delivery).await.ok().flatten() {
+    let fate = match timeout(Duration::from_secs_f64(deadline), delivery)
+        .await
+        .ok()
+        .flatten()
+    {
         None => Fate::Failed,
         Some((_, Some(Served::Degraded))) => Fate::Degraded,
         Some((text, _)) if text != question.right_answer() => Fate::Wrong,

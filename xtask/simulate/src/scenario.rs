@@ -56,8 +56,17 @@ impl Scenario {
     /// Outages grow with the seed across one cooldown, so that no probe is timed luckily.
     pub(crate) fn world(&self, seed: u64, seeds: u64) -> World {
         let longer = MINUTE * (seed as f64 + 0.5) / seeds as f64;
-        let outage = self.outage.clone().map(|outage| outage.start..outage.end + longer);
-        World { scenario: Self { outage, ..self.clone() }, seed }
+        let outage = self
+            .outage
+            .clone()
+            .map(|outage| outage.start..outage.end + longer);
+        World {
+            scenario: Self {
+                outage,
+                ..self.clone()
+            },
+            seed,
+        }
     }
 }
 
@@ -67,10 +76,22 @@ pub(crate) fn names() -> Vec<&'static str> {
 
 pub(crate) fn all(short: bool) -> Vec<Scenario> {
     use Target::*;
-    let (length, onset) = if short { (5.0 * MINUTE, MINUTE) } else { (30.0 * MINUTE, 5.0 * MINUTE) };
+    let (length, onset) = if short {
+        (5.0 * MINUTE, MINUTE)
+    } else {
+        (30.0 * MINUTE, 5.0 * MINUTE)
+    };
     let well = Behaviour::default();
-    let (down, hangs) =
-        (Behaviour { outage: Some(Outage::Down), ..well }, Behaviour { outage: Some(Outage::Hangs), ..well });
+    let (down, hangs) = (
+        Behaviour {
+            outage: Some(Outage::Down),
+            ..well
+        },
+        Behaviour {
+            outage: Some(Outage::Hangs),
+            ..well
+        },
+    );
     let flaky = |fails| Behaviour { fails, ..well };
     let usual = |name, title, providers: &[Behaviour], targets: &[Target]| Scenario {
         name,
@@ -85,14 +106,35 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
     };
     let out_for = |minutes: f64, scenario: Scenario| Scenario {
         outage: Some(onset..onset + minutes * MINUTE),
-        traffic: Traffic::Poisson { rate: RATE, length: length.max(onset + (minutes + 3.0) * MINUTE) },
+        traffic: Traffic::Poisson {
+            rate: RATE,
+            length: length.max(onset + (minutes + 3.0) * MINUTE),
+        },
         ..scenario
     };
-    let limited =
-        [Behaviour { bucket: Some(Bucket { per_second: RATE / 1.5, says_429: true }), ..well }, well];
-    let crowded = Behaviour { bucket: Some(Bucket { per_second: 200.0, says_429: false }), ..well };
-    let sloppy =
-        Behaviour { breaks_schema: 0.1, dies_before_content: 0.02, dies_after_content: 0.02, ..well };
+    let limited = [
+        Behaviour {
+            bucket: Some(Bucket {
+                per_second: RATE / 1.5,
+                says_429: true,
+            }),
+            ..well
+        },
+        well,
+    ];
+    let crowded = Behaviour {
+        bucket: Some(Bucket {
+            per_second: 200.0,
+            says_429: false,
+        }),
+        ..well
+    };
+    let sloppy = Behaviour {
+        breaks_schema: 0.1,
+        dies_before_content: 0.02,
+        dies_after_content: 0.02,
+        ..well
+    };
     vec![
         usual(
             "both-flaky",
@@ -100,7 +142,12 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
             &[flaky(0.2); 2],
             &[Success(99.9), CallsPerRequest(1.3)],
         ),
-        usual("lone-flaky", "A lone route fails 30% of calls", &[flaky(0.3)], &[Success(97.0)]),
+        usual(
+            "lone-flaky",
+            "A lone route fails 30% of calls",
+            &[flaky(0.3)],
+            &[Success(97.0)],
+        ),
         out_for(
             10.0,
             usual(
@@ -110,10 +157,23 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
                 &[Success(99.95), TouchPrimary(1.0), BackWithin(70.0)],
             ),
         ),
-        out_for(2.0, usual("lone-down", "A lone route is down for 2 minutes", &[down], &[BackWithin(10.0)])),
+        out_for(
+            2.0,
+            usual(
+                "lone-down",
+                "A lone route is down for 2 minutes",
+                &[down],
+                &[BackWithin(10.0)],
+            ),
+        ),
         out_for(
             10.0,
-            usual("primary-hangs", "The primary hangs for 10 minutes", &[hangs, well], &[Success(99.5)]),
+            usual(
+                "primary-hangs",
+                "The primary hangs for 10 minutes",
+                &[hangs, well],
+                &[Success(99.5)],
+            ),
         ),
         Scenario {
             settings: |_, primary| primary.rpm = Some(2000),
@@ -157,7 +217,10 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
             ..usual(
                 "slow-tail",
                 "5% of calls take ten times as long",
-                &[Behaviour { crawls: 0.05, ..well }; 2],
+                &[Behaviour {
+                    crawls: 0.05,
+                    ..well
+                }; 2],
                 &[ThirdOfSingleP99, CallsPerRequest(1.1)],
             )
         },
@@ -165,7 +228,9 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
             questions: Questions::Zipf,
             settings: |policy, _| {
                 policy.cache = Some(cache(60, 3600));
-                policy.degrade = Some(DegradeSettings { text: "An agent will reply shortly.".into() });
+                policy.degrade = Some(DegradeSettings {
+                    text: "An agent will reply shortly.".into(),
+                });
             },
             ..out_for(
                 5.0,

@@ -22,18 +22,28 @@ pub(crate) struct Row {
 
 impl Row {
     pub(crate) fn plain(&self, plain: Plain) -> Option<&Figures> {
-        let cell =
-            self.cells.iter().find(|cell| matches!(cell.contender, Contender::Plain(it) if it == plain));
+        let cell = self
+            .cells
+            .iter()
+            .find(|cell| matches!(cell.contender, Contender::Plain(it) if it == plain));
         cell.map(|cell| &cell.figures)
     }
 
     /// The user's policy if there is one, else the defaults.
     pub(crate) fn subject(&self) -> &Cell {
-        self.cells.iter().find(|cell| matches!(cell.contender, Contender::Own(_))).unwrap_or(&self.cells[0])
+        self.cells
+            .iter()
+            .find(|cell| matches!(cell.contender, Contender::Own(_)))
+            .unwrap_or(&self.cells[0])
     }
 
     fn checks(&self) -> impl Iterator<Item = Check> {
-        let targets = self.scenario.targets.iter().copied().chain([Target::NoWorseThanSdk]);
+        let targets = self
+            .scenario
+            .targets
+            .iter()
+            .copied()
+            .chain([Target::NoWorseThanSdk]);
         targets.map(|target| target.check(&self.subject().figures, self))
     }
 
@@ -45,11 +55,18 @@ impl Row {
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}: {}", self.scenario.name, self.scenario.title)?;
-        writeln!(f, "  {:<22} success %  stale %  degraded %   wrong  avoidable  calls/request  p99 s", "")?;
+        writeln!(
+            f,
+            "  {:<22} success %  stale %  degraded %   wrong  avoidable  calls/request  p99 s",
+            ""
+        )?;
         for Cell { contender, figures } in &self.cells {
             let counts = &figures.counted;
-            let (name, stale, degraded) =
-                (contender.name(), counts.percent(counts.stale), counts.percent(counts.degraded));
+            let (name, stale, degraded) = (
+                contender.name(),
+                counts.percent(counts.stale),
+                counts.percent(counts.degraded),
+            );
             write!(
                 f,
                 "  {name:<22} {:>9.3} {stale:>8.1} {degraded:>11.1} {:>7}",
@@ -64,7 +81,8 @@ impl fmt::Display for Row {
                 figures.p99()
             )?;
         }
-        self.checks().try_for_each(|check| writeln!(f, "  {check}"))?;
+        self.checks()
+            .try_for_each(|check| writeln!(f, "  {check}"))?;
         writeln!(f)
     }
 }
@@ -83,11 +101,20 @@ impl Sums {
                 figures.fold(Counts::default(), |sum, figures| sum.plus(figures.all)),
             )
         };
-        Self(rows.iter().take(1).flat_map(|row| row.cells.iter().enumerate()).map(sum).collect())
+        Self(
+            rows.iter()
+                .take(1)
+                .flat_map(|row| row.cells.iter().enumerate())
+                .map(sum)
+                .collect(),
+        )
     }
 
     fn checks(&self) -> Vec<Check> {
-        let ours = self.0.iter().find(|(contender, ..)| matches!(contender, Contender::Persistent));
+        let ours = self
+            .0
+            .iter()
+            .find(|(contender, ..)| matches!(contender, Contender::Persistent));
         let best = self
             .0
             .iter()
@@ -127,6 +154,8 @@ impl fmt::Display for Sums {
                 counts.calls
             )?;
         }
-        self.checks().iter().try_for_each(|check| writeln!(f, "  {check}"))
+        self.checks()
+            .iter()
+            .try_for_each(|check| writeln!(f, "  {check}"))
     }
 }

@@ -26,25 +26,43 @@ pub(crate) struct Check {
 impl Target {
     pub(crate) fn check(self, figures: &Figures, row: &Row) -> Check {
         let counts = &figures.counted;
-        let at_least = |what, reached, bound| Check { what, reached, bound, is_floor: true };
-        let at_most = |what, reached, bound| Check { what, reached, bound, is_floor: false };
+        let at_least = |what, reached, bound| Check {
+            what,
+            reached,
+            bound,
+            is_floor: true,
+        };
+        let at_most = |what, reached, bound| Check {
+            what,
+            reached,
+            bound,
+            is_floor: false,
+        };
         let of = |plain, figure: fn(&Figures) -> f64| row.plain(plain).map_or(f64::NAN, figure);
         match self {
             Self::Success(least) => at_least("success %", counts.success(), least),
-            Self::CallsPerRequest(most) => at_most("calls a request", counts.calls_per_request(), most),
-            Self::TouchPrimary(most) => {
-                at_most("% that touch the primary", counts.percent(counts.touched_primary), most)
+            Self::CallsPerRequest(most) => {
+                at_most("calls a request", counts.calls_per_request(), most)
             }
-            Self::BackWithin(most) => {
-                at_most("seconds until traffic is back", figures.back_after.unwrap_or(f64::NAN), most)
-            }
+            Self::TouchPrimary(most) => at_most(
+                "% that touch the primary",
+                counts.percent(counts.touched_primary),
+                most,
+            ),
+            Self::BackWithin(most) => at_most(
+                "seconds until traffic is back",
+                figures.back_after.unwrap_or(f64::NAN),
+                most,
+            ),
             Self::RateLimited(most) => at_most(
                 "% of calls that get a 429",
                 100.0 * counts.rate_limited as f64 / counts.calls as f64,
                 most,
             ),
             Self::HalfTheCallsOfPlainBackoff => {
-                let half = of(Plain::Exponential, |it| it.counted.calls_per_request() / 2.0);
+                let half = of(Plain::Exponential, |it| {
+                    it.counted.calls_per_request() / 2.0
+                });
                 at_most(
                     "calls a request, against half of backoff without jitter",
                     counts.calls_per_request(),
@@ -61,9 +79,11 @@ impl Target {
                 counts.percent(counts.right + counts.stale + counts.degraded),
                 100.0,
             ),
-            Self::NothingWrong => {
-                at_most("wrong or partial answers delivered as good", figures.all.wrong as f64, 0.0)
-            }
+            Self::NothingWrong => at_most(
+                "wrong or partial answers delivered as good",
+                figures.all.wrong as f64,
+                0.0,
+            ),
             Self::NoWorseThanSdk => at_least(
                 "success % over the whole run, against the SDK's",
                 figures.all.success(),
@@ -75,19 +95,36 @@ impl Target {
 
 impl Check {
     pub(crate) fn at_most(what: &'static str, reached: u64, bound: f64) -> Self {
-        Self { what, reached: reached as f64, bound, is_floor: false }
+        Self {
+            what,
+            reached: reached as f64,
+            bound,
+            is_floor: false,
+        }
     }
 
     pub(crate) fn is_met(&self) -> bool {
-        if self.is_floor { self.reached >= self.bound } else { self.reached <= self.bound }
+        if self.is_floor {
+            self.reached >= self.bound
+        } else {
+            self.reached <= self.bound
+        }
     }
 }
 
 impl std::fmt::Display for Check {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let rounded = |number: f64| (number * 1000.0).round() / 1000.0;
-        let (verdict, side) =
-            (if self.is_met() { "met" } else { "MISSED" }, if self.is_floor { "least" } else { "most" });
-        write!(f, "{verdict:<6} {}: {} (at {side} {})", self.what, rounded(self.reached), rounded(self.bound))
+        let (verdict, side) = (
+            if self.is_met() { "met" } else { "MISSED" },
+            if self.is_floor { "least" } else { "most" },
+        );
+        write!(
+            f,
+            "{verdict:<6} {}: {} (at {side} {})",
+            self.what,
+            rounded(self.reached),
+            rounded(self.bound)
+        )
     }
 }

@@ -17,7 +17,10 @@ use crate::{
 };
 
 /// Waits a while for `holds`, and fails with `otherwise`.
-pub(crate) async fn expect(otherwise: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+pub(crate) async fn expect(
+    otherwise: &str,
+    mut holds: impl AsyncFnMut() -> Result<bool>,
+) -> Result<()> {
     let started = Instant::now();
     while !holds().await? {
         if started.elapsed() > Duration::from_secs(10) {
@@ -44,13 +47,19 @@ pub(crate) async fn no_leaks(
     }
     let metrics = connection::get(gateway.admin, "/metrics").await?;
     for of in ["requests", "answers"] {
-        if !metrics.lines().any(|line| line == format!("llm_gateway_buffered_bytes{{of=\"{of}\"}} 0")) {
+        if !metrics
+            .lines()
+            .any(|line| line == format!("llm_gateway_buffered_bytes{{of=\"{of}\"}} 0"))
+        {
             return Err(format!("{of} still count as buffered").into());
         }
     }
     // This closes the connections that the gateway keeps for reuse.
     drop(providers);
-    expect("a socket leaked", async || Ok(gateway.sockets()? == sockets_at_start)).await
+    expect("a socket leaked", async || {
+        Ok(gateway.sockets()? == sockets_at_start)
+    })
+    .await
 }
 
 async fn no_open_call(provider: &Provider) -> Result<()> {
@@ -62,15 +71,28 @@ async fn no_open_call(provider: &Provider) -> Result<()> {
 async fn close_circuit(gateway: &Gateway, provider: &Provider) -> Result<()> {
     provider.mock.play([Reply::text("Well again.")]);
     let closed = format!("llm_circuit_open{{route=\"{}/m\"}} 0", provider.name);
-    expect(&format!("the circuit of {} stays open", provider.name), async || {
-        Connection::open(gateway.address).await?.send(Plan::plain(AUDITOR, provider.name).request()?).await?;
-        Ok(connection::get(gateway.admin, "/metrics").await?.contains(&closed))
-    })
+    expect(
+        &format!("the circuit of {} stays open", provider.name),
+        async || {
+            Connection::open(gateway.address)
+                .await?
+                .send(Plan::plain(AUDITOR, provider.name).request()?)
+                .await?;
+            Ok(connection::get(gateway.admin, "/metrics")
+                .await?
+                .contains(&closed))
+        },
+    )
     .await
 }
 
 /// Sends more calls than there are permits to a provider that answers none. Exactly `permits` must arrive.
-async fn take_permits(gateway: &Gateway, provider: &Provider, tenant: u64, permits: usize) -> Result<()> {
+async fn take_permits(
+    gateway: &Gateway,
+    provider: &Provider,
+    tenant: u64,
+    permits: usize,
+) -> Result<()> {
     provider.mock.play([Reply::hang()]);
     let mut callers = tokio::task::JoinSet::new();
     for _ in 0..permits + 4 {
@@ -79,7 +101,10 @@ async fn take_permits(gateway: &Gateway, provider: &Provider, tenant: u64, permi
         callers.spawn(async move { connection.send(request).await.is_ok() });
     }
     let whose = format!("tenant {tenant} on {}", provider.name);
-    expect(&format!("a permit leaked: {whose}"), async || Ok(provider.mock.in_flight() >= permits)).await?;
+    expect(&format!("a permit leaked: {whose}"), async || {
+        Ok(provider.mock.in_flight() >= permits)
+    })
+    .await?;
     sleep(Duration::from_millis(200)).await;
     if provider.mock.in_flight() > permits {
         return Err(format!("a permit was given back twice: {whose}").into());
@@ -95,9 +120,18 @@ async fn no_reservation(gateway: &Gateway, provider: &Provider, tenant: u64) -> 
     let (mut admitted, mut too_dear) = (0, TENANT_OUTPUT_TOKENS);
     while admitted + 1 < too_dear {
         let max_tokens = admitted.midpoint(too_dear);
-        let plan = Plan { max_tokens, deadline: Some(DEADLINE), ..Plan::plain(tenant, provider.name) };
+        let plan = Plan {
+            max_tokens,
+            deadline: Some(DEADLINE),
+            ..Plan::plain(tenant, provider.name)
+        };
         let mut connection = Connection::open(gateway.address).await?;
-        let body = connection.send(plan.request()?).await?.collect().await?.to_bytes();
+        let body = connection
+            .send(plan.request()?)
+            .await?
+            .collect()
+            .await?
+            .to_bytes();
         match String::from_utf8_lossy(&body) {
             text if text.contains("has too little left") => too_dear = max_tokens,
             text if text.contains("invalid_request") => admitted = max_tokens,
@@ -113,7 +147,9 @@ async fn no_reservation(gateway: &Gateway, provider: &Provider, tenant: u64) -> 
 /// The least memory in each fifth of the run. Large answers come and go above it, and a leak raises it.
 pub(crate) fn floors(samples: &[f64]) -> Vec<f64> {
     let fifths = samples.chunks(samples.len().div_ceil(5).max(1));
-    fifths.map(|fifth| fifth.iter().copied().fold(f64::INFINITY, f64::min)).collect()
+    fifths
+        .map(|fifth| fifth.iter().copied().fold(f64::INFINITY, f64::min))
+        .collect()
 }
 
 /// The cache is full before the middle of a run. From then on, memory may vary by a tenth.

@@ -36,13 +36,20 @@ pub(crate) struct Caller<'a> {
 
 impl<'a> Caller<'a> {
     pub(crate) fn new(clock: &'a Clock, address: SocketAddr, slack: Duration) -> Self {
-        Self { clock, address, slack, kept: None }
+        Self {
+            clock,
+            address,
+            slack,
+            kept: None,
+        }
     }
 
     pub(crate) async fn ask(&mut self, plan: &Plan, record: &mut Record) -> Verdict {
         let mut connection = match self.kept.take() {
             Some((connection, since)) if since.elapsed() < CLIENT_TIMEOUT / 2 => connection,
-            _ => Connection::open(self.address).await.or(Err("connection refused"))?,
+            _ => Connection::open(self.address)
+                .await
+                .or(Err("connection refused"))?,
         };
         let request = plan.request().or(Err("request not built"))?;
         let (started, deadline) = (self.clock.now(), plan.deadline.unwrap_or(DEADLINE));
@@ -54,8 +61,16 @@ impl<'a> Caller<'a> {
             return on_giving_up;
         };
         let begun = Instant::now();
-        let (head, body) = response.or(Err("connection broken before the response"))?.into_parts();
-        let header = |name| head.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default().into();
+        let (head, body) = response
+            .or(Err("connection broken before the response"))?
+            .into_parts();
+        let header = |name| {
+            head.headers
+                .get(name)
+                .and_then(|it| it.to_str().ok())
+                .unwrap_or_default()
+                .into()
+        };
         (record.status, record.served, record.trail) =
             (head.status, header("x-llm-served"), header("x-llm-trail"));
         record.overrun = (self.clock.now() - started).saturating_sub(deadline);
@@ -91,7 +106,10 @@ impl<'a> Caller<'a> {
             sleep(pause).await;
         }
         loop {
-            let frame = self.clock.timeout(IDLE_TIMEOUT + self.slack, body.frame()).await;
+            let frame = self
+                .clock
+                .timeout(IDLE_TIMEOUT + self.slack, body.frame())
+                .await;
             match frame.ok_or("past its idle timeout")? {
                 None => return Ok(true),
                 Some(Ok(frame)) => into.extend_from_slice(&frame.into_data().unwrap_or_default()),

@@ -29,7 +29,11 @@ impl Clock {
         counted + tick.elapsed().min(LONGEST_GAP)
     }
 
-    pub(crate) async fn timeout<T>(&self, limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    pub(crate) async fn timeout<T>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
         let (due, mut future) = (self.now() + limit, pin!(future));
         loop {
             if let Ok(output) = timeout(due.checked_sub(self.now())?, &mut future).await {

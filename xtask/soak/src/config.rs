@@ -30,9 +30,11 @@ pub(crate) fn key(tenant: u64) -> String {
 
 /// Each generation has other chains and numbers, and a policy that is named after it.
 pub(crate) fn toml(providers: &[Provider], generation: usize) -> String {
-    let [deadline, idle, patience] = [DEADLINE, IDLE_TIMEOUT, CLIENT_TIMEOUT].map(humantime::format_duration);
-    let mut text =
-        format!("listen = '127.0.0.1:0'\nadmin_listen = '127.0.0.1:0'\nclient_timeout = '{patience}'\n");
+    let [deadline, idle, patience] =
+        [DEADLINE, IDLE_TIMEOUT, CLIENT_TIMEOUT].map(humantime::format_duration);
+    let mut text = format!(
+        "listen = '127.0.0.1:0'\nadmin_listen = '127.0.0.1:0'\nclient_timeout = '{patience}'\n"
+    );
     let rpm = 1_000_000 + generation;
 
     for Provider { name, base_url, .. } in providers {
@@ -50,13 +52,22 @@ pub(crate) fn toml(providers: &[Provider], generation: usize) -> String {
                 ", rpm = {rpm}, tpm = {rpm}000, max_in_flight = {TENANT_PERMITS}, budget = {{ usd = {TENANT_USD}, per = 'month' }}"
             ),
         };
-        text += &format!("clients.tenant-{tenant} = {{ key_env = '{}'{quota} }}\n", key(tenant));
+        text += &format!(
+            "clients.tenant-{tenant} = {{ key_env = '{}'{quota} }}\n",
+            key(tenant)
+        );
     }
 
-    let mut chain: Vec<_> = providers.iter().map(|provider| format!("{}/m", provider.name)).collect();
+    let mut chain: Vec<_> = providers
+        .iter()
+        .map(|provider| format!("{}/m", provider.name))
+        .collect();
     chain.rotate_left(generation / 4 % providers.len());
     text += &format!("policies.generation-{generation}.chain = {chain:?}\n");
-    let cache = format!("cache = {{ ttl = '{}s', stale_if_error = '1m' }}", 2 + generation % 3);
+    let cache = format!(
+        "cache = {{ ttl = '{}s', stale_if_error = '1m' }}",
+        2 + generation % 3
+    );
     let extras = [
         "budget = { usd = 1e6, per = 'month' }".into(),
         cache.clone(),

@@ -25,7 +25,10 @@ impl Connection {
         let stream = socket.connect(address).await?;
         stream.set_nodelay(true)?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        Ok(Self { sender, task: tokio::spawn(connection).abort_handle() })
+        Ok(Self {
+            sender,
+            task: tokio::spawn(connection).abort_handle(),
+        })
     }
 
     pub(crate) async fn send(&mut self, request: Request<String>) -> Result<Response<Incoming>> {
@@ -41,8 +44,14 @@ impl Drop for Connection {
 }
 
 pub(crate) async fn get(address: SocketAddr, path: &str) -> Result<String> {
-    let request = Request::get(path).header("host", "localhost").header("x-api-key", config::key(0));
+    let request = Request::get(path)
+        .header("host", "localhost")
+        .header("x-api-key", config::key(0));
     let mut connection = Connection::open(address).await?;
-    let body = connection.send(request.body(String::new())?).await?.collect().await?;
+    let body = connection
+        .send(request.body(String::new())?)
+        .await?
+        .collect()
+        .await?;
     Ok(String::from_utf8(body.to_bytes().into())?)
 }

@@ -33,7 +33,11 @@ impl Drop for Process {
 
 pub(crate) fn build() -> Result<PathBuf> {
     let mut cargo = crate::nested::cargo();
-    if !cargo.args(["build", "--profile=fast", "--package=llm-gateway"]).status()?.success() {
+    if !cargo
+        .args(["build", "--profile=fast", "--package=llm-gateway"])
+        .status()?
+        .success()
+    {
         return Err("the gateway did not build".into());
     }
     Ok(std::env::current_exe()?.with_file_name("../fast/llm-gateway"))
@@ -46,22 +50,44 @@ impl Gateway {
         fs::write(&file, toml)?;
         let keys = (0..=config::AUDITOR).map(|tenant| (config::key(tenant), config::key(tenant)));
         let mut command = Command::new(binary);
-        command.args(["serve", "--config"]).arg(file).envs(keys).stderr(Stdio::piped());
-        let mut process = Process(command.spawn().map_err(|error| format!("{}: {error}", binary.display()))?);
+        command
+            .args(["serve", "--config"])
+            .arg(file)
+            .envs(keys)
+            .stderr(Stdio::piped());
+        let mut process = Process(
+            command
+                .spawn()
+                .map_err(|error| format!("{}: {error}", binary.display()))?,
+        );
 
-        let mut log = BufReader::new(process.0.stderr.take().ok_or("the gateway has no log")?).lines();
+        let mut log =
+            BufReader::new(process.0.stderr.take().ok_or("the gateway has no log")?).lines();
         let first = log.next().transpose()?.unwrap_or_default();
-        let mut addresses = first.split("http://").filter_map(|it| it.split([' ', '"']).next()?.parse().ok());
-        let (address, admin) =
-            addresses.next().zip(addresses.next()).ok_or(format!("the gateway did not start: {first}"))?;
+        let mut addresses = first
+            .split("http://")
+            .filter_map(|it| it.split([' ', '"']).next()?.parse().ok());
+        let (address, admin) = addresses
+            .next()
+            .zip(addresses.next())
+            .ok_or(format!("the gateway did not start: {first}"))?;
         let panic = Arc::new(OnceLock::new());
         let first_panic = panic.clone();
         std::thread::spawn(move || {
-            for line in log.map_while(|line| line.ok()).filter(|line| line.contains("panicked")) {
+            for line in log
+                .map_while(|line| line.ok())
+                .filter(|line| line.contains("panicked"))
+            {
                 first_panic.get_or_init(|| line);
             }
         });
-        Ok(Self { address, admin, panic, process, directory })
+        Ok(Self {
+            address,
+            admin,
+            panic,
+            process,
+            directory,
+        })
     }
 
     pub(crate) fn rewrite(&self, toml: &str) -> Result<()> {
@@ -74,14 +100,18 @@ impl Gateway {
 
     pub(crate) fn resident_mb(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id()))?;
-        let line =
-            status.lines().find_map(|line| line.strip_prefix("VmRSS:")).ok_or("the gateway has died")?;
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:"))
+            .ok_or("the gateway has died")?;
         Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
     }
 
     pub(crate) fn sockets(&self) -> Result<usize> {
         let descriptors = fs::read_dir(format!("/proc/{}/fd", self.process.0.id()))?;
         let targets = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
-        Ok(targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count())
+        Ok(targets
+            .filter(|target| target.to_string_lossy().starts_with("socket:"))
+            .count())
     }
 }

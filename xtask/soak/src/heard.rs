@@ -19,8 +19,13 @@ impl Heard {
             heard.add(wire, &serde_json::from_slice(body)?);
             return Ok(heard);
         }
-        let lines = body.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-        for data in lines.filter_map(|line| line.strip_prefix(b"data: ")).filter(|data| data != b"[DONE]\n") {
+        let lines = body
+            .split_inclusive(|byte| *byte == b'\n')
+            .filter(|line| line.ends_with(b"\n"));
+        for data in lines
+            .filter_map(|line| line.strip_prefix(b"data: "))
+            .filter(|data| data != b"[DONE]\n")
+        {
             heard.add(wire, &serde_json::from_slice(data)?);
         }
         Ok(heard)
@@ -37,11 +42,14 @@ impl Heard {
             Wire::OpenAiResponses => {
                 self.say(texts(&json["output"][0]["content"]));
                 self.say((json["type"] == "response.output_text.delta").then_some(&json["delta"]));
-                self.finished |= json["status"] == "completed" || json["type"] == "response.completed";
+                self.finished |=
+                    json["status"] == "completed" || json["type"] == "response.completed";
             }
             Wire::AnthropicMessages => {
                 self.say(texts(&json["content"]).chain([&json["delta"]["text"]]));
-                self.finished |= [json, &json["delta"]].iter().any(|it| it["stop_reason"] == "end_turn");
+                self.finished |= [json, &json["delta"]]
+                    .iter()
+                    .any(|it| it["stop_reason"] == "end_turn");
             }
             _ => {
                 let candidate = &json["candidates"][0];
@@ -52,10 +60,15 @@ impl Heard {
     }
 
     fn say<'a>(&mut self, pieces: impl IntoIterator<Item = &'a Value>) {
-        self.text.extend(pieces.into_iter().filter_map(Value::as_str));
+        self.text
+            .extend(pieces.into_iter().filter_map(Value::as_str));
     }
 }
 
 fn texts(parts: &Value) -> impl Iterator<Item = &Value> {
-    parts.as_array().into_iter().flatten().map(|part| &part["text"])
+    parts
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|part| &part["text"])
 }

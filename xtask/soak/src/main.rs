@@ -138,11 +138,21 @@ impl Options {
     }
 }
 
-async fn load(options: &Options, clock: &Clock, gateway: &Gateway, tally: &RefCell<Tally>, mut random: Rng) {
+async fn load(
+    options: &Options,
+    clock: &Clock,
+    gateway: &Gateway,
+    tally: &RefCell<Tally>,
+    mut random: Rng,
+) {
     let (started, next) = (Instant::now(), Cell::new(0));
     let limit = Duration::from_secs(options.seconds.into()) * 3 / 2;
     let call = async |mut random: Rng| {
-        let mut caller = Caller::new(clock, gateway.address, Duration::from_millis(options.slack_ms.into()));
+        let mut caller = Caller::new(
+            clock,
+            gateway.address,
+            Duration::from_millis(options.slack_ms.into()),
+        );
         while next.get() < options.requests() && started.elapsed() < limit {
             let serial = next.replace(next.get() + 1);
             let burst = serial * BURSTS / u64::from(options.rate);
@@ -152,11 +162,19 @@ async fn load(options: &Options, clock: &Clock, gateway: &Gateway, tally: &RefCe
             tally.borrow_mut().add(&plan, record, verdict);
         }
     };
-    (0..CALLERS).map(|_| call(random.fork())).collect::<FuturesUnordered<_>>().collect().await
+    (0..CALLERS)
+        .map(|_| call(random.fork()))
+        .collect::<FuturesUnordered<_>>()
+        .collect()
+        .await
 }
 
 /// Samples memory each second, and shows progress.
-async fn watch(gateway: &Gateway, tally: &RefCell<Tally>, memory: &mut Vec<f64>) -> Result<Infallible> {
+async fn watch(
+    gateway: &Gateway,
+    tally: &RefCell<Tally>,
+    memory: &mut Vec<f64>,
+) -> Result<Infallible> {
     loop {
         sleep(Duration::from_secs(1)).await;
         let resident = gateway.resident_mb()?;
@@ -174,10 +192,20 @@ async fn reload(gateway: &Gateway, providers: &[Provider], done: &mut usize) -> 
         sleep(RELOAD_EVERY).await;
         let generation = *done + 1;
         let (toml, address, path, sign) = if generation.is_multiple_of(5) {
-            ("[policies".into(), gateway.admin, "/metrics", "llm_gateway_config_current 0".into())
+            (
+                "[policies".into(),
+                gateway.admin,
+                "/metrics",
+                "llm_gateway_config_current 0".into(),
+            )
         } else {
             let policy = format!("\"generation-{generation}\"");
-            (config::toml(providers, generation), gateway.address, "/v1/models", policy)
+            (
+                config::toml(providers, generation),
+                gateway.address,
+                "/v1/models",
+                policy,
+            )
         };
         gateway.rewrite(&toml)?;
         audit::expect("a changed file went unnoticed", async || {

@@ -41,7 +41,14 @@ pub(crate) enum Manner {
 
 impl Plan {
     pub(crate) fn plain(tenant: u64, policy: &'static str) -> Self {
-        let (asked, wire) = (Asked { question: 0, tenant, serial: 0 }, Wire::OpenAiChat);
+        let (asked, wire) = (
+            Asked {
+                question: 0,
+                tenant,
+                serial: 0,
+            },
+            Wire::OpenAiChat,
+        );
         Self {
             asked,
             wire,
@@ -57,8 +64,16 @@ impl Plan {
     pub(crate) fn random(serial: u64, random: &mut Rng) -> Self {
         let is_popular = random.u8(..10) < 4;
         let asked = Asked {
-            question: if is_popular { random.u64(..POPULAR) } else { POPULAR + serial },
-            tenant: if random.u8(..100) == 0 { THRIFTY } else { random.u64(..TENANTS) },
+            question: if is_popular {
+                random.u64(..POPULAR)
+            } else {
+                POPULAR + serial
+            },
+            tenant: if random.u8(..100) == 0 {
+                THRIFTY
+            } else {
+                random.u64(..TENANTS)
+            },
             serial,
         };
         let moment = Duration::from_millis(random.u64(..20));
@@ -81,17 +96,32 @@ impl Plan {
                 5..7 => Manner::Slow(moment * 5),
                 _ => Manner::Prompt,
             },
-            padding: if asked.question % 500 == 499 { 100_000 } else { 200 },
+            padding: if asked.question % 500 == 499 {
+                100_000
+            } else {
+                200
+            },
             max_tokens: 50,
         }
     }
 
     pub(crate) fn request(&self) -> http::Result<Request<String>> {
-        let Self { asked, wire, policy, streamed, max_tokens, .. } = *self;
-        let (prompt, head) =
-            (asked.prompt(self.padding), format!(r#""model":"{policy}","stream":{streamed}"#));
+        let Self {
+            asked,
+            wire,
+            policy,
+            streamed,
+            max_tokens,
+            ..
+        } = *self;
+        let (prompt, head) = (
+            asked.prompt(self.padding),
+            format!(r#""model":"{policy}","stream":{streamed}"#),
+        );
         let body = match wire {
-            Wire::Gemini => format!(r#"{{"contents":[{{"role":"user","parts":[{{"text":"{prompt}"}}]}}]}}"#),
+            Wire::Gemini => {
+                format!(r#"{{"contents":[{{"role":"user","parts":[{{"text":"{prompt}"}}]}}]}}"#)
+            }
             Wire::OpenAiResponses => format!(r#"{{{head},"input":"{prompt}"}}"#),
             _ => format!(
                 r#"{{{head},"max_tokens":{max_tokens},"messages":[{{"role":"user","content":"{prompt}"}}]}}"#

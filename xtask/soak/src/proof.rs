@@ -19,7 +19,11 @@ pub(crate) struct Asked {
 
 impl Asked {
     pub(crate) fn prompt(self, padding: usize) -> String {
-        format!("question={};{}", self.question, "and so on ".repeat(padding / 10))
+        format!(
+            "question={};{}",
+            self.question,
+            "and so on ".repeat(padding / 10)
+        )
     }
 
     pub(crate) fn tracestate(self) -> String {
@@ -45,8 +49,16 @@ impl Asked {
         let mut hasher = DefaultHasher::new();
         (self, call).hash(&mut hasher);
         let mut random = fastrand::Rng::with_seed(hasher.finish());
-        let (words, repeats) = if self.has_long_answer() { (600, 1000) } else { (random.usize(1..6), 1) };
-        let mut text = format!("question={},{},call={call} ", self.question, self.tracestate());
+        let (words, repeats) = if self.has_long_answer() {
+            (600, 1000)
+        } else {
+            (random.usize(1..6), 1)
+        };
+        let mut text = format!(
+            "question={},{},call={call} ",
+            self.question,
+            self.tracestate()
+        );
         for _ in 0..words {
             text += &format!("{:04x}한\"", random.u16(..)).repeat(repeats);
             text.push(' ');
@@ -64,5 +76,8 @@ impl Asked {
 
 fn number_after(label: &[u8], text: &[u8]) -> Option<u64> {
     let rest = &text[memchr::memmem::find(text, label)? + label.len()..];
-    str::from_utf8(rest.split(|byte| !byte.is_ascii_digit()).next()?).ok()?.parse().ok()
+    str::from_utf8(rest.split(|byte| !byte.is_ascii_digit()).next()?)
+        .ok()?
+        .parse()
+        .ok()
 }

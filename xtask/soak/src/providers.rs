@@ -29,14 +29,28 @@ pub(crate) fn start(random: &mut Rng) -> io::Result<Vec<Provider>> {
             reply(request, &mut random)
         });
         let server = mock.serve()?;
-        Ok(Provider { name, base_url: server.url() + path, mock, _server: server })
+        Ok(Provider {
+            name,
+            base_url: server.url() + path,
+            mock,
+            _server: server,
+        })
     };
-    [("openai", "/v1", 45), ("anthropic", "", 30), ("gemini", "", 18)].into_iter().map(start).collect()
+    [
+        ("openai", "/v1", 45),
+        ("anthropic", "", 30),
+        ("gemini", "", 18),
+    ]
+    .into_iter()
+    .map(start)
+    .collect()
 }
 
 fn reply(request: &Request, random: &mut Rng) -> Reply {
     let call = request.bytes().zip(request.headers().get("tracestate"));
-    let Some(asked) = call.and_then(|(body, tracestate)| Asked::of_call(body, tracestate.as_bytes())) else {
+    let Some(asked) =
+        call.and_then(|(body, tracestate)| Asked::of_call(body, tracestate.as_bytes()))
+    else {
         return Reply::text("The request lost its question on the way.");
     };
     let answer = Reply::text(&asked.answer(random.u64(..1_000_000)));

@@ -25,11 +25,20 @@ impl Tally {
         self.requests += 1;
         self.answered += u64::from(verdict == Ok(WHOLE));
         self.worst_overrun = self.worst_overrun.max(record.overrun);
-        let Record { status, served, trail, body, .. } = record;
+        let Record {
+            status,
+            served,
+            trail,
+            body,
+            ..
+        } = record;
         match verdict {
             Ok(WHOLE) => *self.outcomes.entry((WHOLE, served)).or_default() += 1,
             Ok(outcome @ "error response") => {
-                *self.outcomes.entry((outcome, status.as_str().into())).or_default() += 1;
+                *self
+                    .outcomes
+                    .entry((outcome, status.as_str().into()))
+                    .or_default() += 1;
             }
             Ok(outcome) => *self.outcomes.entry((outcome, String::new())).or_default() += 1,
             Err(violation) => {
@@ -52,6 +61,10 @@ impl fmt::Display for Tally {
         for (violation, count) in &self.violations {
             writeln!(f, "{count:>9}  VIOLATION: {violation}")?;
         }
-        write!(f, "The latest response began {:.0?} after its deadline.", self.worst_overrun)
+        write!(
+            f,
+            "The latest response began {:.0?} after its deadline.",
+            self.worst_overrun
+        )
     }
 }

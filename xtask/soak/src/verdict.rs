@@ -23,10 +23,16 @@ pub(crate) fn of_answer(asked: Asked, served: &str, heard: &Heard, to_the_end: b
     };
     match heard {
         Heard { text, .. } if !whole.starts_with(text) => Err("wrong answer"),
-        Heard { text, finished: true, .. } if *text != whole => Err("partial answer given as whole"),
+        Heard {
+            text,
+            finished: true,
+            ..
+        } if *text != whole => Err("partial answer given as whole"),
         _ if !to_the_end => Ok("caller left"),
         Heard { failed: true, .. } => Ok("stream ended in an error event"),
-        Heard { finished: false, .. } => Err("partial answer given as whole"),
+        Heard {
+            finished: false, ..
+        } => Err("partial answer given as whole"),
         _ if served == "degraded" => Ok("degraded answer"),
         _ => Ok(WHOLE),
     }
@@ -36,23 +42,54 @@ pub(crate) fn of_answer(asked: Asked, served: &str, heard: &Heard, to_the_end: b
 mod tests {
     use super::*;
 
-    const ASKED: Asked = Asked { question: 7, tenant: 1, serial: 40 };
+    const ASKED: Asked = Asked {
+        question: 7,
+        tenant: 1,
+        serial: 40,
+    };
 
     fn judge(served: &str, text: &str, finished: bool) -> Verdict {
-        of_answer(ASKED, served, &Heard { text: text.into(), finished, failed: false }, true)
+        of_answer(
+            ASKED,
+            served,
+            &Heard {
+                text: text.into(),
+                finished,
+                failed: false,
+            },
+            true,
+        )
     }
 
     #[test]
     fn only_the_callers_own_whole_answer_passes() {
-        let (own, earlier) = (ASKED.answer(1), Asked { serial: 39, ..ASKED }.answer(1));
-        assert_eq!([judge("primary", &own, true), judge("cache", &earlier, true)], [Ok(WHOLE); 2]);
+        let (own, earlier) = (
+            ASKED.answer(1),
+            Asked {
+                serial: 39,
+                ..ASKED
+            }
+            .answer(1),
+        );
+        assert_eq!(
+            [judge("primary", &own, true), judge("cache", &earlier, true)],
+            [Ok(WHOLE); 2]
+        );
 
         let (proof, second_attempt) = (own.split_once(' ').unwrap().0, ASKED.answer(2));
         let spliced = format!("{proof} {}", second_attempt.split_once(' ').unwrap().1);
         let violations = [
             judge("primary", &earlier, true),
             judge("cache", &Asked { tenant: 2, ..ASKED }.answer(1), true),
-            judge("cache", &Asked { question: 8, ..ASKED }.answer(1), true),
+            judge(
+                "cache",
+                &Asked {
+                    question: 8,
+                    ..ASKED
+                }
+                .answer(1),
+                true,
+            ),
             judge("primary", proof, true),
             judge("primary", proof, false),
             judge("primary", &spliced, true),

@@ -36,25 +36,42 @@ pub(super) enum Got {
 pub(super) struct Client(HttpBackend);
 
 impl Client {
-    pub(super) async fn post(&self, address: SocketAddr, path: &str, body: Value) -> Response<Body> {
-        let Ok(response) =
-            self.0.clone().oneshot(llm_mock::post(&format!("http://{address}{path}"), body)).await;
+    pub(super) async fn post(
+        &self,
+        address: SocketAddr,
+        path: &str,
+        body: Value,
+    ) -> Response<Body> {
+        let Ok(response) = self
+            .0
+            .clone()
+            .oneshot(llm_mock::post(&format!("http://{address}{path}"), body))
+            .await;
         response
     }
 
-    pub(super) async fn ask(&self, address: SocketAddr, Question { number, form }: Question) -> Got {
-        let messages =
-            json!([{ "role": "user", "content": format!("Order {number}: when is my refund due?") }]);
-        let mut request = json!({ "model": "support", "messages": messages, "stream": form == Form::Stream });
+    pub(super) async fn ask(
+        &self,
+        address: SocketAddr,
+        Question { number, form }: Question,
+    ) -> Got {
+        let messages = json!([{ "role": "user", "content": format!("Order {number}: when is my refund due?") }]);
+        let mut request =
+            json!({ "model": "support", "messages": messages, "stream": form == Form::Stream });
         if form == Form::Label {
             let schema = json!({ "type": "object", "required": ["label"] });
-            request["response_format"] =
-                json!({ "type": "json_schema", "json_schema": { "name": "label", "schema": schema } });
+            request["response_format"] = json!({ "type": "json_schema", "json_schema": { "name": "label", "schema": schema } });
         }
-        let (head, body) = self.post(address, "/v1/chat/completions", request).await.into_parts();
+        let (head, body) = self
+            .post(address, "/v1/chat/completions", request)
+            .await
+            .into_parts();
         let header = |name| Some(head.headers.get(name)?.to_str().ok()?.to_owned());
         // The backend reports a connection that failed as a response.
-        let (Ok(body), None) = (body.bytes().await, head.extensions.get::<llm_core::Failure>()) else {
+        let (Ok(body), None) = (
+            body.bytes().await,
+            head.extensions.get::<llm_core::Failure>(),
+        ) else {
             return Got::Error("the connection broke".into());
         };
         if !head.status.is_success() {
@@ -74,14 +91,19 @@ impl Client {
 /// The text of a whole or streamed answer; `Err` with the text so far if an error event follows.
 fn text(body: &str) -> Result<String, String> {
     let mut text = String::new();
-    for event in
-        body.lines().filter_map(|line| serde_json::from_str::<Value>(line.trim_start_matches("data:")).ok())
+    for event in body
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line.trim_start_matches("data:")).ok())
     {
         if event.get("error").is_some() {
             return Err(text);
         }
         let choice = &event["choices"][0];
-        text.extend(choice["message"]["content"].as_str().or(choice["delta"]["content"].as_str()));
+        text.extend(
+            choice["message"]["content"]
+                .as_str()
+                .or(choice["delta"]["content"].as_str()),
+        );
     }
     Ok(text)
 }

@@ -20,15 +20,29 @@ pub(super) struct Scene {
     pub(super) spare: Behaviour,
 }
 
-pub(super) const CALM: Scene =
-    Scene { title: "All is well", form: Form::Whole, main: |good| good, spare: |good| good };
+pub(super) const CALM: Scene = Scene {
+    title: "All is well",
+    form: Form::Whole,
+    main: |good| good,
+    spare: |good| good,
+};
 
 pub(super) static SCENES: [Scene; 7] = [
     CALM,
-    Scene { title: "Main dies", main: |_| Reply::disconnect(), ..CALM },
+    Scene {
+        title: "Main dies",
+        main: |_| Reply::disconnect(),
+        ..CALM
+    },
     Scene {
         title: "Main rate-limits half of its calls",
-        main: |good| if fastrand::bool() { Reply::rate_limited(Duration::from_millis(200)) } else { good },
+        main: |good| {
+            if fastrand::bool() {
+                Reply::rate_limited(Duration::from_millis(200))
+            } else {
+                good
+            }
+        },
         ..CALM
     },
     Scene {
@@ -49,7 +63,12 @@ pub(super) static SCENES: [Scene; 7] = [
         main: |good| good.end_after(2),
         ..CALM
     },
-    Scene { title: "Both are overloaded", main: overloaded, spare: overloaded, ..CALM },
+    Scene {
+        title: "Both are overloaded",
+        main: overloaded,
+        spare: overloaded,
+        ..CALM
+    },
 ];
 
 fn overloaded(_: Reply) -> Reply {
@@ -57,7 +76,12 @@ fn overloaded(_: Reply) -> Reply {
 }
 
 pub(super) fn reply(behave: Behaviour, request: &Request) -> Reply {
-    let usage = Usage { input: fastrand::u64(300..900), output: fastrand::u64(40..200), ..Usage::default() };
+    let usage = Usage {
+        input: fastrand::u64(300..900),
+        output: fastrand::u64(40..200),
+        ..Usage::default()
+    };
     let good = Reply::text(if request.shape().json { LABEL } else { PROSE }).usage(usage);
-    behave(good.every(Duration::from_millis(15))).after(Duration::from_millis(fastrand::u64(30..120)))
+    behave(good.every(Duration::from_millis(15)))
+        .after(Duration::from_millis(fastrand::u64(30..120)))
 }

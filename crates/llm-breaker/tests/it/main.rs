@@ -35,7 +35,11 @@ struct Rig {
 impl Rig {
     fn new(provider: Mock) -> Self {
         let layer = BreakerLayer::new();
-        Self { service: layer.layer(provider.clone()), provider, layer }
+        Self {
+            service: layer.layer(provider.clone()),
+            provider,
+            layer,
+        }
     }
 
     async fn opened() -> Self {

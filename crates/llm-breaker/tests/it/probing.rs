@@ -12,13 +12,23 @@ async fn one_probe_at_a_time_and_two_successes_close_it() {
     sleep(secs(59)).await;
     assert_eq!(rig.ask().await.outcome(), Err(Kind::CircuitOpen));
     sleep(secs(1)).await;
-    for (calls, state) in [(6, State::HalfOpen), (7, State::Closed), (17, State::Closed)] {
-        for call in (0..10).map(|_| rig.start(Position::Ahead)).collect::<Vec<_>>() {
+    for (calls, state) in [
+        (6, State::HalfOpen),
+        (7, State::Closed),
+        (17, State::Closed),
+    ] {
+        for call in (0..10)
+            .map(|_| rig.start(Position::Ahead))
+            .collect::<Vec<_>>()
+        {
             call.await.unwrap();
         }
         assert_eq!((rig.provider.calls(), rig.state()), (calls, state));
     }
-    assert_eq!(rig.layer.circuits().status(crate::ROUTE).time_open, secs(62));
+    assert_eq!(
+        rig.layer.circuits().status(crate::ROUTE).time_open,
+        secs(62)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -54,7 +64,12 @@ async fn neither_a_dropped_nor_a_hung_probe_wedges_it() {
 async fn late_results_do_not_move_it() {
     let late_success = Reply::text("A").after(secs(10));
     let late_failure = Reply::status(503).after(secs(100));
-    let rig = Rig::new(Mock::new([late_success.clone(), late_success, late_failure, Reply::status(503)]));
+    let rig = Rig::new(Mock::new([
+        late_success.clone(),
+        late_success,
+        late_failure,
+        Reply::status(503),
+    ]));
     let late = [(); 3].map(|()| rig.start(Position::Ahead));
     rig.ask_times(5).await;
     sleep(secs(11)).await;
@@ -73,7 +88,10 @@ async fn late_results_do_not_move_it() {
 async fn a_last_route_is_probed_every_second_and_its_callers_wait_for_the_probe() {
     let rig = Rig::opened().await;
     rig.provider.play([Reply::text("A").after(secs(5))]);
-    assert_eq!(rig.start(Position::Last).await.unwrap().outcome(), Err(Kind::CircuitOpen));
+    assert_eq!(
+        rig.start(Position::Last).await.unwrap().outcome(),
+        Err(Kind::CircuitOpen)
+    );
     sleep(secs(1)).await;
     let calls: Vec<_> = (0..10).map(|_| rig.start(Position::Last)).collect();
     sleep(secs(4)).await;
@@ -91,15 +109,29 @@ async fn nobody_waits_for_a_probe_of_a_route_that_hangs() {
     sleep(secs(1)).await;
     let _probe = rig.start(Position::Last);
     let seen = rig.start(Position::Last).await.unwrap();
-    assert_eq!((seen.outcome(), seen.elapsed), (Err(Kind::CircuitOpen), secs(0)));
+    assert_eq!(
+        (seen.outcome(), seen.elapsed),
+        (Err(Kind::CircuitOpen), secs(0))
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn callers_can_wait_for_recovery_and_follow_a_probe_that_outlives_the_failures() {
     let rig = Rig::opened().await;
-    let service = tower::Layer::layer(&rig.layer.clone().wait_for_recovery(true), rig.provider.clone());
-    let start = || tokio::spawn(llm_mock::ask(&service, crate::at(Position::Last, llm_mock::chat("Hi"))));
-    rig.provider.play([Reply::status(503).after(secs(1)), Reply::text("A").after(secs(10))]);
+    let service = tower::Layer::layer(
+        &rig.layer.clone().wait_for_recovery(true),
+        rig.provider.clone(),
+    );
+    let start = || {
+        tokio::spawn(llm_mock::ask(
+            &service,
+            crate::at(Position::Last, llm_mock::chat("Hi")),
+        ))
+    };
+    rig.provider.play([
+        Reply::status(503).after(secs(1)),
+        Reply::text("A").after(secs(10)),
+    ]);
     assert_eq!(start().await.unwrap().outcome(), Err(Kind::Overloaded));
 
     // A second's rest, then three times the second that the failure took, then the answer's ten.

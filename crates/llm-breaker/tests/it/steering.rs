@@ -12,9 +12,16 @@ async fn a_forced_circuit_takes_no_call_from_anyone_until_it_is_reset() {
     rig.layer.circuits().force_open(ROUTE);
     tokio::time::sleep(secs(3600)).await;
     let mut with_own_key = chat("Hi");
-    with_own_key.headers_mut().insert("authorization", "Bearer own".parse().unwrap());
+    with_own_key
+        .headers_mut()
+        .insert("authorization", "Bearer own".parse().unwrap());
     for request in [chat("Hi"), with_own_key] {
-        assert_eq!(ask(&rig.service, at(Position::Only, request)).await.outcome(), Err(Kind::CircuitOpen));
+        assert_eq!(
+            ask(&rig.service, at(Position::Only, request))
+                .await
+                .outcome(),
+            Err(Kind::CircuitOpen)
+        );
     }
     rig.layer.circuits().reset(ROUTE);
     assert_eq!(rig.ask().await.outcome(), Ok("A"));
@@ -22,12 +29,21 @@ async fn a_forced_circuit_takes_no_call_from_anyone_until_it_is_reset() {
 
 #[tokio::test(start_paused = true)]
 async fn health_can_be_watched_and_passed_to_another_instance() {
-    let (here, there) = (Rig::new(Mock::new([Reply::status(503)])), Rig::new(Mock::new([Reply::text("A")])));
-    let (mut changes, mut echoes) = (here.layer.circuits().watch(), there.layer.circuits().watch());
+    let (here, there) = (
+        Rig::new(Mock::new([Reply::status(503)])),
+        Rig::new(Mock::new([Reply::text("A")])),
+    );
+    let (mut changes, mut echoes) = (
+        here.layer.circuits().watch(),
+        there.layer.circuits().watch(),
+    );
     here.ask_times(5).await;
     let (first, second) = (changes.next().await.unwrap(), changes.next().await.unwrap());
     assert_eq!((first.health, first.event), (Health::Degraded, None));
-    assert_eq!((second.health, second.event), (Health::Unhealthy, Some(Event::Opened)));
+    assert_eq!(
+        (second.health, second.event),
+        (Health::Unhealthy, Some(Event::Opened))
+    );
 
     there.layer.circuits().apply(&second.circuit, Event::Opened);
     assert_eq!(there.ask().await.outcome(), Err(Kind::CircuitOpen));
@@ -37,8 +53,13 @@ async fn health_can_be_watched_and_passed_to_another_instance() {
 #[tokio::test(start_paused = true)]
 async fn layers_that_share_circuits_learn_from_each_other() {
     let rig = Rig::opened().await;
-    let other = BreakerLayer::new().sharing(rig.layer.circuits()).layer(Mock::new([Reply::text("A")]));
-    assert_eq!(ask(&other, at(Position::Ahead, chat("Hi"))).await.outcome(), Err(Kind::CircuitOpen));
+    let other = BreakerLayer::new()
+        .sharing(rig.layer.circuits())
+        .layer(Mock::new([Reply::text("A")]));
+    assert_eq!(
+        ask(&other, at(Position::Ahead, chat("Hi"))).await.outcome(),
+        Err(Kind::CircuitOpen)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -46,8 +67,13 @@ async fn it_guards_a_service_whose_requests_cannot_be_cloned() {
     struct Once;
     let classify = |result: &Result<(), BoxError>| result.is_err().then_some(Kind::Network);
     let layer = BreakerLayer::new().failures(2).classify(classify);
-    let service = ServiceBuilder::new().layer(layer).service_fn(|Once| async { Err("down".into()) });
+    let service = ServiceBuilder::new()
+        .layer(layer)
+        .service_fn(|Once| async { Err("down".into()) });
     for expected in ["down", "down", "circuit_open: the route's circuit is open"] {
-        assert_eq!(service.clone().oneshot(Once).await.unwrap_err().to_string(), expected);
+        assert_eq!(
+            service.clone().oneshot(Once).await.unwrap_err().to_string(),
+            expected
+        );
     }
 }

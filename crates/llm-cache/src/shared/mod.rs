@@ -119,7 +119,10 @@ impl Notices {
     }
 
     fn write(&self, selector: &Selector) -> Option<Vec<u8>> {
-        self.seal.close(&llm_core::json::to_bytes(&(self.instance, selector)), Self::PURPOSE)
+        self.seal.close(
+            &llm_core::json::to_bytes(&(self.instance, selector)),
+            Self::PURPOSE,
+        )
     }
 }
 
@@ -139,11 +142,19 @@ impl CacheStore {
     /// instance, random, and 32 characters or more. A store that fails or is slow counts as a miss.
     pub fn shared(self, store: impl SharedStore, secret: &str) -> Result<Self, ConfigError> {
         let invalidator = self.invalidator();
-        let notices =
-            Notices { invalidator, seal: Arc::new(Seal::new(secret)?), instance: fastrand::u64(..) };
+        let notices = Notices {
+            invalidator,
+            seal: Arc::new(Seal::new(secret)?),
+            instance: fastrand::u64(..),
+        };
         store.subscribe(notices.clone());
         let tier = Arc::new(Shared::new(store, notices));
-        self.memory.invalidator.add_follower(Arc::downgrade(&tier) as Weak<dyn Follower>);
-        Ok(Self { tier: Some(tier), ..self })
+        self.memory
+            .invalidator
+            .add_follower(Arc::downgrade(&tier) as Weak<dyn Follower>);
+        Ok(Self {
+            tier: Some(tier),
+            ..self
+        })
     }
 }

@@ -28,17 +28,53 @@ struct Head {
 pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
     let (recording, Life { fresh, stale, .. }) = (entry.recording()?, entry.life);
     let form = recording.form.map(|form| *form.as_bytes());
-    let head = Head { written: SystemTime::now(), fresh, stale, route: entry.route.clone(), form };
-    Some([&serde_json::to_vec(&head).ok()?[..], b"\n", &recording.bytes].concat())
+    let head = Head {
+        written: SystemTime::now(),
+        fresh,
+        stale,
+        route: entry.route.clone(),
+        form,
+    };
+    Some(
+        [
+            &serde_json::to_vec(&head).ok()?[..],
+            b"\n",
+            &recording.bytes,
+        ]
+        .concat(),
+    )
 }
 
 pub(super) async fn decode(plain: Bytes, request: &Request, stamp: Stamp) -> Option<Entry> {
     let end = plain.iter().position(|byte| *byte == b'\n')?;
-    let Head { written, fresh, stale, route, form } = serde_json::from_slice(&plain[..end]).ok()?;
+    let Head {
+        written,
+        fresh,
+        stale,
+        route,
+        form,
+    } = serde_json::from_slice(&plain[..end]).ok()?;
     let bytes = plain.slice(end + 1..);
-    let answer = request.read_stored(bytes.clone(), form.is_some()).await.ok()?;
-    let saved = Saved::Wire(Recording::new(&bytes, form.map(Fingerprint::from), Arc::new(answer)));
-    let life =
-        Life { arrived: Instant::now(), age_on_arrival: written.elapsed().unwrap_or_default(), fresh, stale };
-    Some(Entry { saved, stamp, route, life, passed: OnceLock::new() })
+    let answer = request
+        .read_stored(bytes.clone(), form.is_some())
+        .await
+        .ok()?;
+    let saved = Saved::Wire(Recording::new(
+        &bytes,
+        form.map(Fingerprint::from),
+        Arc::new(answer),
+    ));
+    let life = Life {
+        arrived: Instant::now(),
+        age_on_arrival: written.elapsed().unwrap_or_default(),
+        fresh,
+        stale,
+    };
+    Some(Entry {
+        saved,
+        stamp,
+        route,
+        life,
+        passed: OnceLock::new(),
+    })
 }

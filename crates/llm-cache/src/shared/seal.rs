@@ -28,7 +28,10 @@ impl Seal {
         }
         let derive = |purpose| blake3::derive_key(purpose, secret.as_bytes());
         let cipher = XChaCha20Poly1305::new(&derive("llm-cache 2027-01 encryption").into());
-        Ok(Self { cipher, naming_key: derive("llm-cache 2027-01 naming") })
+        Ok(Self {
+            cipher,
+            naming_key: derive("llm-cache 2027-01 naming"),
+        })
     }
 
     pub(super) fn name(&self, what: &[u8]) -> StoreKey {
@@ -38,15 +41,29 @@ impl Seal {
     /// Encrypts `plain` so that it opens only with the same `binding`.
     pub(super) fn close(&self, plain: &[u8], binding: &[u8]) -> Option<Vec<u8>> {
         let nonce = XNonce::try_generate().ok()?;
-        let secret =
-            self.cipher.encrypt(&nonce, Payload { msg: plain, aad: &[&[FORMAT], binding].concat() }).ok()?;
+        let secret = self
+            .cipher
+            .encrypt(
+                &nonce,
+                Payload {
+                    msg: plain,
+                    aad: &[&[FORMAT], binding].concat(),
+                },
+            )
+            .ok()?;
         Some([&[FORMAT][..], &nonce, &secret].concat())
     }
 
     pub(super) fn open(&self, sealed: &[u8], binding: &[u8]) -> Option<Vec<u8>> {
         let (nonce, secret) = sealed.strip_prefix(&[FORMAT])?.split_first_chunk::<24>()?;
         self.cipher
-            .decrypt(&(*nonce).into(), Payload { msg: secret, aad: &[&[FORMAT], binding].concat() })
+            .decrypt(
+                &(*nonce).into(),
+                Payload {
+                    msg: secret,
+                    aad: &[&[FORMAT], binding].concat(),
+                },
+            )
             .ok()
     }
 }

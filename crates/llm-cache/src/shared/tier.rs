@@ -48,33 +48,59 @@ struct Untold {
 
 impl<S: SharedStore> Shared<S> {
     pub(super) fn new(store: S, notices: Notices) -> Self {
-        Self { store, notices, writing: Arc::new(Semaphore::new(WRITING_BYTES)), untold: Mutex::default() }
+        Self {
+            store,
+            notices,
+            writing: Arc::new(Semaphore::new(WRITING_BYTES)),
+            untold: Mutex::default(),
+        }
     }
 
     fn group(&self, selector: &Selector) -> StoreKey {
-        self.notices.seal.name(&llm_core::json::to_bytes(&("group", selector)))
+        self.notices
+            .seal
+            .name(&llm_core::json::to_bytes(&("group", selector)))
     }
 
     fn write(self: Arc<Self>, key: StoreKey, binding: &[u8], entry: &Entry) -> Option<()> {
         let plain = record::encode(entry).filter(|_| !entry.stamp.is_void())?;
-        let room =
-            self.writing.clone().try_acquire_many_owned((plain.len() + TASK_BYTES).try_into().ok()?).ok()?;
-        let (value, ttl) = (self.notices.seal.close(&plain, binding)?, entry.life.span().min(LONGEST));
+        let room = self
+            .writing
+            .clone()
+            .try_acquire_many_owned((plain.len() + TASK_BYTES).try_into().ok()?)
+            .ok()?;
+        let (value, ttl) = (
+            self.notices.seal.close(&plain, binding)?,
+            entry.life.span().min(LONGEST),
+        );
         Handle::try_current().ok()?.spawn(async move {
             // A write that fails costs other instances a miss, and nothing more.
-            drop((timeout(WRITE_TIMEOUT, self.store.put(key, value, ttl)).await, room));
+            drop((
+                timeout(WRITE_TIMEOUT, self.store.put(key, value, ttl)).await,
+                room,
+            ));
         });
         Some(())
     }
 
     async fn tell(&self, selector: &Selector, number: u64) -> Result<(), Failure> {
-        let untold =
-            |kind| Failure::new(kind, "the shared cache store has not confirmed the invalidation yet");
-        let notice = self.notices.write(selector).ok_or_else(|| untold(Kind::ServerError))?;
-        timeout(WRITE_TIMEOUT, self.store.invalidate(self.group(selector), notice))
-            .await
-            .map_err(|_| untold(Kind::Timeout))?
-            .map_err(|_| untold(Kind::Network))?;
+        let untold = |kind| {
+            Failure::new(
+                kind,
+                "the shared cache store has not confirmed the invalidation yet",
+            )
+        };
+        let notice = self
+            .notices
+            .write(selector)
+            .ok_or_else(|| untold(Kind::ServerError))?;
+        timeout(
+            WRITE_TIMEOUT,
+            self.store.invalidate(self.group(selector), notice),
+        )
+        .await
+        .map_err(|_| untold(Kind::Timeout))?
+        .map_err(|_| untold(Kind::Network))?;
         let selectors = &mut self.untold.lock().selectors;
         if selectors.get(selector) == Some(&number) {
             selectors.remove(selector);
@@ -116,8 +142,14 @@ impl<S: SharedStore> Tier for Shared<S> {
                 return None;
             }
             let name = self.notices.seal.name(key.request.as_bytes());
-            let groups: Vec<_> = stamp.selectors().iter().map(|selector| self.group(selector)).collect();
-            let get = self.store.get(name, &groups, span.min(LONGEST) + LONGEST_CALL);
+            let groups: Vec<_> = stamp
+                .selectors()
+                .iter()
+                .map(|selector| self.group(selector))
+                .collect();
+            let get = self
+                .store
+                .get(name, &groups, span.min(LONGEST) + LONGEST_CALL);
             let Found { value, versions } = timeout(self.store.timeout(), get)
                 .await
                 .ok()?
@@ -136,7 +168,10 @@ impl<S: SharedStore> Tier for Shared<S> {
 }
 
 impl<S: SharedStore> Follower for Shared<S> {
-    fn spread(self: Arc<Self>, selector: &Selector) -> Option<BoxFuture<'static, Result<(), Failure>>> {
+    fn spread(
+        self: Arc<Self>,
+        selector: &Selector,
+    ) -> Option<BoxFuture<'static, Result<(), Failure>>> {
         let mut untold = self.untold.lock();
         let mut selector = selector.clone();
         if untold.selectors.len() >= MAX_UNTOLD {

@@ -22,7 +22,10 @@ async fn crowd(
 async fn a_crowd_makes_one_call_even_if_memory_has_no_room() {
     let provider = counting(secs(5));
     let service = cache().sharing(&CacheStore::new(0)).layer(provider.clone());
-    assert_eq!(crowd(&service, 50, chat).await, (vec!["1 (cache)".into(), "1 (primary)".into()], secs(5)));
+    assert_eq!(
+        crowd(&service, 50, chat).await,
+        (vec!["1 (cache)".into(), "1 (primary)".into()], secs(5))
+    );
     assert_eq!(provider.calls(), 1);
 }
 
@@ -49,7 +52,10 @@ async fn one_waiter_takes_over_from_a_leader_that_leaves() {
 async fn one_waiter_takes_over_from_a_leader_that_fails() {
     let failures = [
         (Reply::status(500).after(secs(1)), "server_error"),
-        (Reply::text("A b c").every(secs(1)).cut_after(2), "interrupted"),
+        (
+            Reply::text("A b c").every(secs(1)).cut_after(2),
+            "interrupted",
+        ),
     ];
     for (failure, kind) in failures {
         let provider = Mock::new([failure, Reply::text("Good").after(secs(1))]);
@@ -61,7 +67,11 @@ async fn one_waiter_takes_over_from_a_leader_that_fails() {
 
 #[tokio::test(start_paused = true)]
 async fn a_crowd_does_not_fail_one_after_another() {
-    let cases = [(Reply::status(500), 3), (Reply::status(400), 2), (Reply::text("Cut").truncated(), 2)];
+    let cases = [
+        (Reply::status(500), 3),
+        (Reply::status(400), 2),
+        (Reply::text("Cut").truncated(), 2),
+    ];
     for (reply, rounds) in cases {
         let (_, took) = crowd(&cache().layer(Mock::new([reply.after(secs(1))])), 50, chat).await;
         assert_eq!(took, secs(rounds));
@@ -78,7 +88,10 @@ async fn leaders_that_keep_leaving_do_not_starve_a_patient_waiter() {
     let start = Instant::now();
     let patient = async { (ask(&service, chat("Hi")).await, start.elapsed()) };
     let (_, (answer, took)) = join!(join_all(impatient), patient);
-    assert!(answer.contains('(') && took <= secs(9), "{answer} after {took:?}");
+    assert!(
+        answer.contains('(') && took <= secs(9),
+        "{answer} after {took:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -87,20 +100,40 @@ async fn a_waiter_keeps_its_own_deadline() {
     let start = Instant::now();
     let hurried = async {
         sleep(secs(1)).await;
-        (ask(&service, with_header(chat("Hi"), "x-llm-deadline-ms", "1000")).await, start.elapsed())
+        (
+            ask(
+                &service,
+                with_header(chat("Hi"), "x-llm-deadline-ms", "1000"),
+            )
+            .await,
+            start.elapsed(),
+        )
     };
     let (leader, waiter) = join!(ask(&service, chat("Hi")), hurried);
-    assert_eq!((leader, waiter), ("1 (primary)".into(), ("timeout".into(), secs(2))));
+    assert_eq!(
+        (leader, waiter),
+        ("1 (primary)".into(), ("timeout".into(), secs(2)))
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_leader_that_does_not_read_its_stream_holds_nobody_for_long() {
     for (deadline, wait) in [("600000", 3), ("2000", 1)] {
-        let service = cache().layer(Mock::new([Reply::text("A b c").every(secs(9)), Reply::text("Own")]));
+        let service = cache().layer(Mock::new([
+            Reply::text("A b c").every(secs(9)),
+            Reply::text("Own"),
+        ]));
         let _unread = send(&service, chat_stream("Hi")).await;
         let start = Instant::now();
-        let answer = ask(&service, with_header(chat_stream("Hi"), "x-llm-deadline-ms", deadline)).await;
-        assert_eq!((answer, start.elapsed()), ("Own (primary)".into(), secs(wait)));
+        let answer = ask(
+            &service,
+            with_header(chat_stream("Hi"), "x-llm-deadline-ms", deadline),
+        )
+        .await;
+        assert_eq!(
+            (answer, start.elapsed()),
+            ("Own (primary)".into(), secs(wait))
+        );
     }
 }
 

@@ -27,13 +27,18 @@ async fn only_a_good_and_whole_answer_is_kept() {
         Reply::text("From half the turns").header("x-llm-notes", "hedged, shrunk"),
         Reply::text("My PIN is 1234"),
     ];
-    for (reply, request) in
-        unfit.iter().flat_map(|reply| [(reply, chat as fn(&str) -> _), (reply, chat_stream)])
+    for (reply, request) in unfit
+        .iter()
+        .flat_map(|reply| [(reply, chat as fn(&str) -> _), (reply, chat_stream)])
     {
         let layer = cache().store_if(|answer| !answer.text().contains("PIN"));
         let service = layer.layer(Mock::new([reply.clone(), Reply::text("Good")]));
         ask(&service, request("Hi")).await;
-        assert_eq!(ask(&service, request("Hi")).await, "Good (primary)", "{reply:?}");
+        assert_eq!(
+            ask(&service, request("Hi")).await,
+            "Good (primary)",
+            "{reply:?}"
+        );
         assert_eq!(ask(&service, request("Hi")).await, "Good (cache)");
     }
 }
@@ -44,23 +49,35 @@ async fn a_stream_that_its_reader_leaves_is_not_kept() {
     let service = cache().layer(provider.clone());
     drop(send(&service, chat_stream("Hi")).await);
     assert_eq!(provider.in_flight(), 0);
-    assert_eq!(ask(&service, chat_stream("Hi")).await, "One two three (primary)");
+    assert_eq!(
+        ask(&service, chat_stream("Hi")).await,
+        "One two three (primary)"
+    );
 }
 
 #[tokio::test]
 async fn prose_is_not_kept_for_a_request_for_json() {
     let service = cache().layer(Mock::new([Reply::text("Sure!"), Reply::text("{}")]));
     for expected in ["Sure! (primary)", "{} (primary)", "{} (cache)"] {
-        let request = chat_with("Hi", json!({ "response_format": { "type": "json_object" } }));
+        let request = chat_with(
+            "Hi",
+            json!({ "response_format": { "type": "json_object" } }),
+        );
         assert_eq!(ask(&service, request).await, expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hit_has_its_age_and_no_header_of_the_first_call() {
-    let service = cache()
-        .layer(Mock::new([Reply::text("Hi").header("set-cookie", "id=1").header("x-request-id", "7")]));
-    assert!(send(&service, chat("Hi")).await.headers().contains_key("set-cookie"));
+    let service = cache().layer(Mock::new([Reply::text("Hi")
+        .header("set-cookie", "id=1")
+        .header("x-request-id", "7")]));
+    assert!(
+        send(&service, chat("Hi"))
+            .await
+            .headers()
+            .contains_key("set-cookie")
+    );
     sleep(secs(42)).await;
     let hit = send(&service, chat("Hi")).await;
     let mut names: Vec<_> = hit.headers().keys().map(|name| name.as_str()).collect();
@@ -91,8 +108,9 @@ async fn memory_stays_within_its_bound() {
 #[tokio::test]
 async fn extreme_settings_are_no_trouble() {
     for (bytes, second) in [(0, "2 (primary)"), (u64::MAX, "1 (cache)")] {
-        let layer =
-            CacheLayer::new(Duration::MAX).stale_if_error(Duration::MAX).sharing(&CacheStore::new(bytes));
+        let layer = CacheLayer::new(Duration::MAX)
+            .stale_if_error(Duration::MAX)
+            .sharing(&CacheStore::new(bytes));
         let service = layer.layer(counting(secs(0)));
         ask(&service, chat("Hi")).await;
         assert_eq!(ask(&service, chat("Hi")).await, second);
@@ -110,7 +128,11 @@ impl Contract<Http> for Forbids {
     ) -> BoxFuture<'static, Result<(), Failure>> {
         self.2.fetch_add(1, Ordering::Relaxed);
         let is_forbidden = response.body().answer().unwrap().text() == self.0;
-        Box::pin(ready(if is_forbidden { Err(Kind::InvalidOutput.into()) } else { Ok(()) }))
+        Box::pin(ready(if is_forbidden {
+            Err(Kind::InvalidOutput.into())
+        } else {
+            Ok(())
+        }))
     }
 
     fn fingerprint(&self) -> Option<u64> {
@@ -120,10 +142,17 @@ impl Contract<Http> for Forbids {
 
 #[tokio::test]
 async fn a_hit_must_meet_todays_contract_and_is_checked_once_under_it() {
-    let (provider, store, checks) = (counting(secs(0)), CacheStore::default(), Arc::new(AtomicUsize::new(0)));
+    let (provider, store, checks) = (
+        counting(secs(0)),
+        CacheStore::default(),
+        Arc::new(AtomicUsize::new(0)),
+    );
     let under = |text, fingerprint| {
         let contract = Arc::new(Forbids(text, fingerprint, checks.clone()));
-        cache().sharing(&store).contract(contract).layer(provider.clone())
+        cache()
+            .sharing(&store)
+            .contract(contract)
+            .layer(provider.clone())
     };
     ask(&under("", Some(1)), chat("Hi")).await;
     for (fingerprint, expected_checks) in [(Some(1), 1), (None, 3)] {

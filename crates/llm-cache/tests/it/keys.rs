@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::*;
 
 /// The values that each facet of a request can take. Many differ only in where a boundary falls.
-const TEXTS: &[&str] =
-    &["", "a", "ab", "a b", "A", "1.5", "15", "a\",\"b", "a\\", "\\u0061", "a\n", "환불", "😀"];
+const TEXTS: &[&str] = &[
+    "", "a", "ab", "a b", "A", "1.5", "15", "a\",\"b", "a\\", "\\u0061", "a\n", "환불", "😀",
+];
 const MEMBERS: &[&str] = &[
     "",
     r#","temperature":0"#,
@@ -48,8 +49,14 @@ const HEADERS: &[&[(&str, &str)]] = &[
     &[("x-a", "")],
 ];
 const TENANTS: &[Option<&str>] = &[None, Some(""), Some("a"), Some("ab")];
-const LABELS: &[&[(&str, &str)]] =
-    &[&[], &[("a", "b")], &[("ab", "")], &[("x-a", "bc")], &[("a", "b"), ("a", "c")], &[("tenant", "a")]];
+const LABELS: &[&[(&str, &str)]] = &[
+    &[],
+    &[("a", "b")],
+    &[("ab", "")],
+    &[("x-a", "bc")],
+    &[("a", "b"), ("a", "c")],
+    &[("tenant", "a")],
+];
 const POLICIES: &[(&str, &str)] = &[("a", "b"), ("ab", ""), ("a", "c")];
 const SIZES: [usize; 8] = [
     TEXTS.len(),
@@ -70,7 +77,12 @@ fn spell(
     let mut quote = |text: &str| match random.bool() {
         true => Value::from(text).to_string(),
         false => {
-            format!("\"{}\"", text.encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect::<String>())
+            format!(
+                "\"{}\"",
+                text.encode_utf16()
+                    .map(|unit| format!("\\u{unit:04X}"))
+                    .collect::<String>()
+            )
         }
     };
     let (model, text) = (quote(TEXTS[model]), quote(TEXTS[text]));
@@ -80,25 +92,50 @@ fn spell(
         format!("\"messages\":[{gap}{{\"role\":\"user\",{gap}\"content\":{text}}}]"),
     ];
     random.shuffle(&mut required);
-    let stream = ["", r#","stream":false"#, r#","stream":true,"stream_options":{"include_usage":true}"#]
-        [random.usize(..3)];
-    let mut request = post(URIS[uri], format!("{{{}{}{stream}}}{gap}", required.join(","), MEMBERS[members]));
+    let stream = [
+        "",
+        r#","stream":false"#,
+        r#","stream":true,"stream_options":{"include_usage":true}"#,
+    ][random.usize(..3)];
+    let mut request = post(
+        URIS[uri],
+        format!(
+            "{{{}{}{stream}}}{gap}",
+            required.join(","),
+            MEMBERS[members]
+        ),
+    );
     request = with_header(request, "traceparent", &random.u64(..).to_string());
-    request =
-        HEADERS[headers].iter().fold(request, |request, (name, value)| with_header(request, name, value));
+    request = HEADERS[headers]
+        .iter()
+        .fold(request, |request, (name, value)| {
+            with_header(request, name, value)
+        });
     let scope = TENANTS[tenant].map_or_else(Scope::new, |tenant| Scope::new().tenant(tenant));
-    scoped(request, LABELS[labels].iter().fold(scope, |scope, (name, value)| scope.label(*name, *value)))
+    scoped(
+        request,
+        LABELS[labels]
+            .iter()
+            .fold(scope, |scope, (name, value)| scope.label(*name, *value)),
+    )
 }
 
 #[tokio::test(start_paused = true)]
 async fn requests_share_an_entry_exactly_when_they_mean_the_same() {
     for seed in 0..4 {
-        let (mut random, provider, store) =
-            (fastrand::Rng::with_seed(seed), counting(secs(0)), CacheStore::default());
+        let (mut random, provider, store) = (
+            fastrand::Rng::with_seed(seed),
+            counting(secs(0)),
+            CacheStore::default(),
+        );
         let policy = |(name, settings): &(&str, &str)| {
-            cache().sharing(&store).namespace(Namespace::new(name, settings)).layer(provider.clone())
+            cache()
+                .sharing(&store)
+                .namespace(Namespace::new(name, settings))
+                .layer(provider.clone())
         };
-        let (policies, mut seen): (Vec<_>, _) = (POLICIES.iter().map(policy).collect(), HashMap::new());
+        let (policies, mut seen): (Vec<_>, _) =
+            (POLICIES.iter().map(policy).collect(), HashMap::new());
         for _ in 0..6 {
             let base = SIZES.map(|size| random.usize(..size));
             for _ in 0..200 {
@@ -107,8 +144,14 @@ async fn requests_share_an_entry_exactly_when_they_mean_the_same() {
                     let facet = random.usize(..SIZES.len());
                     facets[facet] = random.usize(..SIZES[facet]);
                 }
-                let (number, served) =
-                    (seen.len() + 1, if seen.contains_key(&facets) { "cache" } else { "primary" });
+                let (number, served) = (
+                    seen.len() + 1,
+                    if seen.contains_key(&facets) {
+                        "cache"
+                    } else {
+                        "primary"
+                    },
+                );
                 let expected = format!("{} ({served})", seen.entry(facets).or_insert(number));
                 assert_eq!(
                     ask(&policies[facets[7]], spell(facets, &mut random)).await,
@@ -125,21 +168,45 @@ async fn the_model_in_a_path_counts() {
     let service = cache().layer(counting(secs(0)));
     let body = json!({ "contents": [{ "role": "user", "parts": [{ "text": "Hi" }] }] });
     let gemini = |path: &str| post(&format!("/v1beta/models/{path}"), body.clone());
-    assert_eq!(ask(&service, gemini("a:generateContent")).await, "1 (primary)");
-    assert_eq!(ask(&service, gemini("b:generateContent")).await, "2 (primary)");
-    assert_eq!(ask(&service, gemini("a:streamGenerateContent?alt=sse")).await, "1 (cache)");
+    assert_eq!(
+        ask(&service, gemini("a:generateContent")).await,
+        "1 (primary)"
+    );
+    assert_eq!(
+        ask(&service, gemini("b:generateContent")).await,
+        "2 (primary)"
+    );
+    assert_eq!(
+        ask(&service, gemini("a:streamGenerateContent?alt=sse")).await,
+        "1 (cache)"
+    );
 }
 
 #[tokio::test]
 async fn normalisation_is_opt_in_and_keeps_numbers_apart() {
     let (provider, store) = (counting(secs(0)), CacheStore::default());
-    let lenient = cache().sharing(&store).normalise(Normalise::ALL).layer(provider.clone());
-    assert_eq!(ask(&lenient, chat("  Refund \t\u{1112}\u{1161}\u{11ab} ")).await, "1 (primary)");
-    assert_eq!(provider.requests()[0].last_question().unwrap().0, "  Refund \t\u{1112}\u{1161}\u{11ab} ");
+    let lenient = cache()
+        .sharing(&store)
+        .normalise(Normalise::ALL)
+        .layer(provider.clone());
+    assert_eq!(
+        ask(&lenient, chat("  Refund \t\u{1112}\u{1161}\u{11ab} ")).await,
+        "1 (primary)"
+    );
+    assert_eq!(
+        provider.requests()[0].last_question().unwrap().0,
+        "  Refund \t\u{1112}\u{1161}\u{11ab} "
+    );
     assert_eq!(ask(&lenient, chat("refund 한")).await, "1 (cache)");
-    assert_eq!(ask(&cache().sharing(&store).layer(provider), chat("refund 한")).await, "2 (primary)");
+    assert_eq!(
+        ask(&cache().sharing(&store).layer(provider), chat("refund 한")).await,
+        "2 (primary)"
+    );
     for number in ["1.5", "15", "1 5", "1,5", "-15", "1⁵"] {
-        assert!(ask(&lenient, chat(number)).await.ends_with("(primary)"), "{number}");
+        assert!(
+            ask(&lenient, chat(number)).await.ends_with("(primary)"),
+            "{number}"
+        );
     }
 }
 
@@ -160,7 +227,9 @@ async fn some_requests_bypass_the_cache() {
     ];
     for request in requests {
         let (provider, store) = (counting(secs(0)), CacheStore::default());
-        let layer = cache().sharing(&store).bypass_if(|request| request.headers().contains_key("x-private"));
+        let layer = cache()
+            .sharing(&store)
+            .bypass_if(|request| request.headers().contains_key("x-private"));
         let service = layer.layer(provider.clone());
         send(&service, request()).await;
         send(&service, request()).await;

@@ -31,7 +31,11 @@ async fn cache_control_is_obeyed() {
     ];
     for (wait, directives, expected) in steps {
         sleep(secs(wait)).await;
-        assert_eq!(ask(&service, controlled(directives)).await, expected, "{directives}");
+        assert_eq!(
+            ask(&service, controlled(directives)).await,
+            expected,
+            "{directives}"
+        );
     }
 }
 
@@ -85,8 +89,10 @@ impl Step<Http> for Says {
 
 #[tokio::test(start_paused = true)]
 async fn a_fallbacks_answer_is_fresh_for_a_minute() {
-    let service =
-        cache().layer(Layered::new(counting(secs(0)), Says(|cx| cx.served_by_route(Served::Fallback))));
+    let service = cache().layer(Layered::new(
+        counting(secs(0)),
+        Says(|cx| cx.served_by_route(Served::Fallback)),
+    ));
     for (wait, expected) in [(0, "1 (fallback)"), (59, "1 (cache)"), (1, "2 (fallback)")] {
         sleep(secs(wait)).await;
         assert_eq!(ask(&service, chat("Hi")).await, expected);
@@ -102,7 +108,13 @@ async fn a_degraded_semantic_or_shrunk_answer_is_not_kept() {
     ];
     for inner in layers {
         let store = CacheStore::default();
-        ask(&cache().sharing(&store).layer(Layered::new(counting(secs(0)), inner)), chat("Hi")).await;
+        ask(
+            &cache()
+                .sharing(&store)
+                .layer(Layered::new(counting(secs(0)), inner)),
+            chat("Hi"),
+        )
+        .await;
         assert_eq!(store.entries(), 0);
     }
 }

@@ -49,18 +49,33 @@ fn scoped(mut request: Request, scope: Scope) -> Request {
 }
 
 async fn send(service: &impl HttpService, request: Request) -> http::Response<Body> {
-    service.clone().send(request).await.ok().expect("a response")
+    service
+        .clone()
+        .send(request)
+        .await
+        .ok()
+        .expect("a response")
 }
 
 /// The answer's text and how it was served, such as `Hello (cache)`, or else the kind of failure.
-fn ask<S: HttpService>(service: &S, request: Request) -> impl Future<Output = String> + Send + use<S> {
+fn ask<S: HttpService>(
+    service: &S,
+    request: Request,
+) -> impl Future<Output = String> + Send + use<S> {
     let sent = service.clone().send(request);
     async move {
         let read = async {
             let response = sent.await.ok().expect("a response").error_for_failure()?;
-            let served = response.report().and_then(|report| report.served()).map_or("", Served::as_str);
-            Ok(format!("{} ({served})", response.into_body().into_answer().await?.text()))
+            let served = response
+                .report()
+                .and_then(|report| report.served())
+                .map_or("", Served::as_str);
+            Ok(format!(
+                "{} ({served})",
+                response.into_body().into_answer().await?.text()
+            ))
         };
-        read.await.unwrap_or_else(|failure: llm_cache::Failure| failure.kind().to_string())
+        read.await
+            .unwrap_or_else(|failure: llm_cache::Failure| failure.kind().to_string())
     }
 }

@@ -21,7 +21,11 @@ async fn own_types_get_hits_single_flight_stale_answers_and_invalidation() {
         let call = calls.fetch_add(1, Ordering::Relaxed) + 1;
         async move {
             sleep(secs(1)).await;
-            if call < 4 { Ok(call) } else { Err(Failure::from(Kind::Overloaded)) }
+            if call < 4 {
+                Ok(call)
+            } else {
+                Err(Failure::from(Kind::Overloaded))
+            }
         }
     });
     let layer = CacheLayer::custom(secs(60), |question: &Question| question.text)
@@ -32,11 +36,27 @@ async fn own_types_get_hits_single_flight_stale_answers_and_invalidation() {
         .classify(|result: &Result<u32, Failure>| result.clone().err())
         .scope(|question| Scope::new().tenant(question.tenant))
         .layer(backend);
-    let ask = async |tenant| service.clone().oneshot(Question { tenant, text: "Hi" }).await.ok();
+    let ask = async |tenant| {
+        service
+            .clone()
+            .oneshot(Question { tenant, text: "Hi" })
+            .await
+            .ok()
+    };
 
     assert_eq!(tokio::join!(ask("acme"), ask("acme")), (Some(1), Some(1)));
-    assert_eq!([ask("zenith").await, ask("zenith").await, ask("zenith").await], [Some(2), Some(3), Some(3)]);
+    assert_eq!(
+        [
+            ask("zenith").await,
+            ask("zenith").await,
+            ask("zenith").await
+        ],
+        [Some(2), Some(3), Some(3)]
+    );
     sleep(secs(60)).await;
-    invalidator.invalidate(Selector::all().tenant("zenith")).await.unwrap();
+    invalidator
+        .invalidate(Selector::all().tenant("zenith"))
+        .await
+        .unwrap();
     assert_eq!([ask("acme").await, ask("zenith").await], [Some(1), None]);
 }

@@ -26,7 +26,8 @@ impl Remote {
     async fn reach(&self) -> Result<MappedMutexGuard<'_, Held>, StoreError> {
         let delay = self.0.lock().delay;
         sleep(delay).await;
-        MutexGuard::try_map(self.0.lock(), |held| (!held.is_down).then_some(held)).map_err(|_| "down".into())
+        MutexGuard::try_map(self.0.lock(), |held| (!held.is_down).then_some(held))
+            .map_err(|_| "down".into())
     }
 
     fn instance(&self, provider: &Mock) -> (Cache<Mock>, Invalidator) {
@@ -36,11 +37,21 @@ impl Remote {
 }
 
 impl SharedStore for Remote {
-    async fn get(&self, key: StoreKey, groups: &[StoreKey], _: Duration) -> Result<Found, StoreError> {
+    async fn get(
+        &self,
+        key: StoreKey,
+        groups: &[StoreKey],
+        _: Duration,
+    ) -> Result<Found, StoreError> {
         let mut held = self.reach().await?;
-        let versions =
-            groups.iter().map(|group| *held.versions.entry(*group).or_insert(fastrand::u64(..))).collect();
-        Ok(Found { value: held.values.get(&key).cloned(), versions })
+        let versions = groups
+            .iter()
+            .map(|group| *held.versions.entry(*group).or_insert(fastrand::u64(..)))
+            .collect();
+        Ok(Found {
+            value: held.values.get(&key).cloned(),
+            versions,
+        })
     }
 
     async fn put(&self, key: StoreKey, value: Vec<u8>, _: Duration) -> Result<(), StoreError> {
@@ -51,7 +62,9 @@ impl SharedStore for Remote {
     async fn invalidate(&self, group: StoreKey, notice: Vec<u8>) -> Result<(), StoreError> {
         let mut held = self.reach().await?;
         held.versions.remove(&group);
-        held.subscribers.iter().for_each(|subscriber| subscriber.deliver(&notice));
+        held.subscribers
+            .iter()
+            .for_each(|subscriber| subscriber.deliver(&notice));
         held.sent.push(notice);
         Ok(())
     }
@@ -89,9 +102,17 @@ async fn the_store_sees_no_answer_and_no_tenant() {
     let remote = Remote::default();
     let (service, invalidator) = remote.instance(&Mock::new([Reply::text("confidential")]));
     settled(&service, of("confidential")).await;
-    invalidator.invalidate(Selector::all().tenant("confidential")).await.unwrap();
+    invalidator
+        .invalidate(Selector::all().tenant("confidential"))
+        .await
+        .unwrap();
     let held = remote.0.lock();
-    let dump: Vec<_> = held.values.values().chain(&held.sent).map(|it| String::from_utf8_lossy(it)).collect();
+    let dump: Vec<_> = held
+        .values
+        .values()
+        .chain(&held.sent)
+        .map(|it| String::from_utf8_lossy(it))
+        .collect();
     assert!(dump.len() == 2 && !dump.concat().contains("confidential"));
 }
 
@@ -113,7 +134,10 @@ async fn an_entry_that_was_altered_moved_or_orphaned_is_a_miss() {
         settled(&first, chat("A")).await;
         settled(&first, chat("B")).await;
         harm(&mut remote.0.lock());
-        assert_eq!(ask(&remote.instance(&provider).0, chat("A")).await, "3 (primary)");
+        assert_eq!(
+            ask(&remote.instance(&provider).0, chat("A")).await,
+            "3 (primary)"
+        );
     }
 }
 
@@ -121,10 +145,21 @@ async fn an_entry_that_was_altered_moved_or_orphaned_is_a_miss() {
 async fn another_secret_shares_nothing_and_a_short_one_is_refused() {
     let (remote, provider) = (Remote::default(), counting(secs(0)));
     settled(&remote.instance(&provider).0, chat("Hi")).await;
-    let other = CacheStore::default().shared(remote.clone(), &SECRET.to_uppercase()).unwrap();
-    assert_eq!(settled(&cache().sharing(&other).layer(provider), chat("Hi")).await, "2 (primary)");
+    let other = CacheStore::default()
+        .shared(remote.clone(), &SECRET.to_uppercase())
+        .unwrap();
+    assert_eq!(
+        settled(&cache().sharing(&other).layer(provider), chat("Hi")).await,
+        "2 (primary)"
+    );
     assert_eq!(remote.0.lock().values.len(), 2);
-    assert_eq!(CacheStore::default().shared(remote, "short").unwrap_err().key(), "secret");
+    assert_eq!(
+        CacheStore::default()
+            .shared(remote, "short")
+            .unwrap_err()
+            .key(),
+        "secret"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,9 +170,12 @@ async fn a_frozen_store_is_a_quick_miss() {
     for (prompt, deadline, millis) in [("A", "9000", 250), ("B", "400", 100)] {
         let start = Instant::now();
         assert!(
-            ask(&service, with_header(chat(prompt), "x-llm-deadline-ms", deadline))
-                .await
-                .ends_with("(primary)")
+            ask(
+                &service,
+                with_header(chat(prompt), "x-llm-deadline-ms", deadline)
+            )
+            .await
+            .ends_with("(primary)")
         );
         assert_eq!(start.elapsed(), Duration::from_millis(millis));
     }
@@ -147,22 +185,33 @@ async fn a_frozen_store_is_a_quick_miss() {
 #[tokio::test(start_paused = true)]
 async fn invalidation_reaches_other_instances_and_the_store() {
     let (remote, provider) = (Remote::default(), counting(secs(0)));
-    let ((first, _), (_second, invalidator)) = (remote.instance(&provider), remote.instance(&provider));
+    let ((first, _), (_second, invalidator)) =
+        (remote.instance(&provider), remote.instance(&provider));
     settled(&first, of("acme")).await;
     settled(&first, of("zenith")).await;
-    invalidator.invalidate(Selector::all().label("user", "42").tenant("acme")).await.unwrap();
+    invalidator
+        .invalidate(Selector::all().label("user", "42").tenant("acme"))
+        .await
+        .unwrap();
     assert_eq!(ask(&first, of("acme")).await, "3 (primary)");
-    assert_eq!(ask(&remote.instance(&provider).0, of("zenith")).await, "2 (cache)");
+    assert_eq!(
+        ask(&remote.instance(&provider).0, of("zenith")).await,
+        "2 (cache)"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_instance_that_missed_the_notice_cannot_write_the_answer_back() {
     let (remote, provider) = (Remote::default(), counting(secs(5)));
-    let ((deaf, _), (other, invalidator)) = (remote.instance(&provider), remote.instance(&provider));
+    let ((deaf, _), (other, invalidator)) =
+        (remote.instance(&provider), remote.instance(&provider));
     remote.0.lock().subscribers.clear();
     let invalidate = async {
         sleep(secs(1)).await;
-        invalidator.invalidate(Selector::all().tenant("acme")).await.unwrap();
+        invalidator
+            .invalidate(Selector::all().tenant("acme"))
+            .await
+            .unwrap();
     };
     tokio::join!(settled(&deaf, of("acme")), invalidate);
     assert_eq!(remote.0.lock().values.len(), 1);
@@ -172,10 +221,16 @@ async fn an_instance_that_missed_the_notice_cannot_write_the_answer_back() {
 #[tokio::test(start_paused = true)]
 async fn an_invalidation_outlasts_an_outage_of_the_store() {
     let (remote, provider) = (Remote::default(), counting(secs(0)));
-    let ((first, invalidator), (second, _)) = (remote.instance(&provider), remote.instance(&provider));
+    let ((first, invalidator), (second, _)) =
+        (remote.instance(&provider), remote.instance(&provider));
     settled(&second, of("acme")).await;
     remote.0.lock().is_down = true;
-    assert!(invalidator.invalidate(Selector::all().tenant("acme")).await.is_err());
+    assert!(
+        invalidator
+            .invalidate(Selector::all().tenant("acme"))
+            .await
+            .is_err()
+    );
     sleep(Duration::from_millis(5500)).await;
     remote.0.lock().is_down = false;
     assert_eq!(settled(&first, of("acme")).await, "2 (primary)");

@@ -45,15 +45,20 @@ pub(crate) enum Delta<'a> {
 
 impl Delta<'_> {
     pub(crate) fn signature(signer: Api, value: &str, redacted: bool) -> Self {
-        Self::Signature(Cow::Owned(Signature { signer, value: value.into(), redacted }))
+        Self::Signature(Cow::Owned(Signature {
+            signer,
+            value: value.into(),
+            redacted,
+        }))
     }
 
     /// The bytes that it adds to an answer.
     pub(crate) fn size(&self) -> usize {
         match self {
-            Self::Text(text) | Self::Refusal(text) | Self::Reasoning(text) | Self::Arguments { text, .. } => {
-                text.len()
-            }
+            Self::Text(text)
+            | Self::Refusal(text)
+            | Self::Reasoning(text)
+            | Self::Arguments { text, .. } => text.len(),
             Self::Signature(signature) => signature.value.len(),
             Self::ToolCall { id, name, .. } => id.len() + name.len(),
             _ => 0,
@@ -92,9 +97,15 @@ impl Answer {
             | Delta::Arguments { text: "", .. } => false,
             _ => {
                 if choice >= MAX_CHOICES
-                    || self.choices.get(choice).is_some_and(|it| it.parts.len() >= MAX_PARTS)
+                    || self
+                        .choices
+                        .get(choice)
+                        .is_some_and(|it| it.parts.len() >= MAX_PARTS)
                 {
-                    return Err(Failure::new(Kind::ServerError, "the answer has too many choices or parts"));
+                    return Err(Failure::new(
+                        Kind::ServerError,
+                        "the answer has too many choices or parts",
+                    ));
                 }
                 if choice >= self.choices.len() {
                     self.choices.resize_with(choice + 1, Choice::default);
@@ -110,7 +121,11 @@ impl Answer {
         write(&Delta::Id(&self.id));
         write(&Delta::Model(&self.model));
         self.usage.inspect(|usage| write(&Delta::Usage(*usage)));
-        self.choices.iter().take(1).flat_map(|choice| &choice.parts).for_each(|part| part.replay(&mut write));
+        self.choices
+            .iter()
+            .take(1)
+            .flat_map(|choice| &choice.parts)
+            .for_each(|part| part.replay(&mut write));
     }
 }
 
@@ -124,9 +139,17 @@ impl Part {
             Self::Other => write(&Delta::Other),
             Self::ToolCall(call) => {
                 let key = Some(call.position);
-                write(&Delta::ToolCall { key, id: &call.id, name: &call.name, freeform: call.freeform });
+                write(&Delta::ToolCall {
+                    key,
+                    id: &call.id,
+                    name: &call.name,
+                    freeform: call.freeform,
+                });
                 if !call.arguments.is_empty() {
-                    write(&Delta::Arguments { key, text: &call.arguments });
+                    write(&Delta::Arguments {
+                        key,
+                        text: &call.arguments,
+                    });
                 }
             }
         }
@@ -169,38 +192,72 @@ impl Choice {
             }
             (Delta::Signature(signature), _) => {
                 // On the chat wire, Gemini's stands both among the reasoning details and on its call.
-                if self.parts.iter().any(|part| matches!(part, Part::Signature(seen) if *seen == **signature))
+                if self
+                    .parts
+                    .iter()
+                    .any(|part| matches!(part, Part::Signature(seen) if *seen == **signature))
                 {
                     return None;
                 }
-                self.parts.push(Part::Signature(signature.clone().into_owned()))
+                self.parts
+                    .push(Part::Signature(signature.clone().into_owned()))
             }
             (Delta::Other, _) => self.parts.push(Part::Other),
             (Delta::Finish(finish), _) => {
                 // Some providers say "stop" after calling tools.
                 let calls_tools = *finish == Finish::Stop && self.tool_calls().next().is_some();
-                self.finish = Some(if calls_tools { Finish::ToolCalls } else { *finish });
+                self.finish = Some(if calls_tools {
+                    Finish::ToolCalls
+                } else {
+                    *finish
+                });
             }
-            (&Delta::ToolCall { key, id, name, freeform }, _) => {
+            (
+                &Delta::ToolCall {
+                    key,
+                    id,
+                    name,
+                    freeform,
+                },
+                _,
+            ) => {
                 // Some providers repeat the id and the name with every piece of the arguments.
-                if let Some(call) =
-                    key.and_then(|_| self.call_mut(key)).filter(|call| id.is_empty() || call.id == id)
+                if let Some(call) = key
+                    .and_then(|_| self.call_mut(key))
+                    .filter(|call| id.is_empty() || call.id == id)
                 {
                     if call.name.is_empty() {
                         name.clone_into(&mut call.name);
                     }
                     return None;
                 }
-                let position = self.tool_calls().next_back().map_or(0, |call| call.position + 1);
-                let call =
-                    ToolCall { id: id.into(), name: name.into(), freeform, key, position, ..<_>::default() };
+                let position = self
+                    .tool_calls()
+                    .next_back()
+                    .map_or(0, |call| call.position + 1);
+                let call = ToolCall {
+                    id: id.into(),
+                    name: name.into(),
+                    freeform,
+                    key,
+                    position,
+                    ..<_>::default()
+                };
                 self.parts.push(Part::ToolCall(call));
-                return Some(Delta::ToolCall { key: Some(position), id, name, freeform });
+                return Some(Delta::ToolCall {
+                    key: Some(position),
+                    id,
+                    name,
+                    freeform,
+                });
             }
             (&Delta::Arguments { key, text }, _) => {
                 let call = self.call_mut(key)?;
                 call.arguments.push_str(text);
-                return Some(Delta::Arguments { key: Some(call.position), text });
+                return Some(Delta::Arguments {
+                    key: Some(call.position),
+                    text,
+                });
             }
         }
         Some(delta)

@@ -101,12 +101,25 @@ impl Answer {
 
     /// A finished answer with one choice, which used no tokens.
     pub fn of_parts(mut parts: Vec<Part>, finish: Finish) -> Self {
-        let calls = parts
-            .iter_mut()
-            .filter_map(|part| if let Part::ToolCall(call) = part { Some(call) } else { None });
-        calls.enumerate().for_each(|(position, call)| call.position = position);
-        let choice = Choice { parts, finish: Some(finish) };
-        Self { choices: vec![choice], usage: Some(Usage::default()), ..Self::default() }
+        let calls = parts.iter_mut().filter_map(|part| {
+            if let Part::ToolCall(call) = part {
+                Some(call)
+            } else {
+                None
+            }
+        });
+        calls
+            .enumerate()
+            .for_each(|(position, call)| call.position = position);
+        let choice = Choice {
+            parts,
+            finish: Some(finish),
+        };
+        Self {
+            choices: vec![choice],
+            usage: Some(Usage::default()),
+            ..Self::default()
+        }
     }
 
     /// The text of the first choice.
@@ -122,7 +135,9 @@ impl Answer {
 
     /// Whether a choice was cut short by the output cap.
     pub fn is_truncated(&self) -> bool {
-        self.choices.iter().any(|choice| choice.finish == Some(Finish::Truncated))
+        self.choices
+            .iter()
+            .any(|choice| choice.finish == Some(Finish::Truncated))
     }
 
     /// Whether writing it anew, whole or as a stream, would lose nothing that the provider said.
@@ -144,9 +159,10 @@ impl Answer {
             _ if choice.is_refusal() => Some(Kind::Refused.into()),
             Some(Finish::Truncated) => None,
             _ if choice.is_empty() && !may_be_empty() => Some(Kind::Empty.into()),
-            _ if !choice.tool_calls().all(ToolCall::is_well_formed) => {
-                Some(Failure::new(Kind::InvalidOutput, "a tool call's arguments are not JSON"))
-            }
+            _ if !choice.tool_calls().all(ToolCall::is_well_formed) => Some(Failure::new(
+                Kind::InvalidOutput,
+                "a tool call's arguments are not JSON",
+            )),
             _ => None,
         });
         flaw.map(|flaw| flaw.with_is_answer(true))
@@ -172,34 +188,66 @@ impl Choice {
     }
 
     fn texts(&self) -> impl Iterator<Item = &str> {
-        self.parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None })
+        self.parts.iter().filter_map(|part| {
+            if let Part::Text(text) = part {
+                Some(&**text)
+            } else {
+                None
+            }
+        })
     }
 
     /// The calls to the caller's tools.
     pub fn tool_calls(&self) -> impl DoubleEndedIterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| if let Part::ToolCall(call) = part { Some(call) } else { None })
+        self.parts.iter().filter_map(|part| {
+            if let Part::ToolCall(call) = part {
+                Some(call)
+            } else {
+                None
+            }
+        })
     }
 
     pub(crate) fn is_refusal(&self) -> bool {
-        self.finish == Some(Finish::Refused) || self.parts.iter().any(|part| matches!(part, Part::Refusal(_)))
+        self.finish == Some(Finish::Refused)
+            || self
+                .parts
+                .iter()
+                .any(|part| matches!(part, Part::Refusal(_)))
     }
 
     /// Whether it has nothing for the caller; reasoning alone is nothing.
     pub fn is_empty(&self) -> bool {
         self.texts().all(|text| text.trim_start().is_empty())
-            && !self.parts.iter().any(|part| matches!(part, Part::ToolCall(_) | Part::Other))
+            && !self
+                .parts
+                .iter()
+                .any(|part| matches!(part, Part::ToolCall(_) | Part::Other))
     }
 }
 
 impl ToolCall {
     /// A call to the tool `name` with `arguments` as JSON text.
-    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
-        Self { id: id.into(), name: name.into(), arguments: arguments.into(), ..Self::default() }
+    pub fn new(
+        id: impl Into<String>,
+        name: impl Into<String>,
+        arguments: impl Into<String>,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            arguments: arguments.into(),
+            ..Self::default()
+        }
     }
 
     /// The arguments as JSON text, with `{}` for none.
     pub fn arguments_json(&self) -> &str {
-        if self.arguments.trim_start().is_empty() { "{}" } else { &self.arguments }
+        if self.arguments.trim_start().is_empty() {
+            "{}"
+        } else {
+            &self.arguments
+        }
     }
 
     fn is_well_formed(&self) -> bool {
@@ -209,7 +257,12 @@ impl ToolCall {
 
 impl fmt::Debug for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { model, choices, usage, .. } = self;
+        let Self {
+            model,
+            choices,
+            usage,
+            ..
+        } = self;
         f.debug_struct("Answer")
             .field("model", model)
             .field("choices", choices)

@@ -113,7 +113,8 @@ impl Events {
     pub(crate) fn translate(&mut self, wire: Wire, mut writer: Box<dyn StreamWriter>) {
         self.ready.clear();
         self.held.clear();
-        self.answer.replay(|delta| writer.write(delta, &mut self.ready));
+        self.answer
+            .replay(|delta| writer.write(delta, &mut self.ready));
         if self.result.as_ref().is_some_and(stands) {
             writer.finish(&self.answer, &mut self.held);
         }
@@ -121,16 +122,24 @@ impl Events {
     }
 
     pub(super) fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
-        while self.result.is_none() && self.ready.len() < FRAME_BYTES && self.poll_event(cx).is_ready() {}
+        while self.result.is_none()
+            && self.ready.len() < FRAME_BYTES
+            && self.poll_event(cx).is_ready()
+        {}
         if self.result.is_none() && !self.hooks.has_check() {
             self.ready.append(&mut self.held);
         } else if self.result.is_some() && self.poll_hooks(cx).is_ready() && !self.closed {
             self.close();
         }
         if self.ready.is_empty() {
-            return if self.is_drained() { Poll::Ready(None) } else { Poll::Pending };
+            return if self.is_drained() {
+                Poll::Ready(None)
+            } else {
+                Poll::Pending
+            };
         }
-        self.transcript.take_if(|(kept, limit)| kept.len() + self.ready.len() > *limit);
+        self.transcript
+            .take_if(|(kept, limit)| kept.len() + self.ready.len() > *limit);
         if let Some((kept, _)) = &mut self.transcript {
             kept.extend_from_slice(&self.ready);
         }
@@ -145,10 +154,17 @@ impl Events {
         Poll::Ready(self.result.clone().unwrap_or(Ok(())))
     }
 
-    pub(super) fn poll_text(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<String, Failure>>> {
+    pub(super) fn poll_text(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<String, Failure>>> {
         loop {
             let more = ready!(self.poll_bytes(cx)).is_some();
-            let text = self.answer.choices.first().map(|choice| choice.text_from(self.text_read));
+            let text = self
+                .answer
+                .choices
+                .first()
+                .map(|choice| choice.text_from(self.text_read));
             if let Some(text) = text.filter(|text| !text.is_empty()) {
                 self.text_read += text.len();
                 return Poll::Ready(Some(Ok(text)));
@@ -184,7 +200,9 @@ impl Events {
                 }
                 // Once the finish reason is in, a lost connection loses at most the usage.
                 Some(Err(_)) if self.answer.is_finished() => return Poll::Ready(Ok(Flow::Done)),
-                Some(Err(failure)) => return Poll::Ready(Err(self.read_remains().err().unwrap_or(failure))),
+                Some(Err(failure)) => {
+                    return Poll::Ready(Err(self.read_remains().err().unwrap_or(failure)));
+                }
                 None => return Poll::Ready(self.read_remains().map(|()| Flow::Done)),
             }
         }
@@ -211,19 +229,28 @@ impl Events {
         let (mut progress, mut content, mut usage, mut about_choice) = (false, false, false, false);
         let mut sink = |choice: usize, delta: Delta<'_>| {
             usage |= matches!(delta, Delta::Usage(_));
-            about_choice |= !matches!(delta, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_) | Delta::Extra);
-            let Some(news) = answer.apply(choice, delta)? else { return Ok(()) };
+            about_choice |= !matches!(
+                delta,
+                Delta::Id(_) | Delta::Model(_) | Delta::Usage(_) | Delta::Extra
+            );
+            let Some(news) = answer.apply(choice, delta)? else {
+                return Ok(());
+            };
             self.answer_bytes += news.size();
             progress |= !matches!(news, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_));
             content |= self.request.is_some() && news.is_content();
             match &mut self.translation {
-                Some(_) if choice > 0 || matches!(news, Delta::Other) => return Err(untranslatable()),
+                Some(_) if choice > 0 || matches!(news, Delta::Other) => {
+                    return Err(untranslatable());
+                }
                 Some((_, writer)) => writer.write(&news, &mut self.ready),
                 None => {}
             }
             Ok(())
         };
-        let flow = self.wire.read_event(&event.event, &event.data, self.signals.as_ref(), &mut sink)?;
+        let flow =
+            self.wire
+                .read_event(&event.event, &event.data, self.signals.as_ref(), &mut sink)?;
         if progress {
             self.source.note_progress();
             if let Some(request) = self.request.take_if(|_| content) {
@@ -244,12 +271,18 @@ impl Events {
     }
 
     fn end(&mut self, failure: Option<Failure>) {
-        let may_be_empty = || self.request.as_ref().map_or(self.may_be_empty, Request::follows_tool_result);
+        let may_be_empty = || {
+            self.request
+                .as_ref()
+                .map_or(self.may_be_empty, Request::follows_tool_result)
+        };
         let failure = failure.or_else(|| match self.answer.is_finished() {
             true => self.answer.flaw(may_be_empty),
             false => Some(unfinished()),
         });
-        let result = failure.map_or(Ok(()), |failure| Err(failure.with_partial_text(&self.answer)));
+        let result = failure.map_or(Ok(()), |failure| {
+            Err(failure.with_partial_text(&self.answer))
+        });
         if stands(&result) {
             self.source.release();
             if let Some((_, writer)) = &mut self.translation {
@@ -266,13 +299,20 @@ impl Events {
     }
 
     fn poll_hooks(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(result) = &mut self.result else { return Poll::Ready(()) };
-        let transcript =
-            self.transcript.as_ref().filter(|_| !self.hooks.is_empty()).and_then(|(kept, limit)| {
+        let Some(result) = &mut self.result else {
+            return Poll::Ready(());
+        };
+        let transcript = self
+            .transcript
+            .as_ref()
+            .filter(|_| !self.hooks.is_empty())
+            .and_then(|(kept, limit)| {
                 let parts = [&kept[..], &self.ready, &self.held];
-                (parts.iter().map(|part| part.len()).sum::<usize>() <= *limit).then(|| parts.concat())
+                (parts.iter().map(|part| part.len()).sum::<usize>() <= *limit)
+                    .then(|| parts.concat())
             });
-        self.hooks.poll_run(cx, result, &self.answer, transcript.as_deref())
+        self.hooks
+            .poll_run(cx, result, &self.answer, transcript.as_deref())
     }
 
     /// Lets the ending through. The hooks run first, since clients stop reading at the last event.
@@ -280,7 +320,10 @@ impl Events {
         self.closed = true;
         match &self.result {
             Some(Err(failure)) if !failure.is_answer() => {
-                let wire = self.translation.as_ref().map_or(self.wire, |(wire, _)| *wire);
+                let wire = self
+                    .translation
+                    .as_ref()
+                    .map_or(self.wire, |(wire, _)| *wire);
                 wire.format().write_error_event(failure, &mut self.ready);
             }
             _ => self.ready.append(&mut self.held),

@@ -63,11 +63,17 @@ impl Hooks {
             }
             match self.queue.pop_front().map(SyncWrapper::into_inner) {
                 Some(Hook::Observe(observe)) => observe(&match &*result {
-                    Ok(()) => End { transcript, ..End::completed(Some(answer)) },
+                    Ok(()) => End {
+                        transcript,
+                        ..End::completed(Some(answer))
+                    },
                     Err(failure) => End::new(Ending::Failed(failure), Some(answer)),
                 }),
-                Some(Hook::Check(check)) if result.as_ref().err().is_none_or(Failure::is_answer) => {
-                    self.queue.push_front(SyncWrapper::new(Hook::Checking(check(answer.clone()))));
+                Some(Hook::Check(check))
+                    if result.as_ref().err().is_none_or(Failure::is_answer) =>
+                {
+                    self.queue
+                        .push_front(SyncWrapper::new(Hook::Checking(check(answer.clone()))));
                 }
                 _ => {}
             }

@@ -56,12 +56,16 @@ impl ReadError {
 
     pub(crate) fn in_answer(self) -> Failure {
         match self {
-            Self::TooLarge(limit) => {
-                Failure::new(Kind::InvalidOutput, format!("the answer is larger than {limit} bytes"))
-            }
-            Self::NoRoom => Failure::new(Kind::InvalidOutput, "too many large answers are held right now")
-                .with_status(StatusCode::SERVICE_UNAVAILABLE)
-                .with_wait(Duration::from_secs(1)),
+            Self::TooLarge(limit) => Failure::new(
+                Kind::InvalidOutput,
+                format!("the answer is larger than {limit} bytes"),
+            ),
+            Self::NoRoom => Failure::new(
+                Kind::InvalidOutput,
+                "too many large answers are held right now",
+            )
+            .with_status(StatusCode::SERVICE_UNAVAILABLE)
+            .with_wait(Duration::from_secs(1)),
             Self::Broken(failure) => failure,
         }
     }
@@ -74,7 +78,8 @@ impl Body {
         B: http_body::Body<Data = Bytes, Error: 'static> + Send + 'static,
     {
         downcast(body).unwrap_or_else(|body: B| {
-            let body = body.map_err(|error| downcast(error).unwrap_or_else(|_| Kind::Interrupted.into()));
+            let body =
+                body.map_err(|error| downcast(error).unwrap_or_else(|_| Kind::Interrupted.into()));
             Self(Inner::Raw(Box::new(Raw::new(Box::pin(body)))))
         })
     }
@@ -85,7 +90,11 @@ impl Body {
 
     /// The bytes of a whole body.
     pub fn as_bytes(&self) -> Option<&Bytes> {
-        if let Inner::Whole { whole, .. } = &self.0 { Some(whole.bytes()) } else { None }
+        if let Inner::Whole { whole, .. } = &self.0 {
+            Some(whole.bytes())
+        } else {
+            None
+        }
     }
 
     /// Whether this is an event stream that is still being read from its provider.
@@ -116,14 +125,24 @@ impl Body {
 
     /// Reads the body to its end.
     pub async fn bytes(self) -> Result<Bytes, Failure> {
-        Ok(self.into_whole(usize::MAX, Share::default()).await.map_err(ReadError::in_answer)?.bytes().clone())
+        Ok(self
+            .into_whole(usize::MAX, Share::default())
+            .await
+            .map_err(ReadError::in_answer)?
+            .bytes()
+            .clone())
     }
 
     /// Reads the body to its end and returns what it says. A stream that breaks off is an error, with its
     /// [partial text](Failure::partial_text).
     pub async fn into_answer(mut self) -> Result<Answer, Failure> {
         while self.next_text().await.transpose()?.is_some() {}
-        let unread = || Failure::new(Kind::Unsupported, "the body is not an answer that a layer has read");
+        let unread = || {
+            Failure::new(
+                Kind::Unsupported,
+                "the body is not an answer that a layer has read",
+            )
+        };
         let answer = self.shared_answer().cloned().ok_or_else(unread)?;
         drop(self);
         Ok(Arc::unwrap_or_clone(answer))
@@ -146,7 +165,9 @@ impl Body {
     /// Hooks run in the order given, and before a stream's last event is passed on.
     pub fn on_end(&mut self, hook: impl FnOnce(&End<'_>) + Send + 'static) {
         match &mut self.0 {
-            Inner::Whole { whole, .. } => hook(&End::completed(whole.answer().map(|answer| &**answer))),
+            Inner::Whole { whole, .. } => {
+                hook(&End::completed(whole.answer().map(|answer| &**answer)))
+            }
             Inner::Events(events) => events.hooks.push(Hook::Observe(Box::new(hook))),
             Inner::Raw(raw) => raw.hooks.push(Hook::Observe(Box::new(hook))),
         }
@@ -198,7 +219,11 @@ impl Body {
     }
 
     pub(crate) fn events_mut(&mut self) -> Option<&mut Events> {
-        if let Inner::Events(events) = &mut self.0 { Some(events) } else { None }
+        if let Inner::Events(events) = &mut self.0 {
+            Some(events)
+        } else {
+            None
+        }
     }
 
     pub(crate) async fn into_whole(
@@ -208,16 +233,23 @@ impl Body {
     ) -> Result<Arc<Whole>, ReadError> {
         // Memory is taken as bytes arrive, not on a sender's word.
         const MOST_ON_TRUST: usize = 1 << 20;
-        let stated = usize::try_from(http_body::Body::size_hint(&self).lower()).unwrap_or(usize::MAX);
+        let stated =
+            usize::try_from(http_body::Body::size_hint(&self).lower()).unwrap_or(usize::MAX);
         if stated > limit {
             return Err(ReadError::TooLarge(limit));
         }
-        if let Inner::Whole { mut whole, sent: false } = self.0 {
+        if let Inner::Whole {
+            mut whole,
+            sent: false,
+        } = self.0
+        {
             return whole.enter(share).map(|()| whole);
         }
         let (mut only, mut joined) = (Bytes::new(), Vec::new());
         while let Some(frame) = self.frame().await {
-            let Ok(data) = frame.map_err(ReadError::Broken)?.into_data() else { continue };
+            let Ok(data) = frame.map_err(ReadError::Broken)?.into_data() else {
+                continue;
+            };
             match only.len() + joined.len() + data.len() {
                 size if size > limit => return Err(ReadError::TooLarge(limit)),
                 size if !share.resize(size) => return Err(ReadError::NoRoom),
@@ -233,12 +265,23 @@ impl Body {
             }
             joined.extend_from_slice(&data);
         }
-        Ok(Whole::in_room(if joined.is_empty() { only } else { joined.into() }, share))
+        Ok(Whole::in_room(
+            if joined.is_empty() {
+                only
+            } else {
+                joined.into()
+            },
+            share,
+        ))
     }
 
     /// Has a whole body counted by `share`.
     pub(crate) fn enter(&mut self, share: Share) -> Result<(), ReadError> {
-        if let Inner::Whole { whole, .. } = &mut self.0 { whole.enter(share) } else { Ok(()) }
+        if let Inner::Whole { whole, .. } = &mut self.0 {
+            whole.enter(share)
+        } else {
+            Ok(())
+        }
     }
 
     /// Makes a `content-length` among `headers` true of this body.
@@ -261,7 +304,9 @@ impl Body {
 
     pub(crate) fn into_response(self, content_type: &'static str) -> http::Response<Self> {
         let mut response = http::Response::new(self);
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         response
     }
 }
@@ -271,13 +316,21 @@ pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 
 /// The media type without its parameters; empty if there is none.
 pub(crate) fn content_type(headers: &HeaderMap) -> &str {
-    let value = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    value.split_once(';').map_or(value, |(media_type, _)| media_type).trim()
+    let value = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default();
+    value
+        .split_once(';')
+        .map_or(value, |(media_type, _)| media_type)
+        .trim()
 }
 
 fn downcast<From: 'static, To: 'static>(value: From) -> Result<To, From> {
     let mut slot = Some(value);
-    let cast = (&mut slot as &mut dyn Any).downcast_mut::<Option<To>>().and_then(Option::take);
+    let cast = (&mut slot as &mut dyn Any)
+        .downcast_mut::<Option<To>>()
+        .and_then(Option::take);
     cast.ok_or_else(|| slot.expect("a failed cast leaves the value in place"))
 }
 
@@ -294,7 +347,9 @@ impl http_body::Body for Body {
                 let unsent = !std::mem::replace(sent, true) && !whole.bytes().is_empty();
                 Poll::Ready(unsent.then(|| Ok(Frame::data(whole.bytes().clone()))))
             }
-            Inner::Events(events) => events.poll_bytes(cx).map(|bytes| bytes.map(Frame::data).map(Ok)),
+            Inner::Events(events) => events
+                .poll_bytes(cx)
+                .map(|bytes| bytes.map(Frame::data).map(Ok)),
             Inner::Raw(raw) => raw.poll_frame(cx),
         }
     }
@@ -344,6 +399,8 @@ impl From<serde_json::Value> for Body {
 
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Body").field("bytes", &self.as_bytes().map(Bytes::len)).finish_non_exhaustive()
+        f.debug_struct("Body")
+            .field("bytes", &self.as_bytes().map(Bytes::len))
+            .finish_non_exhaustive()
     }
 }

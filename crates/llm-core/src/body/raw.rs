@@ -34,12 +34,23 @@ struct Idle {
 impl Source {
     pub(super) fn new(body: BoxBody) -> Self {
         let size_hint = body.size_hint();
-        Self { body: (!body.is_end_stream()).then(|| SyncWrapper::new(body)), size_hint, idle: None }
+        Self {
+            body: (!body.is_end_stream()).then(|| SyncWrapper::new(body)),
+            size_hint,
+            idle: None,
+        }
     }
 
     pub(super) fn limit_idle(&mut self, limit: Duration) {
-        let limit = self.idle.as_ref().map_or(limit, |idle| idle.limit.min(limit));
-        self.idle = Some(Idle { limit, due: None, alarm: Alarm::default() });
+        let limit = self
+            .idle
+            .as_ref()
+            .map_or(limit, |idle| idle.limit.min(limit));
+        self.idle = Some(Idle {
+            limit,
+            due: None,
+            alarm: Alarm::default(),
+        });
     }
 
     /// Restarts the idle clock. It runs only while we wait, so a slow reader is not the provider's fault.
@@ -54,11 +65,17 @@ impl Source {
     }
 
     pub(super) fn size_hint(&self) -> SizeHint {
-        if self.is_over() { SizeHint::with_exact(0) } else { self.size_hint }
+        if self.is_over() {
+            SizeHint::with_exact(0)
+        } else {
+            self.size_hint
+        }
     }
 
     pub(super) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
-        let Some(body) = self.body.as_mut().map(SyncWrapper::get_mut) else { return Poll::Ready(None) };
+        let Some(body) = self.body.as_mut().map(SyncWrapper::get_mut) else {
+            return Poll::Ready(None);
+        };
         let frame = match (body.as_mut().poll_frame(cx), &mut self.idle) {
             (Poll::Ready(frame), _) => frame,
             (Poll::Pending, Some(idle)) => Some(Err(ready!(idle.poll_expired(cx)))),
@@ -80,8 +97,13 @@ impl Source {
     /// to the end, which may trail the last event, so that gets a moment in the background.
     pub(super) fn release(&mut self) {
         const LINGER: Duration = Duration::from_millis(500);
-        let Some(mut body) = self.body.take().map(SyncWrapper::into_inner) else { return };
-        if body.as_mut().poll_frame(&mut Context::from_waker(Waker::noop())).is_pending()
+        let Some(mut body) = self.body.take().map(SyncWrapper::into_inner) else {
+            return;
+        };
+        if body
+            .as_mut()
+            .poll_frame(&mut Context::from_waker(Waker::noop()))
+            .is_pending()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(async move { drop(tokio::time::timeout(LINGER, body.frame()).await) });
@@ -91,9 +113,14 @@ impl Source {
 
 impl Idle {
     fn poll_expired(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
-        let due = *self.due.get_or_insert_with(|| later(Instant::now(), self.limit));
+        let due = *self
+            .due
+            .get_or_insert_with(|| later(Instant::now(), self.limit));
         ready!(self.alarm.poll_at(cx, due));
-        Poll::Ready(Failure::new(Kind::Timeout, format!("the answer stalled for {:?}", self.limit)))
+        Poll::Ready(Failure::new(
+            Kind::Timeout,
+            format!("the answer stalled for {:?}", self.limit),
+        ))
     }
 }
 
@@ -105,7 +132,10 @@ pub(super) struct Raw {
 
 impl Raw {
     pub(super) fn new(body: BoxBody) -> Self {
-        Self { source: Source::new(body), hooks: Hooks::default() }
+        Self {
+            source: Source::new(body),
+            hooks: Hooks::default(),
+        }
     }
 
     pub(super) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled {
@@ -123,7 +153,11 @@ impl Raw {
 
 impl Drop for Raw {
     fn drop(&mut self) {
-        let ending = if self.source.is_over() { Ending::Completed } else { Ending::Dropped };
+        let ending = if self.source.is_over() {
+            Ending::Completed
+        } else {
+            Ending::Dropped
+        };
         self.hooks.notify(&End::new(ending, None));
     }
 }

@@ -38,7 +38,11 @@ impl Splitter {
     pub(super) fn feed(&mut self, chunk: Bytes) -> Result<(), Failure> {
         self.received = self.received.saturating_add(chunk.len());
         self.chunk = chunk;
-        if self.received > self.limit { Err(ReadError::TooLarge(self.limit).in_answer()) } else { Ok(()) }
+        if self.received > self.limit {
+            Err(ReadError::TooLarge(self.limit).in_answer())
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn held_bytes(&self) -> usize {
@@ -63,7 +67,9 @@ impl Splitter {
                     self.unfinished = 0;
                     return Ok(Some(event));
                 }
-                Some(Err(_)) => return Err(ReadError::TooLarge(self.limit.min(MAX_EVENT_BYTES)).in_answer()),
+                Some(Err(_)) => {
+                    return Err(ReadError::TooLarge(self.limit.min(MAX_EVENT_BYTES)).in_answer());
+                }
                 Some(Ok(SseEvent::Retry(_))) | None => {}
             }
         }
@@ -83,10 +89,14 @@ impl Splitter {
 pub(super) fn write(out: &mut Vec<u8>, event: &MessageEvent) {
     out.reserve(event.event.len() + event.data.len() + 16);
     if event.event != "message" {
-        [b"event: ", event.event.as_bytes(), b"\n"].iter().for_each(|part| out.extend_from_slice(part));
+        [b"event: ", event.event.as_bytes(), b"\n"]
+            .iter()
+            .for_each(|part| out.extend_from_slice(part));
     }
     for line in event.data.split('\n') {
-        [b"data: ", line.as_bytes(), b"\n"].iter().for_each(|part| out.extend_from_slice(part));
+        [b"data: ", line.as_bytes(), b"\n"]
+            .iter()
+            .for_each(|part| out.extend_from_slice(part));
     }
     out.push(b'\n');
 }

@@ -33,13 +33,22 @@ impl Whole {
     }
 
     fn with(bytes: Bytes, object: OnceLock<Result<Object, Failure>>, share: Share) -> Arc<Self> {
-        Arc::new(Self { bytes, object, answer: OnceLock::new(), known: Known::default(), share })
+        Arc::new(Self {
+            bytes,
+            object,
+            answer: OnceLock::new(),
+            known: Known::default(),
+            share,
+        })
     }
 
     /// Has bytes that are in memory already counted by `share`, unless they are counted or kept elsewhere.
     pub(crate) fn enter(self: &mut Arc<Self>, mut share: Share) -> Result<(), ReadError> {
         if !self.share.is_counted() {
-            share.resize(self.bytes.len()).then_some(()).ok_or(ReadError::NoRoom)?;
+            share
+                .resize(self.bytes.len())
+                .then_some(())
+                .ok_or(ReadError::NoRoom)?;
         }
         if share.is_counted()
             && let Some(whole) = Arc::get_mut(self)
@@ -54,7 +63,10 @@ impl Whole {
     }
 
     pub(crate) fn object(&self) -> Result<&Object, Failure> {
-        self.object.get_or_init(|| Object::parse(&self.bytes)).as_ref().map_err(Failure::clone)
+        self.object
+            .get_or_init(|| Object::parse(&self.bytes))
+            .as_ref()
+            .map_err(Failure::clone)
     }
 
     /// Refuses JSON that a layer has found too deep to read, since a provider might read what that layer missed.
@@ -66,7 +78,8 @@ impl Whole {
     }
 
     pub(crate) fn may_contain(&self, needle: &str) -> bool {
-        self.object.get().is_some() || memchr::memmem::find(&self.bytes, needle.as_bytes()).is_some()
+        self.object.get().is_some()
+            || memchr::memmem::find(&self.bytes, needle.as_bytes()).is_some()
     }
 
     pub(crate) fn answer(&self) -> Option<&Arc<Answer>> {

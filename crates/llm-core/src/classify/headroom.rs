@@ -41,21 +41,37 @@ pub struct Remaining {
 type Bucket = [HeaderName; 3];
 
 const fn bucket(remaining: &'static str, reset: &'static str, limit: &'static str) -> Bucket {
-    [HeaderName::from_static(remaining), HeaderName::from_static(reset), HeaderName::from_static(limit)]
+    [
+        HeaderName::from_static(remaining),
+        HeaderName::from_static(reset),
+        HeaderName::from_static(limit),
+    ]
 }
 
 static REQUESTS: [Bucket; 3] = [
-    bucket("x-ratelimit-remaining-requests", "x-ratelimit-reset-requests", "x-ratelimit-limit-requests"),
+    bucket(
+        "x-ratelimit-remaining-requests",
+        "x-ratelimit-reset-requests",
+        "x-ratelimit-limit-requests",
+    ),
     bucket(
         "anthropic-ratelimit-requests-remaining",
         "anthropic-ratelimit-requests-reset",
         "anthropic-ratelimit-requests-limit",
     ),
-    bucket("x-ratelimit-remaining", "x-ratelimit-reset", "x-ratelimit-limit"),
+    bucket(
+        "x-ratelimit-remaining",
+        "x-ratelimit-reset",
+        "x-ratelimit-limit",
+    ),
 ];
 
 static TOKENS: [Bucket; 4] = [
-    bucket("x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens", "x-ratelimit-limit-tokens"),
+    bucket(
+        "x-ratelimit-remaining-tokens",
+        "x-ratelimit-reset-tokens",
+        "x-ratelimit-limit-tokens",
+    ),
     bucket(
         "x-ratelimit-remaining-project-tokens",
         "x-ratelimit-reset-project-tokens",
@@ -83,28 +99,41 @@ impl Headroom {
     /// Reads OpenAI's, Anthropic's and the plain `x-ratelimit-*` headers.
     pub fn of(headers: &HeaderMap) -> Self {
         // Quicker than looking up each long name.
-        let is_about_limits = |name: &str| name.starts_with("x-ratelimit-") || name.starts_with("anthropic-");
+        let is_about_limits =
+            |name: &str| name.starts_with("x-ratelimit-") || name.starts_with("anthropic-");
         if !headers.keys().map(HeaderName::as_str).any(is_about_limits) {
             return Self::default();
         }
         let tightest = |buckets: &[Bucket]| {
-            buckets.iter().filter_map(|bucket| read(headers, bucket)).min_by_key(|left| left.remaining)
+            buckets
+                .iter()
+                .filter_map(|bucket| read(headers, bucket))
+                .min_by_key(|left| left.remaining)
         };
-        Self { requests: tightest(&REQUESTS), tokens: tightest(&TOKENS) }
+        Self {
+            requests: tightest(&REQUESTS),
+            tokens: tightest(&TOKENS),
+        }
     }
 }
 
 /// How long until every limit that has run out is full again.
 pub(super) fn until_refilled(headers: &HeaderMap) -> Option<Duration> {
     let buckets = REQUESTS.iter().chain(&TOKENS).chain([&OUTPUT_TOKENS]);
-    let spent = buckets.filter_map(|bucket| read(headers, bucket)).filter(|left| left.remaining == 0);
+    let spent = buckets
+        .filter_map(|bucket| read(headers, bucket))
+        .filter(|left| left.remaining == 0);
     spent.filter_map(|left| left.reset).max()
 }
 
 fn read(headers: &HeaderMap, [remaining, reset, limit]: &Bucket) -> Option<Remaining> {
     let remaining = text(headers, remaining)?.parse().ok()?;
     let reset = text(headers, reset).and_then(|reset| time_until(reset, headers));
-    Some(Remaining { remaining, reset, limit: text(headers, limit).and_then(|limit| limit.parse().ok()) })
+    Some(Remaining {
+        remaining,
+        reset,
+        limit: text(headers, limit).and_then(|limit| limit.parse().ok()),
+    })
 }
 
 pub(super) fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
@@ -125,12 +154,17 @@ pub(super) fn time_until(text: &str, headers: &HeaderMap) -> Option<Duration> {
         Ok(millis @ EPOCH_MILLIS..) => after_epoch(millis)?,
         Ok(seconds @ EPOCH_SECONDS..) => after_epoch(seconds * 1e3)?,
         Ok(seconds) => return Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => match humantime::parse_rfc3339_weak(text).ok().or_else(|| text_date(text)) {
+        Err(_) => match humantime::parse_rfc3339_weak(text)
+            .ok()
+            .or_else(|| text_date(text))
+        {
             Some(moment) => moment,
             None => return humantime::parse_duration(text).ok(),
         },
     };
-    let now = self::text(headers, header::DATE).and_then(text_date).unwrap_or_else(SystemTime::now);
+    let now = self::text(headers, header::DATE)
+        .and_then(text_date)
+        .unwrap_or_else(SystemTime::now);
     moment.duration_since(now).ok()
 }
 

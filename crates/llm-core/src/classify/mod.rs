@@ -23,14 +23,31 @@ pub(crate) fn error_response(
     headers: &HeaderMap,
     body: &[u8],
 ) -> Failure {
-    let evidence = Evidence::of(Some(status.as_u16()), headers, &String::from_utf8_lossy(body));
-    let failure = classify(&evidence, headers, request.extensions().get(), request.wire().is_some());
+    let evidence = Evidence::of(
+        Some(status.as_u16()),
+        headers,
+        &String::from_utf8_lossy(body),
+    );
+    let failure = classify(
+        &evidence,
+        headers,
+        request.extensions().get(),
+        request.wire().is_some(),
+    );
     // A redirect would only come again.
-    if status.is_redirection() { failure.with_should_retry(false) } else { failure }
+    if status.is_redirection() {
+        failure.with_should_retry(false)
+    } else {
+        failure
+    }
 }
 
 /// Classifies an error reported inside a 200: in the body or in an event.
-pub(crate) fn error_in_answer(json: &str, headers: &HeaderMap, signals: Option<&Signals>) -> Failure {
+pub(crate) fn error_in_answer(
+    json: &str,
+    headers: &HeaderMap,
+    signals: Option<&Signals>,
+) -> Failure {
     classify(&Evidence::of(None, headers, json), headers, signals, true)
 }
 
@@ -38,7 +55,11 @@ pub(crate) fn error_in_answer(json: &str, headers: &HeaderMap, signals: Option<&
 pub(crate) fn stray_error(stray: &[u8], signals: Option<&Signals>) -> Option<Failure> {
     let stray = String::from_utf8_lossy(stray);
     let is_filler = |line: &&str| !line.starts_with(['{', '[']);
-    let json = &stray[stray.split_inclusive('\n').take_while(is_filler).map(str::len).sum()..];
+    let json = &stray[stray
+        .split_inclusive('\n')
+        .take_while(is_filler)
+        .map(str::len)
+        .sum()..];
     let is_error = evidence::reports_error(&serde_json::from_str::<Value>(json).ok()?);
     is_error.then(|| error_in_answer(json, &HeaderMap::new(), signals))
 }
@@ -65,10 +86,17 @@ fn classify(
             .or_else(by_status)
             .unwrap_or_else(|| table::by_status(evidence.status));
         // On another path, what was not found is a file, a batch or whatever else the caller named.
-        let is_callers = kind == Kind::ModelUnavailable && !is_model_call && evidence.status != Some(400);
-        if is_callers { Kind::InvalidRequest } else { kind }
+        let is_callers =
+            kind == Kind::ModelUnavailable && !is_model_call && evidence.status != Some(400);
+        if is_callers {
+            Kind::InvalidRequest
+        } else {
+            kind
+        }
     };
-    let kind = signals.and_then(|signals| signals.by_signal(evidence)).or_else(|| own_kind(evidence));
+    let kind = signals
+        .and_then(|signals| signals.by_signal(evidence))
+        .or_else(|| own_kind(evidence));
     let kind = kind.unwrap_or_else(by_provider);
 
     let blocks_provider = kind == Kind::Auth && table::blocks_provider(evidence);
@@ -80,9 +108,16 @@ fn classify(
         failure = failure.with_message(message);
     }
     // These say more than the kind's own status, to a caller who gets the error in another format.
-    failure = match (kind, evidence.status.and_then(|status| StatusCode::from_u16(status).ok())) {
+    failure = match (
+        kind,
+        evidence
+            .status
+            .and_then(|status| StatusCode::from_u16(status).ok()),
+    ) {
         _ if blocks_provider => failure.with_status(StatusCode::FORBIDDEN),
-        (Kind::InvalidRequest, Some(status)) if matches!(status.as_u16(), 404 | 405 | 413 | 415 | 422) => {
+        (Kind::InvalidRequest, Some(status))
+            if matches!(status.as_u16(), 404 | 405 | 413 | 415 | 422) =>
+        {
             failure.with_status(status)
         }
         _ => failure,

@@ -65,6 +65,9 @@ impl Signals {
     }
 
     fn find(&self, matches: impl Fn(&Signal) -> bool) -> Option<Kind> {
-        self.0.iter().find(|(signal, _)| matches(signal)).map(|(_, kind)| *kind)
+        self.0
+            .iter()
+            .find(|(signal, _)| matches(signal))
+            .map(|(_, kind)| *kind)
     }
 }

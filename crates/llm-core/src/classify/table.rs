@@ -13,11 +13,21 @@ struct Row {
 }
 
 const fn codes(kind: Kind, statuses: &'static [u16], codes: &'static [&'static str]) -> Row {
-    Row { kind, statuses, codes, phrases: &[] }
+    Row {
+        kind,
+        statuses,
+        codes,
+        phrases: &[],
+    }
 }
 
 const fn phrases(kind: Kind, statuses: &'static [u16], phrases: &'static [&'static str]) -> Row {
-    Row { kind, statuses, codes: &[], phrases }
+    Row {
+        kind,
+        statuses,
+        codes: &[],
+        phrases,
+    }
 }
 
 const ANY: &[u16] = &[];
@@ -32,7 +42,10 @@ const BLOCKED_CODES: &[&str] = &[
     "unsupported_country_region_territory",
 ];
 
-const BLOCKED_PHRASES: &[&str] = &["location is not supported", "organization has been disabled"];
+const BLOCKED_PHRASES: &[&str] = &[
+    "location is not supported",
+    "organization has been disabled",
+];
 
 /// The most specific first: the first row that matches decides.
 #[rustfmt::skip]
@@ -127,7 +140,10 @@ pub(super) fn by_signal(evidence: &Evidence) -> Option<Kind> {
         // A code that is tied to one status means something else without it.
         None => row.codes.is_empty() || row.statuses.len() != 1,
     };
-    ROWS.iter().filter(applies).find(|row| matches(evidence, row.codes, row.phrases)).map(|row| row.kind)
+    ROWS.iter()
+        .filter(applies)
+        .find(|row| matches(evidence, row.codes, row.phrases))
+        .map(|row| row.kind)
 }
 
 pub(super) fn by_status(status: Option<u16>) -> Kind {
@@ -146,7 +162,11 @@ pub(super) fn by_status(status: Option<u16>) -> Kind {
 }
 
 pub(super) fn implied_status(codes: &[String]) -> Option<u16> {
-    let status = |code: &String| IMPLIED.iter().find(|(_, names)| names.contains(&code.as_str()));
+    let status = |code: &String| {
+        IMPLIED
+            .iter()
+            .find(|(_, names)| names.contains(&code.as_str()))
+    };
     codes.iter().find_map(status).map(|(status, _)| *status)
 }
 
@@ -156,5 +176,6 @@ pub(super) fn blocks_provider(evidence: &Evidence) -> bool {
 }
 
 fn matches(evidence: &Evidence, codes: &[&str], phrases: &[&str]) -> bool {
-    codes.iter().any(|code| evidence.has_code(code)) || phrases.iter().any(|phrase| evidence.says(phrase))
+    codes.iter().any(|code| evidence.has_code(code))
+        || phrases.iter().any(|phrase| evidence.says(phrase))
 }

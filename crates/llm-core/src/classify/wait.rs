@@ -13,7 +13,8 @@ use crate::{Kind, Kinds};
 const RESET: &str = "x-ratelimit-reset";
 
 pub(super) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
-    let millis = |name| Duration::try_from_secs_f64(text(headers, name)?.parse::<f64>().ok()? / 1e3).ok();
+    let millis =
+        |name| Duration::try_from_secs_f64(text(headers, name)?.parse::<f64>().ok()? / 1e3).ok();
     millis("retry-after-ms")
         .or_else(|| time_until(text(headers, header::RETRY_AFTER)?, headers))
         .or_else(|| millis("x-amz-retry-after"))
@@ -21,12 +22,20 @@ pub(super) fn in_headers(headers: &HeaderMap) -> Option<Duration> {
 
 pub(super) fn in_body(evidence: &Evidence, kind: Kind, headers: &HeaderMap) -> Option<Duration> {
     let error = &evidence.error;
-    let delays = list(&error["details"]).iter().map(|detail| &detail["retryDelay"]);
+    let delays = list(&error["details"])
+        .iter()
+        .map(|detail| &detail["retryDelay"]);
     let mut stated = delays.chain([&error["availability"]["retry_after"], &error["retry_after"]]);
     // The message of a caller's own mistake can repeat the prompt.
-    let is_providers = !Kinds::CALLERS_OWN.contains(kind) || matches!(evidence.status, Some(413 | 429));
-    let relayed = error["metadata"]["headers"].as_object().into_iter().flatten();
-    let mut resets = relayed.filter(|(name, _)| name.eq_ignore_ascii_case(RESET)).map(|(_, reset)| reset);
+    let is_providers =
+        !Kinds::CALLERS_OWN.contains(kind) || matches!(evidence.status, Some(413 | 429));
+    let relayed = error["metadata"]["headers"]
+        .as_object()
+        .into_iter()
+        .flatten();
+    let mut resets = relayed
+        .filter(|(name, _)| name.eq_ignore_ascii_case(RESET))
+        .map(|(_, reset)| reset);
     let read = |value| time_until(&scalar(value)?, headers);
     stated
         .find_map(read)
@@ -41,13 +50,32 @@ pub(super) fn until_reset(headers: &HeaderMap) -> Option<Duration> {
 
 /// Reads "try again in 1m2.5s", "retry after 6 seconds" and the like.
 fn in_words(words: &str) -> Option<Duration> {
-    ["try again in ", "retry in ", "retry after ", "try again after "].iter().find_map(|lead| {
+    [
+        "try again in ",
+        "retry in ",
+        "retry after ",
+        "try again after ",
+    ]
+    .iter()
+    .find_map(|lead| {
         let mut after = words.split_once(lead)?.1.split_whitespace();
-        let mut next =
-            || after.next().map(|word| word.trim_end_matches(|last: char| last.is_ascii_punctuation()));
-        let amount = next().filter(|amount| amount.starts_with(|first: char| first.is_ascii_digit()))?;
-        let unit = if amount.ends_with(char::is_alphabetic) { "" } else { next()? };
-        let unit = if unit.starts_with("millisecond") { "ms" } else { unit };
+        let mut next = || {
+            after
+                .next()
+                .map(|word| word.trim_end_matches(|last: char| last.is_ascii_punctuation()))
+        };
+        let amount =
+            next().filter(|amount| amount.starts_with(|first: char| first.is_ascii_digit()))?;
+        let unit = if amount.ends_with(char::is_alphabetic) {
+            ""
+        } else {
+            next()?
+        };
+        let unit = if unit.starts_with("millisecond") {
+            "ms"
+        } else {
+            unit
+        };
         humantime::parse_duration(&[amount, unit].concat()).ok()
     })
 }

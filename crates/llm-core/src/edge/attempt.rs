@@ -14,20 +14,42 @@ pub(super) struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub(super) fn start(cx: &'a Context) -> Self {
-        let so_far =
-            cx.record(|record| record.attempts.iter().filter(|it| it.leg.is_within(cx.leg())).count());
-        Self { cx, start: so_far.map(|so_far| (Instant::now(), so_far)) }
+        let so_far = cx.record(|record| {
+            record
+                .attempts
+                .iter()
+                .filter(|it| it.leg.is_within(cx.leg()))
+                .count()
+        });
+        Self {
+            cx,
+            start: so_far.map(|so_far| (Instant::now(), so_far)),
+        }
     }
 
     /// Records `outcome`. Returns whether it was written here.
-    pub(super) fn finish<P: Protocol>(mut self, outcome: &Outcome<P>, answer: Option<&Answer>) -> bool {
-        self.write(verdict(outcome.as_ref().err().map(|failed| &failed.failure), answer), answer)
+    pub(super) fn finish<P: Protocol>(
+        mut self,
+        outcome: &Outcome<P>,
+        answer: Option<&Answer>,
+    ) -> bool {
+        self.write(
+            verdict(outcome.as_ref().err().map(|failed| &failed.failure), answer),
+            answer,
+        )
     }
 
     fn write(&mut self, verdict: Verdict, answer: Option<&Answer>) -> bool {
-        let (Some((started, so_far)), cx) = (self.start.take(), self.cx) else { return false };
+        let (Some((started, so_far)), cx) = (self.start.take(), self.cx) else {
+            return false;
+        };
         let written = cx.record(|record| {
-            let grown = record.attempts.iter().filter(|it| it.leg.is_within(cx.leg())).count() > so_far;
+            let grown = record
+                .attempts
+                .iter()
+                .filter(|it| it.leg.is_within(cx.leg()))
+                .count()
+                > so_far;
             if grown || matches!(record.author, Author::Stored { .. }) {
                 return false;
             }
@@ -36,7 +58,9 @@ impl<'a> Recorder<'a> {
             attempt.latency = started.elapsed();
             attempt.first_content = attempt.latency;
             attempt.usage = answer.and_then(|answer| answer.usage);
-            attempt.model = answer.map(|answer| answer.model.clone()).filter(|model| !model.is_empty());
+            attempt.model = answer
+                .map(|answer| answer.model.clone())
+                .filter(|model| !model.is_empty());
             record.attempts.push(attempt);
             true
         });
@@ -66,7 +90,10 @@ pub(super) fn stream_ended(cx: &Context, end: &End<'_>) {
         }
         attempt.latency = attempt.started.elapsed();
         attempt.usage = end.answer.and_then(|answer| answer.usage);
-        attempt.model = end.answer.map(|answer| answer.model.clone()).filter(|model| !model.is_empty());
+        attempt.model = end
+            .answer
+            .map(|answer| answer.model.clone())
+            .filter(|model| !model.is_empty());
     });
 }
 

@@ -31,6 +31,7 @@ impl Backstop {
 }
 
 fn is_timed(cx: &Context) -> bool {
-    cx.deadline().is_some_and(|deadline| !deadline.is_callers_own())
+    cx.deadline()
+        .is_some_and(|deadline| !deadline.is_callers_own())
         || cx.record(|it| it.is_timed) == Some(true)
 }

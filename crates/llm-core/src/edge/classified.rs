@@ -70,7 +70,12 @@ pub struct Classified<L, C, Req, Res, Err> {
 impl<L, C, Req, Res, Err> Classified<L, C, Req, Res, Err> {
     /// Joins a step and the closure that reads results for it.
     pub fn new(step: L, classify: C) -> Self {
-        Self { step, classify, wishes: None, listener: None }
+        Self {
+            step,
+            classify,
+            wishes: None,
+            listener: None,
+        }
     }
 
     /// Makes the layer's own refusals into errors with `refuse`, for an error type that is not `From<Failure>`.
@@ -78,8 +83,18 @@ impl<L, C, Req, Res, Err> Classified<L, C, Req, Res, Err> {
     where
         R: Fn(Failure) -> Err,
     {
-        let Self { step, classify, wishes, listener } = self;
-        Classified { step, classify: RefuseWith(classify, refuse), wishes, listener }
+        let Self {
+            step,
+            classify,
+            wishes,
+            listener,
+        } = self;
+        Classified {
+            step,
+            classify: RefuseWith(classify, refuse),
+            wishes,
+            listener,
+        }
     }
 
     /// Shows `listener` each result with its report, so that it can mark a degraded, stale or fallback answer.
@@ -88,7 +103,10 @@ impl<L, C, Req, Res, Err> Classified<L, C, Req, Res, Err> {
         self,
         listener: impl Fn(&mut Result<Res, Err>, &Report) + Send + Sync + 'static,
     ) -> Self {
-        Self { listener: Some(Arc::new(listener)), ..self }
+        Self {
+            listener: Some(Arc::new(listener)),
+            ..self
+        }
     }
 }
 
@@ -100,8 +118,15 @@ impl<L, C, Req: 'static, Res, Err> Classified<L, C, Req, Res, Err> {
     }
 
     /// Reads the caller's own deadline, which can only shorten a stack's.
-    pub fn deadline(self, deadline: impl Fn(&Req) -> Option<Deadline> + Send + Sync + 'static) -> Self {
-        self.wish(move |request, cx| deadline(request).into_iter().for_each(|deadline| cx.shorten(deadline)))
+    pub fn deadline(
+        self,
+        deadline: impl Fn(&Req) -> Option<Deadline> + Send + Sync + 'static,
+    ) -> Self {
+        self.wish(move |request, cx| {
+            deadline(request)
+                .into_iter()
+                .for_each(|deadline| cx.shorten(deadline))
+        })
     }
 
     fn wish(mut self, wish: impl Fn(&Req, &mut Context) + Send + Sync + 'static) -> Self {
@@ -116,7 +141,12 @@ impl<L, C, Req: 'static, Res, Err> Classified<L, C, Req, Res, Err> {
 
 impl<L: Clone, C: Clone, Req, Res, Err> Clone for Classified<L, C, Req, Res, Err> {
     fn clone(&self) -> Self {
-        let Self { step, classify, wishes, listener } = self;
+        let Self {
+            step,
+            classify,
+            wishes,
+            listener,
+        } = self;
         Self {
             step: step.clone(),
             classify: classify.clone(),
@@ -128,6 +158,8 @@ impl<L: Clone, C: Clone, Req, Res, Err> Clone for Classified<L, C, Req, Res, Err
 
 impl<L: fmt::Debug, C, Req, Res, Err> fmt::Debug for Classified<L, C, Req, Res, Err> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Classified").field("step", &self.step).finish_non_exhaustive()
+        f.debug_struct("Classified")
+            .field("step", &self.step)
+            .finish_non_exhaustive()
     }
 }

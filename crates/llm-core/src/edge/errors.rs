@@ -63,7 +63,10 @@ impl<S, F: Clone> Layer<S> for ClassifyErrorsLayer<F> {
     type Service = ClassifyErrors<S, F>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        ClassifyErrors { inner, classify: self.0.clone() }
+        ClassifyErrors {
+            inner,
+            classify: self.0.clone(),
+        }
     }
 }
 

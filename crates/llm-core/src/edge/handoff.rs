@@ -33,7 +33,9 @@ pub(super) struct Refusal(Option<Slot>);
 
 impl Refusal {
     pub(super) fn tell(&self, failure: &Failure) {
-        self.0.as_ref().map(|told| told.get_or_init(|| failure.clone()));
+        self.0
+            .as_ref()
+            .map(|told| told.get_or_init(|| failure.clone()));
     }
 
     #[inline]
@@ -44,7 +46,8 @@ impl Refusal {
         atomic::fence(Acquire);
         let failure = slot.get().cloned();
         if is_last_holder && failure.is_none() {
-            SPARE_SLOTS.with_borrow_mut(|spare| (spare.len() < MAX_SPARE_SLOTS).then(|| spare.push(slot)));
+            SPARE_SLOTS
+                .with_borrow_mut(|spare| (spare.len() < MAX_SPARE_SLOTS).then(|| spare.push(slot)));
         }
         failure
     }

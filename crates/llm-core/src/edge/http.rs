@@ -20,8 +20,9 @@ use super::{
     inspect::inspect,
 };
 use crate::{
-    Backend, Body, Call, Context, Deadline, Detached, Ending, Failed, Failure, Http, InnerError, Kind, Next,
-    Outcome, Report, Request, Scope, Step, Wire, address::address, body::Whole, pin_in_place, redact,
+    Backend, Body, Call, Context, Deadline, Detached, Ending, Failed, Failure, Http, InnerError,
+    Kind, Next, Outcome, Report, Request, Scope, Step, Wire, address::address, body::Whole,
+    pin_in_place, redact,
 };
 
 /// A service that a layer can wrap: it takes an `http::Request<Body>` and returns any body of bytes.
@@ -66,7 +67,9 @@ impl Backend<Http> {
     /// Erases an HTTP service.
     pub fn http(service: impl HttpService) -> Self {
         let service = Mutex::new(service);
-        Self(Arc::new(move |request| Box::pin(service.lock().clone().send(request).map_err(erase))))
+        Self(Arc::new(move |request| {
+            Box::pin(service.lock().clone().send(request).map_err(erase))
+        }))
     }
 }
 
@@ -89,7 +92,9 @@ impl<S, L> Layered<S, L> {
 
 impl<S, L: fmt::Debug> fmt::Debug for Layered<S, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Layered").field("step", &self.step).finish_non_exhaustive()
+        f.debug_struct("Layered")
+            .field("step", &self.step)
+            .finish_non_exhaustive()
     }
 }
 
@@ -118,7 +123,9 @@ where
             let outcome = async {
                 read_wishes(&mut parts, &mut cx)?;
                 let request = Request::read(parts, body, step.limits()).await?;
-                Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await
+                Backstop::new(&cx)
+                    .run(pin!(step.run(Call::new(request, cx), &inner)))
+                    .await
             };
             respond(outcome.await, wire, report)
         }))
@@ -134,17 +141,33 @@ fn read_wishes(parts: &mut Parts, cx: &mut Context) -> Result<(), Failure> {
         cx.set_scope(scope);
     }
     if parts.headers.contains_key(SCOPE) {
-        let labels = parts.headers.get_all(SCOPE).into_iter().map(|value| value.as_bytes());
+        let labels = parts
+            .headers
+            .get_all(SCOPE)
+            .into_iter()
+            .map(|value| value.as_bytes());
         cx.set_scope(cx.scope().cloned().unwrap_or_default().narrowed(labels)?);
         parts.headers.remove(SCOPE);
     }
     let stated = parts.headers.remove(DEADLINE).map(|value| {
-        let millis = value.to_str().ok().and_then(|millis| millis.trim().parse().ok());
-        let invalid =
-            || Failure::new(Kind::InvalidRequest, "x-llm-deadline-ms takes a whole number of milliseconds");
-        millis.map(|millis| Deadline::after(Duration::from_millis(millis))).ok_or_else(invalid)
+        let millis = value
+            .to_str()
+            .ok()
+            .and_then(|millis| millis.trim().parse().ok());
+        let invalid = || {
+            Failure::new(
+                Kind::InvalidRequest,
+                "x-llm-deadline-ms takes a whole number of milliseconds",
+            )
+        };
+        millis
+            .map(|millis| Deadline::after(Duration::from_millis(millis)))
+            .ok_or_else(invalid)
     });
-    for deadline in [parts.extensions.remove::<Deadline>(), stated.transpose()?].into_iter().flatten() {
+    for deadline in [parts.extensions.remove::<Deadline>(), stated.transpose()?]
+        .into_iter()
+        .flatten()
+    {
         cx.shorten(deadline);
     }
     Ok(())
@@ -192,7 +215,14 @@ fn respond<E: 'static>(
 struct Inner<S>(Mutex<S>);
 
 impl<S: HttpService> Next<Http> for Inner<S> {
-    async fn run(&self, Call { mut request, cx, backend }: Call<Http>) -> Outcome<Http> {
+    async fn run(
+        &self,
+        Call {
+            mut request,
+            cx,
+            backend,
+        }: Call<Http>,
+    ) -> Outcome<Http> {
         request.whole().map_or(Ok(()), Whole::check_depth)?;
         if let Some(signals) = cx.route().and_then(|route| route.0.signals.clone()) {
             request.parts_mut().extensions.insert(signals);
@@ -215,21 +245,30 @@ impl<S: HttpService> Next<Http> for Inner<S> {
             Err(error) => Err(Failed::with_reply(Kind::Network.into(), Err(error))),
         };
         match (&mut outcome, cx.route()) {
-            (Ok(response), Some(route)) => {
-                response.body_mut().events_mut().into_iter().for_each(|events| events.hide_keys_of(route))
-            }
+            (Ok(response), Some(route)) => response
+                .body_mut()
+                .events_mut()
+                .into_iter()
+                .for_each(|events| events.hide_keys_of(route)),
             (Err(failed), Some(route)) => redact::in_failed(failed, route),
             _ => {}
         }
         let response = match &outcome {
             Ok(response) => Some(response),
-            Err(failed) => failed.reply.as_deref().and_then(|reply| reply.as_ref().ok()),
+            Err(failed) => failed
+                .reply
+                .as_deref()
+                .and_then(|reply| reply.as_ref().ok()),
         };
-        if recorder.finish(&outcome, response.and_then(|response| response.body().answer()))
-            && let Ok(response) = &mut outcome
+        if recorder.finish(
+            &outcome,
+            response.and_then(|response| response.body().answer()),
+        ) && let Ok(response) = &mut outcome
             && response.body().as_bytes().is_none()
         {
-            response.body_mut().on_end(move |end| stream_ended(&cx, end));
+            response
+                .body_mut()
+                .on_end(move |end| stream_ended(&cx, end));
         }
         outcome
     }

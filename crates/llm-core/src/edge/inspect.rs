@@ -26,7 +26,9 @@ pub(super) async fn inspect(request: &Request, response: Response<Body>) -> Outc
                 Box::pin(stream(request, wire, response)).await
             } else {
                 let (parts, body) = response.into_parts();
-                let read = body.into_whole(request.limits().answer_bytes, request.answer_share()).await;
+                let read = body
+                    .into_whole(request.limits().answer_bytes, request.answer_share())
+                    .await;
                 whole(request, wire, parts, read.map_err(ReadError::in_answer)?)
             }
         }
@@ -37,12 +39,18 @@ pub(super) async fn inspect(request: &Request, response: Response<Body>) -> Outc
 
 async fn error(request: &Request, response: Response<Body>) -> Failed<Http> {
     let (parts, body) = response.into_parts();
-    let whole = body.into_whole(MAX_ERROR_BYTES, request.answer_share()).await.ok();
+    let whole = body
+        .into_whole(MAX_ERROR_BYTES, request.answer_share())
+        .await
+        .ok();
     let bytes = whole.as_ref().map_or(&[][..], |whole| whole.bytes());
     let failure = classify::error_response(request, parts.status, &parts.headers, bytes);
     // A client would follow a redirect, and take its key along.
     match whole.filter(|_| parts.status.as_u16() >= 400) {
-        Some(whole) => Failed::with_reply(failure, Ok(Response::from_parts(parts, Body::of_whole(whole)))),
+        Some(whole) => Failed::with_reply(
+            failure,
+            Ok(Response::from_parts(parts, Body::of_whole(whole))),
+        ),
         None => failure.into(),
     }
 }
@@ -50,7 +58,9 @@ async fn error(request: &Request, response: Response<Body>) -> Failed<Http> {
 fn whole(request: &Request, wire: Wire, parts: Parts, whole: Arc<Whole>) -> Outcome<Http> {
     let answer = match whole.answer() {
         Some(answer) => answer.clone(),
-        None => Arc::new(wire.read_with(whole.bytes(), &parts.headers, request.extensions().get())?),
+        None => {
+            Arc::new(wire.read_with(whole.bytes(), &parts.headers, request.extensions().get())?)
+        }
     };
     whole.set_answer(answer.clone());
     let flaw = request.flaw_in(&answer);
@@ -76,7 +86,11 @@ async fn stream(request: &Request, wire: Wire, mut response: Response<Body>) -> 
     };
     if !request.streams() {
         result = body.buffer_stream().await;
-        if let Some(answer) = body.shared_answer().filter(|answer| answer.is_finished()).cloned() {
+        if let Some(answer) = body
+            .shared_answer()
+            .filter(|answer| answer.is_finished())
+            .cloned()
+        {
             request.replace_answer(&mut response, answer)?;
         }
     }

@@ -17,7 +17,9 @@ use super::{
     backstop::Backstop,
     handoff::{self, Refusal},
 };
-use crate::{Backend, Call, Context, Custom, Detached, Failed, Kind, Next, Outcome, Step, pin_in_place};
+use crate::{
+    Backend, Call, Context, Custom, Detached, Failed, Kind, Next, Outcome, Step, pin_in_place,
+};
 
 // The bounds go through `S`, which is not yet known when `layer` is looked up. So a mistake gets its trait's
 // hint there, rather than a missing method on the service later.
@@ -31,7 +33,10 @@ where
     type Service = Typed<S, Self>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        Typed { inner, layer: self.clone() }
+        Typed {
+            inner,
+            layer: self.clone(),
+        }
     }
 }
 
@@ -44,7 +49,9 @@ pub struct Typed<S, L> {
 
 impl<S, L: fmt::Debug> fmt::Debug for Typed<S, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Typed").field("layer", &self.layer).finish_non_exhaustive()
+        f.debug_struct("Typed")
+            .field("layer", &self.layer)
+            .finish_non_exhaustive()
     }
 }
 
@@ -66,17 +73,31 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let Classified { step, classify, wishes, listener } = &self.layer;
+        let Classified {
+            step,
+            classify,
+            wishes,
+            listener,
+        } = &self.layer;
         let (mut cx, refusal) = handoff::accept();
         wishes.iter().for_each(|wishes| wishes(&request, &mut cx));
         if L::NEEDS_REPORT || listener.is_some() || cx.deadline().is_some() {
             cx = cx.reporting();
         }
-        let (step, listener) =
-            (step.clone(), listener.clone().and_then(|it| Some((it, cx.report()?.clone()))));
-        let inner = Inner { service: SpinMutex::new(self.inner.clone()), classify: classify.clone() };
+        let (step, listener) = (
+            step.clone(),
+            listener
+                .clone()
+                .and_then(|it| Some((it, cx.report()?.clone()))),
+        );
+        let inner = Inner {
+            service: SpinMutex::new(self.inner.clone()),
+            classify: classify.clone(),
+        };
         ResponseFuture(pin_in_place(|| async move {
-            let outcome = Backstop::new(&cx).run(pin!(step.run(Call::new(request, cx), &inner))).await;
+            let outcome = Backstop::new(&cx)
+                .run(pin!(step.run(Call::new(request, cx), &inner)))
+                .await;
             if let Some((_, report)) = &listener {
                 report.conclude(outcome.as_ref().err().map(|failed| failed.failure.clone()));
             }
@@ -143,7 +164,11 @@ impl<S: Clone, C> Inner<S, C> {
                 let fresh = shared.clone();
                 std::mem::replace(&mut *shared, fresh)
             });
-            if let Poll::Ready(Err(error)) = readiness { Poll::Ready(Err(error)) } else { Poll::Pending }
+            if let Poll::Ready(Err(error)) = readiness {
+                Poll::Ready(Err(error))
+            } else {
+                Poll::Pending
+            }
         })
     }
 }
@@ -158,7 +183,11 @@ where
 {
     async fn run(
         &self,
-        Call { request, cx, backend }: Call<Custom<Req, Res, Err>>,
+        Call {
+            request,
+            cx,
+            backend,
+        }: Call<Custom<Req, Res, Err>>,
     ) -> Outcome<Custom<Req, Res, Err>> {
         let recorder = Recorder::start(&cx);
         let mut refusal = Refusal::default();
@@ -174,9 +203,10 @@ where
             (_, Err(_)) if let Some(refused) = refused => Err(refused.into()),
             (None, Ok(response)) => Ok(response),
             // An error that the closure does not claim is the caller's own: nothing retries, falls back or counts it.
-            (failure, reply) => {
-                Err(Failed::with_reply(failure.unwrap_or_else(|| Kind::InvalidRequest.into()), reply))
-            }
+            (failure, reply) => Err(Failed::with_reply(
+                failure.unwrap_or_else(|| Kind::InvalidRequest.into()),
+                reply,
+            )),
         };
         recorder.finish(&outcome, None);
         outcome

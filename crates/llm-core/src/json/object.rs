@@ -41,23 +41,42 @@ impl Object {
         if !text.trim_ascii_start().starts_with('{') {
             return Err(invalid(&"it does not start with `{`"));
         }
-        let (shared, members) = (bytes.slice(bytes.len() - text.len()..), Vec::with_capacity(8));
-        let (mut object, mut cause) = (Self { text: shared, members, ..Self::default() }, "");
+        let (shared, members) = (
+            bytes.slice(bytes.len() - text.len()..),
+            Vec::with_capacity(8),
+        );
+        let (mut object, mut cause) = (
+            Self {
+                text: shared,
+                members,
+                ..Self::default()
+            },
+            "",
+        );
         let scanned = Scanner::run(text, |scanner, at| {
             scanner.object(at, |scanner, name, at| {
                 let end = scanner.skip(at)?;
                 let name = match name.has_escapes {
-                    true => string::unescape(&text[name.place]).ok().map(|name| Piece::Own(name.into())),
+                    true => string::unescape(&text[name.place])
+                        .ok()
+                        .map(|name| Piece::Own(name.into())),
                     false => Some(Piece::Within(name.place)),
                 };
-                let added = name.ok_or("a name is not Unicode").and_then(|name| object.add(name, at..end));
-                added.inspect_err(|why| cause = why).map_or(Err(Fault::Refused), |()| Ok(end))
+                let added = name
+                    .ok_or("a name is not Unicode")
+                    .and_then(|name| object.add(name, at..end));
+                added
+                    .inspect_err(|why| cause = why)
+                    .map_or(Err(Fault::Refused), |()| Ok(end))
             })
         });
         match scanned {
             Ok(watched) => Ok(Self { watched, ..object }),
             Err(Fault::Syntax(at)) if at == text.len() => Err(invalid(&"it ends too soon")),
-            Err(Fault::Syntax(at)) => Err(invalid(&format_args!("it has a syntax error at byte {}", at + 1))),
+            Err(Fault::Syntax(at)) => Err(invalid(&format_args!(
+                "it has a syntax error at byte {}",
+                at + 1
+            ))),
             Err(Fault::Refused) => Err(invalid(&cause)),
             Err(Fault::TooDeep) => Err(Failure::new(Kind::InvalidRequest, TOO_DEEP)),
         }
@@ -84,7 +103,9 @@ impl Object {
 
     #[inline]
     fn position(&self, name: &[u8]) -> Option<usize> {
-        self.members.iter().position(|(key, _)| self.bytes(key) == name)
+        self.members
+            .iter()
+            .position(|(key, _)| self.bytes(key) == name)
     }
 
     #[inline]
@@ -109,7 +130,10 @@ impl Object {
 
     /// A member, to read further.
     pub fn value(&self, name: &str) -> Raw<'_> {
-        Raw(self.raw(name).and_then(|json| simdutf8::basic::from_utf8(json).ok()).unwrap_or_default())
+        Raw(self
+            .raw(name)
+            .and_then(|json| simdutf8::basic::from_utf8(json).ok())
+            .unwrap_or_default())
     }
 
     /// A member as a `T`; `None` if it is absent or something else.
@@ -119,13 +143,21 @@ impl Object {
 
     /// Every name, unescaped, with its JSON text.
     pub fn members(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
-        self.members.iter().map(|(name, value)| (self.bytes(name), self.bytes(value)))
+        self.members
+            .iter()
+            .map(|(name, value)| (self.bytes(name), self.bytes(value)))
     }
 
     /// Every member that is not `null`, to read further.
     pub fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Raw<'_>)> {
-        let names = self.members().map(|(name, _)| String::from_utf8_lossy(name));
-        names.filter_map(|name| Some(self.value(&name)).filter(|it| !it.0.is_empty()).map(|it| (name, it)))
+        let names = self
+            .members()
+            .map(|(name, _)| String::from_utf8_lossy(name));
+        names.filter_map(|name| {
+            Some(self.value(&name))
+                .filter(|it| !it.0.is_empty())
+                .map(|it| (name, it))
+        })
     }
 
     /// Whether a member called `name` may stand somewhere within the values. For the few names that mark stored
@@ -144,14 +176,17 @@ impl Object {
     pub fn set_raw(&mut self, name: &str, json: Bytes) {
         if !json.starts_with(b"\"") {
             let text = simdutf8::basic::from_utf8(&json).unwrap_or_default();
-            self.watched = self.watched.and(Scanner::run(text, Scanner::skip).unwrap_or(Watched::ALL));
+            self.watched = self
+                .watched
+                .and(Scanner::run(text, Scanner::skip).unwrap_or(Watched::ALL));
         }
         self.is_written = false;
         match self.position(name.as_bytes()) {
             Some(at) => self.members[at].1 = Piece::Own(json),
-            None => {
-                self.members.push((Piece::Own(Bytes::copy_from_slice(name.as_bytes())), Piece::Own(json)))
-            }
+            None => self.members.push((
+                Piece::Own(Bytes::copy_from_slice(name.as_bytes())),
+                Piece::Own(json),
+            )),
         }
     }
 
@@ -192,24 +227,43 @@ impl Object {
             places.push((name, Piece::Within(start..text.len())));
         }
         text.push(b'}');
-        Self { text: text.into(), members: places, watched: Watched::ALL, is_written: true }
+        Self {
+            text: text.into(),
+            members: places,
+            watched: Watched::ALL,
+            is_written: true,
+        }
     }
 
     /// This object on a text of its own, which says all that it does.
     pub(crate) fn into_written(self) -> (Bytes, Self) {
-        let written = if self.is_written { self } else { self.written() };
+        let written = if self.is_written {
+            self
+        } else {
+            self.written()
+        };
         (written.text.clone(), written)
     }
 
     fn written(&self) -> Self {
-        let size = self.members().map(|(name, value)| name.len() + value.len() + 4).sum::<usize>();
-        let written = Self::of_members(size + 1, self.members(), |value, out| out.extend_from_slice(value));
-        Self { watched: self.watched, ..written }
+        let size = self
+            .members()
+            .map(|(name, value)| name.len() + value.len() + 4)
+            .sum::<usize>();
+        let written = Self::of_members(size + 1, self.members(), |value, out| {
+            out.extend_from_slice(value)
+        });
+        Self {
+            watched: self.watched,
+            ..written
+        }
     }
 }
 
 impl fmt::Debug for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Object").field("members", &self.members.len()).finish()
+        f.debug_struct("Object")
+            .field("members", &self.members.len())
+            .finish()
     }
 }

@@ -12,7 +12,9 @@ impl<'a> Raw<'a> {
     /// `None` unless `json` is one value, nested up to 128 levels deep.
     pub fn parse(json: &'a str) -> Option<Self> {
         let mut value = None;
-        Scanner::run(json, |scanner, at| scanner.raw(at, |raw| value = Some(raw))).ok().and(value)
+        Scanner::run(json, |scanner, at| scanner.raw(at, |raw| value = Some(raw)))
+            .ok()
+            .and(value)
     }
 
     /// Its JSON text; empty if it is absent.
@@ -36,14 +38,19 @@ impl<'a> Raw<'a> {
     /// The string; empty if it is anything else. Half of a surrogate pair costs one character, not the whole string.
     #[inline]
     pub fn text(self) -> Cow<'a, str> {
-        self.decode().map_or("".into(), |text| text.unwrap_or_else(Cow::Owned))
+        self.decode()
+            .map_or("".into(), |text| text.unwrap_or_else(Cow::Owned))
     }
 
     #[inline]
     fn decode(self) -> Option<Result<Cow<'a, str>, String>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
         let is_plain = string::plain_run(self.0.as_bytes(), 1) > inner.len();
-        Some(if is_plain { Ok(inner.into()) } else { string::unescape(inner).map(Cow::Owned) })
+        Some(if is_plain {
+            Ok(inner.into())
+        } else {
+            string::unescape(inner).map(Cow::Owned)
+        })
     }
 
     /// The value as a `T`; `None` if it is something else.
@@ -60,13 +67,16 @@ impl<'a> Raw<'a> {
     /// The members of an object, in order, and as often as they stand there.
     pub fn members(self) -> Option<Vec<(Cow<'a, str>, Self)>> {
         let mut members = Vec::new();
-        self.visit_members(|name, value| members.push((name, value))).then_some(members)
+        self.visit_members(|name, value| members.push((name, value)))
+            .then_some(members)
     }
 
     /// [`items`](Self::items), one by one. Returns whether it is a list.
     pub(crate) fn visit_items(self, mut visit: impl FnMut(Self)) -> bool {
-        Scanner::run(self.0, |scanner, at| scanner.list(at, |scanner, at| scanner.raw(at, &mut visit)))
-            .is_ok()
+        Scanner::run(self.0, |scanner, at| {
+            scanner.list(at, |scanner, at| scanner.raw(at, &mut visit))
+        })
+        .is_ok()
     }
 
     /// [`members`](Self::members), one by one. Returns whether it is an object.
@@ -79,19 +89,31 @@ impl<'a> Raw<'a> {
     pub fn visit_objects(self, mut visit: impl FnMut(Vec<(Cow<'a, str>, Self)>)) -> bool {
         let object = |scanner: &mut Scanner<'a>, at| {
             let mut members = Vec::new();
-            scanner.members(at, |name, value| members.push((name, value))).inspect(|_| visit(members))
+            scanner
+                .members(at, |name, value| members.push((name, value)))
+                .inspect(|_| visit(members))
         };
         Scanner::run(self.0, |scanner, at| scanner.list(at, object)).is_ok()
     }
 
     /// The values of a list, where any other value stands for a list of one.
     pub(crate) fn elements(self) -> Vec<Self> {
-        self.items().unwrap_or_else(|| if self.0.is_empty() { Vec::new() } else { vec![self] })
+        self.items().unwrap_or_else(|| {
+            if self.0.is_empty() {
+                Vec::new()
+            } else {
+                vec![self]
+            }
+        })
     }
 
     #[inline]
     pub(crate) fn unless_null(self) -> Self {
-        if self.0 == "null" { Self::default() } else { self }
+        if self.0 == "null" {
+            Self::default()
+        } else {
+            self
+        }
     }
 
     /// Whether it is there, and neither null, false nor empty.
@@ -112,13 +134,21 @@ impl<'a> Raw<'a> {
     /// The string or, where a server sent the JSON itself in place of JSON in a string, that JSON.
     #[inline]
     pub(crate) fn text_or_json(self) -> Cow<'a, str> {
-        if self.is_text() { self.text() } else { self.0.into() }
+        if self.is_text() {
+            self.text()
+        } else {
+            self.0.into()
+        }
     }
 
     /// The whole number, even if it is written `12.0` or `"12"`.
     #[inline]
     pub(crate) fn number(self) -> Option<u64> {
-        let digits = self.0.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(self.0);
+        let digits = self
+            .0
+            .strip_prefix('"')
+            .and_then(|it| it.strip_suffix('"'))
+            .unwrap_or(self.0);
         digits.strip_suffix(".0").unwrap_or(digits).parse().ok()
     }
 

@@ -43,7 +43,12 @@ impl<'a> Scanner<'a> {
         text: &'a str,
         read: impl FnOnce(&mut Self, usize) -> Scanned,
     ) -> Result<Watched, Fault> {
-        let mut scanner = Self { text, depth: 0, watched: Watched::default(), kept: 0 };
+        let mut scanner = Self {
+            text,
+            depth: 0,
+            watched: Watched::default(),
+            kept: 0,
+        };
         let start = scanner.next(0).0;
         let end = read(&mut scanner, start)?;
         match scanner.next(end) {
@@ -59,7 +64,11 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     pub(crate) fn name(&self, Name { place, has_escapes }: Name) -> Cow<'a, str> {
-        if has_escapes { string::unescape_lossy(&self.text[place]).into() } else { self.text[place].into() }
+        if has_escapes {
+            string::unescape_lossy(&self.text[place]).into()
+        } else {
+            self.text[place].into()
+        }
     }
 
     /// Any value, which `keep` gets as it was written.
@@ -71,7 +80,11 @@ impl<'a> Scanner<'a> {
     }
 
     /// An object, each of whose members `keep` gets.
-    pub(super) fn members(&mut self, at: usize, mut keep: impl FnMut(Cow<'a, str>, Raw<'a>)) -> Scanned {
+    pub(super) fn members(
+        &mut self,
+        at: usize,
+        mut keep: impl FnMut(Cow<'a, str>, Raw<'a>),
+    ) -> Scanned {
         self.object(at, |scanner, name, at| {
             let name = scanner.name(name);
             scanner.raw(at, |value| keep(name, value))
@@ -114,13 +127,24 @@ impl<'a> Scanner<'a> {
             let opened = scanner.token(at, b'"')?;
             let (closed, has_escapes) = string::scan(scanner.text.as_bytes(), opened)?;
             let value = scanner.next(scanner.token(closed, b':')?).0;
-            member(scanner, Name { place: opened..closed - 1, has_escapes }, value)
+            member(
+                scanner,
+                Name {
+                    place: opened..closed - 1,
+                    has_escapes,
+                },
+                value,
+            )
         })
     }
 
     /// A list, each of whose values `item` scans.
     #[inline(always)]
-    pub(crate) fn list(&mut self, at: usize, mut item: impl FnMut(&mut Self, usize) -> Scanned) -> Scanned {
+    pub(crate) fn list(
+        &mut self,
+        at: usize,
+        mut item: impl FnMut(&mut Self, usize) -> Scanned,
+    ) -> Scanned {
         self.between(at, *b"[]", |scanner, at| item(scanner, scanner.next(at).0))
     }
 
@@ -155,9 +179,15 @@ impl<'a> Scanner<'a> {
     fn number(&self, start: usize) -> Scanned {
         let text = self.text.as_bytes();
         let maybe = |at: usize, any: [u8; 2]| {
-            self.byte(at).is_some_and(|byte| byte == any[0] || byte == any[1]).then_some(at + 1)
+            self.byte(at)
+                .is_some_and(|byte| byte == any[0] || byte == any[1])
+                .then_some(at + 1)
         };
-        let digits = |at: usize| match text[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
+        let digits = |at: usize| match text[at..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+        {
             0 => Err(Fault::Syntax(at)),
             count => Ok(at + count),
         };
@@ -184,6 +214,10 @@ impl<'a> Scanner<'a> {
             return Ok(at + 1);
         }
         let (at, found) = self.next(at);
-        if found == Some(token) { Ok(at + 1) } else { Err(Fault::Syntax(at)) }
+        if found == Some(token) {
+            Ok(at + 1)
+        } else {
+            Err(Fault::Syntax(at))
+        }
     }
 }

@@ -10,14 +10,21 @@ type Block = [u8; 64];
 #[inline(always)]
 pub(crate) fn scan(text: &[u8], at: usize) -> Result<(usize, bool), Fault> {
     let at = plain_run(text, at);
-    if text.get(at) == Some(&b'"') { Ok((at + 1, false)) } else { Ok((scan_escapes(text, at)?, true)) }
+    if text.get(at) == Some(&b'"') {
+        Ok((at + 1, false))
+    } else {
+        Ok((scan_escapes(text, at)?, true))
+    }
 }
 
 /// Up to the next quote, backslash or control character.
 #[inline(always)]
 pub(crate) fn plain_run(text: &[u8], at: usize) -> usize {
     // Most strings are names, which end within the first step.
-    match text[at..].first_chunk().map(|bytes| stops(u8x16::from_array(*bytes)).to_bitmask()) {
+    match text[at..]
+        .first_chunk()
+        .map(|bytes| stops(u8x16::from_array(*bytes)).to_bitmask())
+    {
         Some(found @ 1..) => at + found.trailing_zeros() as usize,
         Some(0) => long_plain_run(text, at + 16),
         None => long_plain_run(text, at),
@@ -41,7 +48,12 @@ fn last_plain_run(text: &[u8], at: usize) -> usize {
             let found = mask(block, stops) >> (block.len() - (text.len() - at));
             text.len().min(at + found.trailing_zeros() as usize)
         }
-        None => at + text[at..].iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count(),
+        None => {
+            at + text[at..]
+                .iter()
+                .take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' '))
+                .count()
+        }
     }
 }
 
@@ -60,8 +72,11 @@ fn scan_escapes(text: &[u8], mut at: usize) -> Result<usize, Fault> {
         // In a run of backslashes, every second one starts an escape. The subtraction finds them by its borrows,
         // as in Langdale and Lemire's simdjson.
         let backslashes = mask(block, |bytes| any_of(bytes, b"\\"));
-        let starts = ((backslashes << 1 | ODD_BITS).wrapping_sub(backslashes) ^ ODD_BITS) & backslashes;
-        let end = (mask(block, quote_or_control) & !(starts << 1)).trailing_zeros().min(STEP);
+        let starts =
+            ((backslashes << 1 | ODD_BITS).wrapping_sub(backslashes) ^ ODD_BITS) & backslashes;
+        let end = (mask(block, quote_or_control) & !(starts << 1))
+            .trailing_zeros()
+            .min(STEP);
         let escaped = (starts & ((1 << end) - 1)) << 1;
 
         let mut wrong = escaped & !mask(block, |bytes| any_of(bytes, b"\"\\/bfnrt"));
@@ -75,7 +90,11 @@ fn scan_escapes(text: &[u8], mut at: usize) -> Result<usize, Fault> {
         }
         at += end as usize;
         if end < STEP {
-            return if text.get(at) == Some(&b'"') { Ok(at + 1) } else { Err(Fault::Syntax(at)) };
+            return if text.get(at) == Some(&b'"') {
+                Ok(at + 1)
+            } else {
+                Err(Fault::Syntax(at))
+            };
         }
         at += (escaped >> STEP) as usize;
         // Prose has long runs between its escapes.
@@ -88,7 +107,12 @@ fn scan_escapes(text: &[u8], mut at: usize) -> Result<usize, Fault> {
 /// A bit for each byte that `test` picks.
 #[inline(always)]
 fn mask(block: &Block, test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let masks = block.as_chunks().0.iter().rev().map(|bytes| test(u8x16::from_array(*bytes)).to_bitmask());
+    let masks = block
+        .as_chunks()
+        .0
+        .iter()
+        .rev()
+        .map(|bytes| test(u8x16::from_array(*bytes)).to_bitmask());
     masks.fold(0, |all, mask| all << 16 | u64::from(mask))
 }
 
@@ -110,7 +134,9 @@ fn hex_digits(bytes: u8x16) -> u8x16 {
 
 #[inline(always)]
 fn any_of<const N: usize>(bytes: u8x16, wanted: &[u8; N]) -> u8x16 {
-    wanted.iter().fold(u8x16::splat(0), |found, byte| found | bytes.simd_eq(u8x16::splat(*byte)))
+    wanted.iter().fold(u8x16::splat(0), |found, byte| {
+        found | bytes.simd_eq(u8x16::splat(*byte))
+    })
 }
 
 #[inline(always)]
@@ -126,10 +152,14 @@ pub(crate) fn escape(text: &[u8]) -> Option<(char, usize)> {
     let unit = |at: usize| {
         let digits: &[u8; 4] = text.get(at..)?.strip_prefix(b"\\u")?.first_chunk()?;
         // By arithmetic, since a branch between digits and letters cannot be predicted.
-        Some(digits.iter().fold(0, |unit, digit| unit << 4 | u16::from(digit % 16 + digit / 64 * 9)))
+        Some(digits.iter().fold(0, |unit, digit| {
+            unit << 4 | u16::from(digit % 16 + digit / 64 * 9)
+        }))
     };
     let character = match *text.get(1)? {
-        b'u' if let Some(character) = char::from_u32(unit(0)?.into()) => return Some((character, 6)),
+        b'u' if let Some(character) = char::from_u32(unit(0)?.into()) => {
+            return Some((character, 6));
+        }
         b'u' => return Some((char::decode_utf16([unit(0)?, unit(6)?]).next()?.ok()?, 12)),
         b'b' => '\u{8}',
         b'f' => '\u{c}',
@@ -174,7 +204,9 @@ pub fn write_string(out: &mut Vec<u8>, text: impl AsRef<[u8]>) {
     loop {
         let (plain, special) = rest.split_at(plain_run(rest, 0));
         out.extend_from_slice(plain);
-        let [byte, after @ ..] = special else { return out.push(b'"') };
+        let [byte, after @ ..] = special else {
+            return out.push(b'"');
+        };
         match byte {
             b'"' | b'\\' => out.extend([b'\\', *byte]),
             b'\n' => out.extend(b"\\n"),

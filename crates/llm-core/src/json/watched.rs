@@ -40,7 +40,10 @@ impl Watched {
 
     #[inline(always)]
     pub(super) fn note(&mut self, name: &[u8]) {
-        if name.first().is_some_and(|first| INITIALS[name.len() % 32] >> (first % 32) & 1 == 1) {
+        if name
+            .first()
+            .is_some_and(|first| INITIALS[name.len() % 32] >> (first % 32) & 1 == 1)
+        {
             self.0 |= bit(name).unwrap_or(0);
         }
     }
@@ -58,5 +61,8 @@ impl Watched {
 
 #[inline]
 fn bit(name: &[u8]) -> Option<u32> {
-    NAMES.iter().position(|known| known.as_bytes() == name).map(|at| 1 << at)
+    NAMES
+        .iter()
+        .position(|known| known.as_bytes() == name)
+        .map(|at| 1 << at)
 }

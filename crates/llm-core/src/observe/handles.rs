@@ -27,7 +27,11 @@ pub(super) struct RouteHandles {
 impl PolicyHandles {
     pub(super) fn register(policy: &str) -> Self {
         let duration = histogram!("llm_request_duration_seconds", "policy" => policy.to_owned());
-        Self { duration: duration.into(), requests: Vec::new(), routes: Vec::new() }
+        Self {
+            duration: duration.into(),
+            requests: Vec::new(),
+            routes: Vec::new(),
+        }
     }
 
     pub(super) fn measure(
@@ -77,8 +81,13 @@ impl RouteHandles {
 
     pub(super) fn measure(&mut self, attempt: &Attempt, is_retry: bool) {
         let outcome = attempt.verdict;
-        let register =
-            || counter!("llm_attempts_total", &with(&self.labels, "outcome", outcome.as_str())).into();
+        let register = || {
+            counter!(
+                "llm_attempts_total",
+                &with(&self.labels, "outcome", outcome.as_str())
+            )
+            .into()
+        };
         entry(&mut self.attempts, outcome, register).add(1);
         self.retries.add(is_retry.into());
         // A route that fails at once would otherwise look fast.
@@ -97,10 +106,21 @@ impl RouteHandles {
     }
 
     fn send(&mut self) {
-        let Self { labels: _, attempts, retries, latency, first_content, input, cached_input, output, cost } =
-            self;
+        let Self {
+            labels: _,
+            attempts,
+            retries,
+            latency,
+            first_content,
+            input,
+            cached_input,
+            output,
+            cost,
+        } = self;
         let attempts = attempts.iter_mut().map(|(_, count)| count);
-        attempts.chain([retries, input, cached_input, output, cost]).for_each(Count::send);
+        attempts
+            .chain([retries, input, cached_input, output, cost])
+            .for_each(Count::send);
         [latency, first_content].into_iter().for_each(Samples::send);
     }
 }
@@ -139,36 +159,76 @@ impl Samples {
     }
 
     fn send(&mut self) {
-        self.unsent.drain(..).for_each(|sample| self.histogram.record(sample));
+        self.unsent
+            .drain(..)
+            .for_each(|sample| self.histogram.record(sample));
     }
 }
 
 impl From<Histogram> for Samples {
     fn from(histogram: Histogram) -> Self {
-        Self { histogram, unsent: Vec::new() }
+        Self {
+            histogram,
+            unsent: Vec::new(),
+        }
     }
 }
 
-fn with(labels: &[(&'static str, String)], name: &'static str, value: &str) -> Vec<(&'static str, String)> {
+fn with(
+    labels: &[(&'static str, String)],
+    name: &'static str,
+    value: &str,
+) -> Vec<(&'static str, String)> {
     [labels, &[(name, value.to_owned())]].concat()
 }
 
 /// A map's `entry`, for lists so short that a search beats a hash.
-pub(super) fn entry<K: PartialEq, V>(list: &mut Vec<(K, V)>, key: K, make: impl FnOnce() -> V) -> &mut V {
-    let at = list.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
-        list.push((key, make()));
-        list.len() - 1
-    });
+pub(super) fn entry<K: PartialEq, V>(
+    list: &mut Vec<(K, V)>,
+    key: K,
+    make: impl FnOnce() -> V,
+) -> &mut V {
+    let at = list
+        .iter()
+        .position(|(known, _)| *known == key)
+        .unwrap_or_else(|| {
+            list.push((key, make()));
+            list.len() - 1
+        });
     &mut list[at].1
 }
 
 pub(super) fn describe() {
-    describe_counter!("llm_requests_total", "Requests, by how they were served and how they ended.");
-    describe_histogram!("llm_request_duration_seconds", "Time from a request's entry to its end.");
-    describe_counter!("llm_attempts_total", "Tries on a route, those refused locally included.");
-    describe_counter!("llm_retries_total", "Calls that repeated an earlier one on the same route.");
-    describe_histogram!("llm_route_latency_seconds", "Time to the end of the calls that a route answered.");
-    describe_histogram!("llm_route_first_content_seconds", "Time to the first content of those calls.");
-    describe_counter!("llm_tokens_total", "Tokens that providers reported; cached_input is part of input.");
-    describe_counter!("llm_cost_nanousd_total", "What those tokens cost, in billionths of a US dollar.");
+    describe_counter!(
+        "llm_requests_total",
+        "Requests, by how they were served and how they ended."
+    );
+    describe_histogram!(
+        "llm_request_duration_seconds",
+        "Time from a request's entry to its end."
+    );
+    describe_counter!(
+        "llm_attempts_total",
+        "Tries on a route, those refused locally included."
+    );
+    describe_counter!(
+        "llm_retries_total",
+        "Calls that repeated an earlier one on the same route."
+    );
+    describe_histogram!(
+        "llm_route_latency_seconds",
+        "Time to the end of the calls that a route answered."
+    );
+    describe_histogram!(
+        "llm_route_first_content_seconds",
+        "Time to the first content of those calls."
+    );
+    describe_counter!(
+        "llm_tokens_total",
+        "Tokens that providers reported; cached_input is part of input."
+    );
+    describe_counter!(
+        "llm_cost_nanousd_total",
+        "What those tokens cost, in billionths of a US dollar."
+    );
 }

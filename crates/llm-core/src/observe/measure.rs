@@ -66,7 +66,11 @@ pub(super) struct Meter {
 impl Meter {
     pub(super) fn new(policy: String) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT_ID.fetch_add(1, Relaxed), policy, labelled_routes: Mutex::default() }
+        Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            policy,
+            labelled_routes: Mutex::default(),
+        }
     }
 
     pub(super) fn policy(&self) -> &str {
@@ -74,12 +78,18 @@ impl Meter {
     }
 
     pub(super) fn measure(&self, request: &Finished<'_>, now: Instant) {
-        let recorder = metrics::with_recorder(|recorder| std::ptr::from_ref(recorder).cast::<()>().addr());
+        let recorder =
+            metrics::with_recorder(|recorder| std::ptr::from_ref(recorder).cast::<()>().addr());
         // A thread that is exiting has no handles left, and its last requests go uncounted.
         let _ = HANDLES.try_with(|shared| {
             let mut handles = shared.lock();
             handles.take_if(|it| it.recorder != recorder || now.duration_since(it.since) > LEASE);
-            let Handles { meters, window, has_courier, .. } = handles.get_or_insert_with(|| {
+            let Handles {
+                meters,
+                window,
+                has_courier,
+                ..
+            } = handles.get_or_insert_with(|| {
                 describe();
                 Handles {
                     recorder,
@@ -89,10 +99,16 @@ impl Meter {
                     has_courier: false,
                 }
             });
-            let policy = meters.entry(self.id).or_insert_with(|| PolicyHandles::register(&self.policy));
+            let policy = meters
+                .entry(self.id)
+                .or_insert_with(|| PolicyHandles::register(&self.policy));
             self.measure_request(policy, request);
 
-            *window = if now < window.0 + WINDOW { (window.0, window.1.wrapping_add(1)) } else { (now, 1) };
+            *window = if now < window.0 + WINDOW {
+                (window.0, window.1.wrapping_add(1))
+            } else {
+                (now, 1)
+            };
             if window.1 < BUSY || window.1 % BUSY == 0 {
                 policy.send();
             } else if !std::mem::replace(has_courier, true) {
@@ -109,7 +125,13 @@ impl Meter {
     }
 
     fn measure_request(&self, handles: &mut PolicyHandles, request: &Finished<'_>) {
-        let Finished { served, outcome, duration, report, .. } = *request;
+        let Finished {
+            served,
+            outcome,
+            duration,
+            report,
+            ..
+        } = *request;
         handles.measure(&self.policy, served, outcome, duration);
         report.with_attempts(|attempts| {
             for (at, attempt) in attempts.iter().enumerate() {
@@ -119,12 +141,18 @@ impl Meter {
         });
     }
 
-    fn route<'a>(&self, routes: &'a mut Vec<(String, RouteHandles)>, name: &str) -> &'a mut RouteHandles {
+    fn route<'a>(
+        &self,
+        routes: &'a mut Vec<(String, RouteHandles)>,
+        name: &str,
+    ) -> &'a mut RouteHandles {
         if let Some(at) = routes.iter().position(|(known, _)| known == name) {
             return &mut routes[at].1;
         }
         let label = self.label(name);
-        entry(routes, label.to_owned(), || RouteHandles::register(&self.policy, label))
+        entry(routes, label.to_owned(), || {
+            RouteHandles::register(&self.policy, label)
+        })
     }
 
     fn label<'a>(&self, route: &'a str) -> &'a str {
@@ -141,5 +169,8 @@ impl Meter {
 
 /// Whether the attempt `at` called a route that this request had called before.
 pub(super) fn is_retry(attempts: &[Attempt], at: usize) -> bool {
-    attempts[at].called && attempts[..at].iter().any(|it| it.called && it.leg == attempts[at].leg)
+    attempts[at].called
+        && attempts[..at]
+            .iter()
+            .any(|it| it.called && it.leg == attempts[at].leg)
 }

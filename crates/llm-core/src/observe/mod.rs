@@ -10,7 +10,9 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use self::measure::Meter;
-use crate::{Answer, Call, End, Ending, Kind, Next, Outcome, Protocol, Report, Scope, Served, Step, Verdict};
+use crate::{
+    Answer, Call, End, Ending, Kind, Next, Outcome, Protocol, Report, Scope, Served, Step, Verdict,
+};
 
 type Listener = dyn Fn(&Finished<'_>) + Send + Sync;
 
@@ -55,19 +57,26 @@ crate::layer!(ObserveLayer => Observe);
 impl ObserveLayer {
     /// Labels what it reports with `policy`, the name of the feature or stack.
     pub fn new(policy: impl Into<String>) -> Self {
-        Self(Arc::new(Observer { meter: Arc::new(Meter::new(policy.into())), listeners: Vec::new() }))
+        Self(Arc::new(Observer {
+            meter: Arc::new(Meter::new(policy.into())),
+            listeners: Vec::new(),
+        }))
     }
 
     /// Also tells `listener` of each request. It runs on the request's task, so it must be quick.
     pub fn on_finish(mut self, listener: impl Fn(&Finished<'_>) + Send + Sync + 'static) -> Self {
-        Arc::make_mut(&mut self.0).listeners.push(Arc::new(listener));
+        Arc::make_mut(&mut self.0)
+            .listeners
+            .push(Arc::new(listener));
         self
     }
 }
 
 impl fmt::Debug for ObserveLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ObserveLayer").field(&self.0.meter.policy()).finish()
+        f.debug_tuple("ObserveLayer")
+            .field(&self.0.meter.policy())
+            .finish()
     }
 }
 
@@ -97,7 +106,11 @@ impl Finished<'_> {
 
     /// The calls that repeated an earlier one on the same route.
     pub fn retries(&self) -> usize {
-        self.report.with_attempts(|all| (0..all.len()).filter(|&at| measure::is_retry(all, at)).count())
+        self.report.with_attempts(|all| {
+            (0..all.len())
+                .filter(|&at| measure::is_retry(all, at))
+                .count()
+        })
     }
 }
 
@@ -105,7 +118,9 @@ impl<P: Protocol> Step<P> for ObserveLayer {
     const NEEDS_REPORT: bool = true;
 
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        let Some(report) = call.cx.report().cloned() else { return next.run(call).await };
+        let Some(report) = call.cx.report().cloned() else {
+            return next.run(call).await;
+        };
         let span = trace::open::<P>(self.0.meter.policy(), &call.request);
         // Made before the call, so that it is dropped after it, when the cancelled attempt is on the trail.
         let mut watch = Watch {
@@ -151,7 +166,10 @@ struct Watch<'a> {
 impl Watch<'_> {
     fn into_owned(mut self) -> Watch<'static> {
         Watch {
-            observer: self.observer.take().map(|observer| Cow::Owned(observer.into_owned())),
+            observer: self
+                .observer
+                .take()
+                .map(|observer| Cow::Owned(observer.into_owned())),
             report: self.report.clone(),
             scope: self.scope.take(),
             span: self.span.clone(),
@@ -176,7 +194,9 @@ impl Watch<'_> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        let Some(observer) = &self.observer else { return };
+        let Some(observer) = &self.observer else {
+            return;
+        };
         let now = Instant::now();
         let finished = Finished {
             policy: observer.meter.policy(),

@@ -43,17 +43,28 @@ pub(super) fn open<P: Protocol>(policy: &str, request: &P::Request) -> Span {
         };
         let model = request.and_then(Request::model);
         let model = model.as_deref().map(shortened);
-        span.record("otel.name", format!("{operation} {}", model.unwrap_or(policy)));
+        span.record(
+            "otel.name",
+            format!("{operation} {}", model.unwrap_or(policy)),
+        );
         span.record("gen_ai.operation.name", operation);
         span.record("gen_ai.provider.name", wire.map(|wire| vendor(wire.api())));
         span.record("gen_ai.request.model", model);
-        span.record("gen_ai.request.max_tokens", request.and_then(Request::max_output_tokens).map(count));
+        span.record(
+            "gen_ai.request.max_tokens",
+            request.and_then(Request::max_output_tokens).map(count),
+        );
     }
     span
 }
 
 pub(super) fn record_answer(span: &Span, answer: Option<&Answer>) {
-    span.record("gen_ai.response.id", answer.map(|answer| shortened(&answer.id)).filter(|id| !id.is_empty()));
+    span.record(
+        "gen_ai.response.id",
+        answer
+            .map(|answer| shortened(&answer.id))
+            .filter(|id| !id.is_empty()),
+    );
 }
 
 pub(super) fn close(span: &Span, request: &Finished<'_>) {
@@ -61,21 +72,35 @@ pub(super) fn close(span: &Span, request: &Finished<'_>) {
         return;
     }
     let report = request.report;
-    let (route, model) = request.served.map(|_| (report.route(), report.model())).unwrap_or_default();
+    let (route, model) = request
+        .served
+        .map(|_| (report.route(), report.model()))
+        .unwrap_or_default();
     let (route, model) = (route.as_deref(), model.as_deref().map(shortened));
-    let (served, usage, trail) = (request.served.map(Served::as_str), report.usage(), report.trail());
+    let (served, usage, trail) = (
+        request.served.map(Served::as_str),
+        report.usage(),
+        report.trail(),
+    );
     if !span.is_disabled() {
         if let Verdict::Failed(kind) = request.outcome {
-            span.record("otel.status_code", "ERROR").record("error.type", kind.as_str());
+            span.record("otel.status_code", "ERROR")
+                .record("error.type", kind.as_str());
         }
-        let last_route = report.with_attempts(|all| all.iter().rfind(|it| it.called)?.route.clone());
+        let last_route =
+            report.with_attempts(|all| all.iter().rfind(|it| it.called)?.route.clone());
         let provider = route.map(Route::new).or(last_route);
         span.record("gen_ai.provider.name", provider.as_ref().map(provider_name));
         span.record("gen_ai.response.model", model);
         span.record("gen_ai.usage.input_tokens", count(usage.input));
         span.record("gen_ai.usage.output_tokens", count(usage.output));
-        span.record("gen_ai.usage.cache_read.input_tokens", count(usage.cached_input));
-        span.record("llm.served", served).record("llm.route", route).record("llm.trail", trail.as_str());
+        span.record(
+            "gen_ai.usage.cache_read.input_tokens",
+            count(usage.cached_input),
+        );
+        span.record("llm.served", served)
+            .record("llm.route", route)
+            .record("llm.trail", trail.as_str());
     }
     tracing::info!(
         target: "llm::request",
@@ -103,7 +128,11 @@ fn vendor(api: Api) -> &'static str {
 }
 
 fn provider_name(route: &Route) -> &str {
-    if route.provider() == "gemini" { vendor(Api::Gemini) } else { route.provider() }
+    if route.provider() == "gemini" {
+        vendor(Api::Gemini)
+    } else {
+        route.provider()
+    }
 }
 
 /// OpenTelemetry has no unsigned integers: a bridge would write a `u64` as a string.

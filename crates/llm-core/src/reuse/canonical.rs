@@ -28,8 +28,13 @@ pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
             start = at;
         } else if *byte == b'"' {
             let has_escapes;
-            (at, has_escapes) = json::scan_string(json, at).map_err(|_| io::ErrorKind::InvalidData)?;
-            if has_escapes && NEEDLESS.iter().any(|escape| escape.find(&json[token..at]).is_some()) {
+            (at, has_escapes) =
+                json::scan_string(json, at).map_err(|_| io::ErrorKind::InvalidData)?;
+            if has_escapes
+                && NEEDLESS
+                    .iter()
+                    .any(|escape| escape.find(&json[token..at]).is_some())
+            {
                 out.write_all(&json[start..=token])?;
                 respell(&json[token + 1..at], out)?;
                 start = at;
@@ -80,14 +85,29 @@ mod tests {
 
     #[test]
     fn spacing_and_escapes_have_one_spelling() {
-        assert_eq!(canonical("[ {\"b\" : 1,\r\n\t\"a\": \" x \"} ]"), r#"[{"b":1,"a":" x "}]"#);
-        assert_eq!(canonical(r#""\ud658\uBD88 \ud83d\ude00 \/""#), "\"환불 😀 /\"");
-        assert_eq!(canonical(r#""\u000a\n\u0022\u005c\u001F""#), r#""\n\n\"\\\u001f""#);
+        assert_eq!(
+            canonical("[ {\"b\" : 1,\r\n\t\"a\": \" x \"} ]"),
+            r#"[{"b":1,"a":" x "}]"#
+        );
+        assert_eq!(
+            canonical(r#""\ud658\uBD88 \ud83d\ude00 \/""#),
+            "\"환불 😀 /\""
+        );
+        assert_eq!(
+            canonical(r#""\u000a\n\u0022\u005c\u001F""#),
+            r#""\n\n\"\\\u001f""#
+        );
     }
 
     #[test]
     fn what_only_looks_alike_stays_apart() {
-        for json in [r#""\\u0041""#, r#"["\\"," a"]"#, r#""\" a""#, r#""\ud83d x""#, "18446744073709551617"] {
+        for json in [
+            r#""\\u0041""#,
+            r#"["\\"," a"]"#,
+            r#""\" a""#,
+            r#""\ud83d x""#,
+            "18446744073709551617",
+        ] {
             assert_eq!(canonical(json), json);
         }
     }

@@ -20,7 +20,8 @@ impl CacheControl {
             let directive = String::from_utf8_lossy(directive).to_ascii_lowercase();
             let (name, value) = directive.split_once('=').unwrap_or((&directive, ""));
             let seconds = Duration::from_secs(value.trim().trim_matches('"').parse().unwrap_or(0));
-            let least = |so_far: Option<Duration>| Some(so_far.map_or(seconds, |it| it.min(seconds)));
+            let least =
+                |so_far: Option<Duration>| Some(so_far.map_or(seconds, |it| it.min(seconds)));
             match name.trim() {
                 "no-store" => control.no_store = true,
                 "no-cache" => control.max_age = Some(Duration::ZERO),
@@ -44,6 +45,10 @@ impl CacheControl {
 
     /// How long the answer may be kept, given the cache's own `ttl`, which a caller can only shorten.
     pub fn shorten(&self, ttl: Duration) -> Duration {
-        if self.no_store { Duration::ZERO } else { self.ttl.map_or(ttl, |own| own.min(ttl)) }
+        if self.no_store {
+            Duration::ZERO
+        } else {
+            self.ttl.map_or(ttl, |own| own.min(ttl))
+        }
     }
 }

@@ -22,7 +22,10 @@ pub struct Namespace {
 impl Namespace {
     /// The policy called `policy`. `settings` spells out whatever else shapes its answers, such as its routes.
     pub fn new(policy: &str, settings: impl AsRef<[u8]>) -> Self {
-        Self { policy: policy.into(), digest: Fingerprint::of_parts([policy.as_bytes(), settings.as_ref()]) }
+        Self {
+            policy: policy.into(),
+            digest: Fingerprint::of_parts([policy.as_bytes(), settings.as_ref()]),
+        }
     }
 
     /// The policy's name.
@@ -46,7 +49,11 @@ impl Fingerprint {
 
     /// [`of`](Self::of), with this digest in the place of the request's content.
     pub fn sent_as(self, request: &Request, namespace: &Namespace, cx: &Context) -> Self {
-        let mut headers: Vec<_> = request.headers().iter().filter(|(name, _)| !is_volatile(name)).collect();
+        let mut headers: Vec<_> = request
+            .headers()
+            .iter()
+            .filter(|(name, _)| !is_volatile(name))
+            .collect();
         // A stable sort, since the order of one header's values can matter.
         headers.sort_by_key(|(name, _)| name.as_str());
         let mut parts = self.placed(namespace, cx);
@@ -127,7 +134,11 @@ impl Parts {
         // A short length takes one byte, which keeps a usual key to a few blocks of the hash.
         match u8::try_from(part.len()) {
             Ok(short) if short < u8::MAX => self.0.push(short),
-            _ => self.0.extend([u8::MAX].into_iter().chain((part.len() as u64).to_le_bytes())),
+            _ => self.0.extend(
+                [u8::MAX]
+                    .into_iter()
+                    .chain((part.len() as u64).to_le_bytes()),
+            ),
         }
         self.0.extend_from_slice(part);
     }
@@ -166,5 +177,7 @@ fn is_volatile(name: &HeaderName) -> bool {
             | "x-correlation-id"
             | "x-ms-client-request-id"
             | "x-request-id"
-    ) || ["x-stainless-", "x-b3-", "x-datadog-"].iter().any(|family| name.starts_with(family))
+    ) || ["x-stainless-", "x-b3-", "x-datadog-"]
+        .iter()
+        .any(|family| name.starts_with(family))
 }

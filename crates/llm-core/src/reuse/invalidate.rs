@@ -36,22 +36,35 @@ pub struct Selector {
 impl Selector {
     /// Every answer.
     pub fn all() -> Self {
-        Self { policy: None, tenant: None, label: None }
+        Self {
+            policy: None,
+            tenant: None,
+            label: None,
+        }
     }
 
     /// Only those of this policy.
     pub fn policy(self, policy: impl Into<String>) -> Self {
-        Self { policy: Some(policy.into()), ..self }
+        Self {
+            policy: Some(policy.into()),
+            ..self
+        }
     }
 
     /// Only those of this tenant.
     pub fn tenant(self, tenant: impl Into<String>) -> Self {
-        Self { tenant: Some(tenant.into()), ..self }
+        Self {
+            tenant: Some(tenant.into()),
+            ..self
+        }
     }
 
     /// Only those whose scope has this label. A selector has one label; a second call replaces the first.
     pub fn label(self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        Self { label: Some((name.into(), value.into())), ..self }
+        Self {
+            label: Some((name.into(), value.into())),
+            ..self
+        }
     }
 }
 
@@ -59,7 +72,10 @@ impl Selector {
 impl fmt::Debug for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { policy, tenant, .. } = self;
-        f.debug_struct("Selector").field("policy", policy).field("tenant", tenant).finish_non_exhaustive()
+        f.debug_struct("Selector")
+            .field("policy", policy)
+            .field("tenant", tenant)
+            .finish_non_exhaustive()
     }
 }
 
@@ -69,7 +85,10 @@ pub trait Follower: Send + Sync + 'static {
     fn sweep(&self) {}
 
     /// Takes an invalidation beyond this process. It is called just before any stamp goes void.
-    fn spread(self: Arc<Self>, _selector: &Selector) -> Option<BoxFuture<'static, Result<(), Failure>>> {
+    fn spread(
+        self: Arc<Self>,
+        _selector: &Selector,
+    ) -> Option<BoxFuture<'static, Result<(), Failure>>> {
         None
     }
 }
@@ -97,7 +116,11 @@ impl Invalidator {
     /// An error means that a shared store could not be told yet. This process has forgotten the answers all the
     /// same, and keeps trying.
     pub async fn invalidate(&self, selector: Selector) -> Result<(), Failure> {
-        let spreading: Vec<_> = self.followers().into_iter().filter_map(|it| it.spread(&selector)).collect();
+        let spreading: Vec<_> = self
+            .followers()
+            .into_iter()
+            .filter_map(|it| it.spread(&selector))
+            .collect();
         self.invalidate_locally(selector);
         join_all(spreading).await.into_iter().collect()
     }
@@ -109,7 +132,9 @@ impl Invalidator {
         latest.push_front(selector);
         self.0.count.fetch_add(1, Ordering::SeqCst);
         drop(latest);
-        self.followers().iter().for_each(|follower| follower.sweep());
+        self.followers()
+            .iter()
+            .for_each(|follower| follower.sweep());
     }
 
     /// A stamp for an answer that is about to be asked for.
@@ -130,7 +155,12 @@ impl Invalidator {
     }
 
     fn followers(&self) -> Vec<Arc<dyn Follower>> {
-        self.0.followers.lock().iter().filter_map(Weak::upgrade).collect()
+        self.0
+            .followers
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 }
 
@@ -159,7 +189,8 @@ impl Stamp {
         let latest = shared.latest.read();
         let count = shared.count.load(Ordering::SeqCst);
         let unseen = usize::try_from(count - cleared).unwrap_or(usize::MAX);
-        let is_void = unseen > latest.len() || latest.iter().take(unseen).any(|it| self.is_selected_by(it));
+        let is_void =
+            unseen > latest.len() || latest.iter().take(unseen).any(|it| self.is_selected_by(it));
         if !is_void {
             self.cleared.fetch_max(count, Ordering::Relaxed);
         }
@@ -172,21 +203,40 @@ impl Stamp {
         if let Some(tenant) = self.tenant() {
             all.extend(all.clone().into_iter().map(|wider| wider.tenant(tenant)));
         }
-        let labelled = |(name, value)| all.iter().map(move |wider| wider.clone().label(name, value));
+        let labelled = |(name, value)| {
+            all.iter()
+                .map(move |wider| wider.clone().label(name, value))
+        };
         let labelled: Vec<_> = self.labels().flat_map(labelled).collect();
         [all, labelled].concat()
     }
 
     /// About how many bytes it keeps alive.
     pub fn size(&self) -> usize {
-        let labels = self.labels().map(|(name, value)| name.len() + value.len() + 64).sum::<usize>();
+        let labels = self
+            .labels()
+            .map(|(name, value)| name.len() + value.len() + 64)
+            .sum::<usize>();
         size_of::<Self>() + self.tenant().map_or(0, str::len) + labels
     }
 
-    fn is_selected_by(&self, Selector { policy, tenant, label }: &Selector) -> bool {
-        policy.as_deref().is_none_or(|policy| policy == &*self.policy)
-            && tenant.as_deref().is_none_or(|tenant| self.tenant() == Some(tenant))
-            && label.as_ref().is_none_or(|(name, value)| self.labels().any(|own| own == (name, value)))
+    fn is_selected_by(
+        &self,
+        Selector {
+            policy,
+            tenant,
+            label,
+        }: &Selector,
+    ) -> bool {
+        policy
+            .as_deref()
+            .is_none_or(|policy| policy == &*self.policy)
+            && tenant
+                .as_deref()
+                .is_none_or(|tenant| self.tenant() == Some(tenant))
+            && label
+                .as_ref()
+                .is_none_or(|(name, value)| self.labels().any(|own| own == (name, value)))
     }
 
     fn tenant(&self) -> Option<&str> {
@@ -211,6 +261,8 @@ impl Clone for Stamp {
 
 impl fmt::Debug for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stamp").field("policy", &self.policy).finish_non_exhaustive()
+        f.debug_struct("Stamp")
+            .field("policy", &self.policy)
+            .finish_non_exhaustive()
     }
 }

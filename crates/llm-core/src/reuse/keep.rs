@@ -27,7 +27,12 @@ pub fn lifetime(cx: &Context, ttl: Duration) -> Option<Duration> {
 /// Whether a response is anything but a finished 200 from a model, going by its head. A backend that is itself
 /// a gateway says there that it served a stand-in.
 pub fn is_second_hand(response: &Response<Body>) -> bool {
-    let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+    let header = |name| {
+        response
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+    };
     let stand_ins = [Served::Semantic, Served::Stale, Served::Degraded].map(Served::as_str);
     response.status() != StatusCode::OK
         || header("x-llm-served").is_some_and(|served| stand_ins.contains(&served))
@@ -39,7 +44,8 @@ impl Request {
     /// request asks for that.
     pub fn may_keep(&self, answer: &Answer) -> bool {
         let is_json = |choice: &Choice| {
-            choice.tool_calls().next().is_some() || serde_json::from_str::<IgnoredAny>(&choice.text()).is_ok()
+            choice.tool_calls().next().is_some()
+                || serde_json::from_str::<IgnoredAny>(&choice.text()).is_ok()
         };
         answer.is_finished()
             && !answer.is_truncated()

@@ -16,7 +16,8 @@ const REMEMBERED: usize = 1 << 15;
 const MAX_MODEL_BYTES: usize = 256;
 
 /// One for the process, since an outline follows from its key alone. It holds no prompt and no credential.
-static OUTLINES: LazyLock<Cache<Fingerprint, Arc<Outline>>> = LazyLock::new(|| Cache::new(REMEMBERED));
+static OUTLINES: LazyLock<Cache<Fingerprint, Arc<Outline>>> =
+    LazyLock::new(|| Cache::new(REMEMBERED));
 
 pub(crate) struct Outline {
     pub(crate) model: Option<String>,
@@ -75,17 +76,27 @@ impl Request {
             return Some(read(outline));
         }
         let (wire, whole) = (self.wire()?, self.whole()?);
-        let digest = whole.known.digest.get_or_init(|| blake3::hash(whole.bytes()));
+        let digest = whole
+            .known
+            .digest
+            .get_or_init(|| blake3::hash(whole.bytes()));
         let key = self.addressed(wire, digest.as_bytes());
         let outline = OUTLINES.get(&key).or_else(|| {
             let outline = Arc::new(self.outline(wire)?);
-            if outline.model.as_ref().is_none_or(|model| model.len() <= MAX_MODEL_BYTES) {
+            if outline
+                .model
+                .as_ref()
+                .is_none_or(|model| model.len() <= MAX_MODEL_BYTES)
+            {
                 OUTLINES.insert(key, outline.clone());
             }
             Some(outline)
         })?;
         let fact = read(&outline);
-        whole.known.outline.get_or_init(|| (wire, self.uri().clone(), outline));
+        whole
+            .known
+            .outline
+            .get_or_init(|| (wire, self.uri().clone(), outline));
         Some(fact)
     }
 
@@ -93,7 +104,9 @@ impl Request {
         let json = self.json().ok()?;
         let (streams, plain) = (self.streams(), self.without_stream_flags());
         let kept = plain.json().ok()?;
-        let flags = json.members().filter(|(name, _)| kept.members().all(|(kept, _)| kept != *name));
+        let flags = json
+            .members()
+            .filter(|(name, _)| kept.members().all(|(kept, _)| kept != *name));
         let uses_stored_state = self.uses_stored_state();
         Some(Outline {
             model: self.model(),
@@ -102,7 +115,11 @@ impl Request {
             uses_stored_state,
             is_reusable: !uses_stored_state && !self.uses_live_data(),
             content: plain.addressed(wire, digest_members(kept.members())?.as_bytes()),
-            form: if streams { Some(self.addressed(wire, digest_members(flags)?.as_bytes())) } else { None },
+            form: if streams {
+                Some(self.addressed(wire, digest_members(flags)?.as_bytes()))
+            } else {
+                None
+            },
         })
     }
 
@@ -121,7 +138,10 @@ fn digest_members<'a>(members: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Op
     const RUN_BYTES: usize = 32 << 10;
     let mut members: Vec<_> = members.collect();
     members.sort_unstable_by_key(|(name, _)| *name);
-    let size = members.iter().map(|(name, value)| name.len() + value.len() + 9).sum::<usize>();
+    let size = members
+        .iter()
+        .map(|(name, value)| name.len() + value.len() + 9)
+        .sum::<usize>();
     let mut out = BufWriter::with_capacity(size.min(RUN_BYTES), blake3::Hasher::new());
     for (name, value) in members {
         out.write_all(&(name.len() as u64).to_le_bytes()).ok()?;
@@ -140,7 +160,9 @@ mod tests {
 
     async fn read(path: &str, body: &'static str) -> Request {
         let (parts, ()) = http::Request::post(path).body(()).unwrap().into_parts();
-        Request::read(parts, body.into(), SizeLimits::DEFAULT).await.unwrap()
+        Request::read(parts, body.into(), SizeLimits::DEFAULT)
+            .await
+            .unwrap()
     }
 
     #[tokio::test]
@@ -157,7 +179,10 @@ mod tests {
             (key.unwrap(), request.stream_form().unwrap())
         };
         let body = r#"{"model":"m","stream":true,"max_tokens":5,"messages":[]}"#;
-        let (first, second) = (read("/chat/completions", body).await, read("/chat/completions", body).await);
+        let (first, second) = (
+            read("/chat/completions", body).await,
+            read("/chat/completions", body).await,
+        );
         assert_eq!(facts(&first), facts(&second));
         // Once a body has been scanned, it may contain anything.
         assert!(first.may_contain("absent") && !second.may_contain("absent"));

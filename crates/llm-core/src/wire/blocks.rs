@@ -113,7 +113,9 @@ impl<W: BlockWriter> Blocks<W> {
         let head = Head {
             id: String::new(),
             model: request.model().unwrap_or_default(),
-            created: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
+            created: SystemTime::UNIX_EPOCH
+                .elapsed()
+                .map_or(0, |since| since.as_secs()),
             usage: None,
             finish: Finish::Stop,
             declines: false,
@@ -140,13 +142,22 @@ impl<W: BlockWriter> Blocks<W> {
     }
 
     fn open_call(&self) -> Option<&Call> {
-        if let BlockKind::Call(call) = &self.open.as_ref()?.kind { Some(call) } else { None }
+        if let BlockKind::Call(call) = &self.open.as_ref()?.kind {
+            Some(call)
+        } else {
+            None
+        }
     }
 
     fn begin(&mut self, kind: BlockKind, signature: Option<Signature>, out: &mut Vec<u8>) {
         self.start(out);
         self.close(out);
-        let block = Block { index: self.count, kind, text: String::new(), signature };
+        let block = Block {
+            index: self.count,
+            kind,
+            text: String::new(),
+            signature,
+        };
         self.count += 1;
         self.writer.open(&self.head, self.open.insert(block), out);
     }
@@ -159,7 +170,10 @@ impl<W: BlockWriter> Blocks<W> {
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
-        let is_blank = self.open.as_ref().is_some_and(|block| block.text.trim_start().is_empty());
+        let is_blank = self
+            .open
+            .as_ref()
+            .is_some_and(|block| block.text.trim_start().is_empty());
         if is_blank && self.open_call().is_some_and(|call| !call.freeform) {
             self.grow("{}", out);
         }
@@ -186,9 +200,23 @@ impl<W: BlockWriter> Blocks<W> {
     }
 
     fn call(&mut self, position: usize, id: &str, name: &str, freeform: bool, out: &mut Vec<u8>) {
-        let keeps_id = !id.is_empty() && (self.naming.accepts_call_id)(id) && self.call_ids.insert(id.into());
-        let id = if keeps_id { id.into() } else { fresh_id(self.naming.call_prefix) };
-        self.begin(BlockKind::Call(Call { position, id, name: name.into(), freeform }), None, out);
+        let keeps_id =
+            !id.is_empty() && (self.naming.accepts_call_id)(id) && self.call_ids.insert(id.into());
+        let id = if keeps_id {
+            id.into()
+        } else {
+            fresh_id(self.naming.call_prefix)
+        };
+        self.begin(
+            BlockKind::Call(Call {
+                position,
+                id,
+                name: name.into(),
+                freeform,
+            }),
+            None,
+            out,
+        );
     }
 
     fn put(&mut self, delta: &Delta<'_>, out: &mut Vec<u8>) {
@@ -197,9 +225,12 @@ impl<W: BlockWriter> Blocks<W> {
             Delta::Refusal(text) if !text.is_empty() => self.say(BlockKind::Refusal, text, out),
             Delta::Reasoning(text) if !text.is_empty() => self.say(BlockKind::Reasoning, text, out),
             Delta::Signature(ref signature) => self.sign(signature, out),
-            Delta::ToolCall { key, id, name, freeform } => {
-                self.call(key.unwrap_or(0), id, name, freeform, out)
-            }
+            Delta::ToolCall {
+                key,
+                id,
+                name,
+                freeform,
+            } => self.call(key.unwrap_or(0), id, name, freeform, out),
             Delta::Arguments { key, text } if key == self.open_call().map(|call| call.position) => {
                 self.grow(text, out);
             }
@@ -220,8 +251,9 @@ impl<W: BlockWriter> StreamWriter for Blocks<W> {
             | Delta::Reasoning(_)
             | Delta::Signature(_)
             | Delta::ToolCall { .. } => {
-                let unfinished =
-                    |block: &Block| matches!(block.kind, BlockKind::Call(_)) && block.arguments().is_none();
+                let unfinished = |block: &Block| {
+                    matches!(block.kind, BlockKind::Call(_)) && block.arguments().is_none()
+                };
                 self.interleaved = self.interleaved || self.open.as_ref().is_some_and(unfinished);
                 if !self.interleaved {
                     self.put(delta, out);
@@ -234,16 +266,26 @@ impl<W: BlockWriter> StreamWriter for Blocks<W> {
     fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>) {
         let choice = answer.choices.first();
         let parts = choice.map_or(&[][..], |choice| &choice.parts);
-        if let Some(position) = self.open_call().filter(|_| self.interleaved).map(|call| call.position) {
-            let is_open = |part: &Part| matches!(part, Part::ToolCall(call) if call.position == position);
+        if let Some(position) = self
+            .open_call()
+            .filter(|_| self.interleaved)
+            .map(|call| call.position)
+        {
+            let is_open =
+                |part: &Part| matches!(part, Part::ToolCall(call) if call.position == position);
             for part in parts.iter().skip_while(|part| !is_open(part)).skip(1) {
                 part.replay(|delta| self.put(delta, out));
             }
         }
         self.head.usage = answer.usage;
         self.head.declines = choice.is_some_and(Choice::is_refusal);
-        self.head.finish = match choice.and_then(|choice| choice.finish).unwrap_or(Finish::Stop) {
-            Finish::Stop if parts.iter().any(|part| matches!(part, Part::ToolCall(_))) => Finish::ToolCalls,
+        self.head.finish = match choice
+            .and_then(|choice| choice.finish)
+            .unwrap_or(Finish::Stop)
+        {
+            Finish::Stop if parts.iter().any(|part| matches!(part, Part::ToolCall(_))) => {
+                Finish::ToolCalls
+            }
             finish => finish,
         };
         self.start(out);
@@ -257,5 +299,8 @@ impl<W: BlockWriter> StreamWriter for Blocks<W> {
 }
 
 pub(super) fn fresh_id(prefix: &str) -> String {
-    prefix.chars().chain(std::iter::repeat_with(fastrand::alphanumeric).take(24)).collect()
+    prefix
+        .chars()
+        .chain(std::iter::repeat_with(fastrand::alphanumeric).take(24))
+        .collect()
 }

@@ -56,6 +56,8 @@ pub(super) fn data(out: &mut Vec<u8>, value: impl Serialize) {
 
 /// Appends an event that bears its name twice: as the event's, and as the `type` before `members`.
 pub(super) fn event(out: &mut Vec<u8>, name: &str, members: impl Serialize) {
-    [b"event: ", name.as_bytes(), b"\n"].iter().for_each(|part| out.extend_from_slice(part));
+    [b"event: ", name.as_bytes(), b"\n"]
+        .iter()
+        .for_each(|part| out.extend_from_slice(part));
     data(out, object! { "type": name, ..members });
 }

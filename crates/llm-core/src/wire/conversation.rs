@@ -21,13 +21,24 @@ impl Request {
     /// Tool calls are retold as text. As calls, providers would demand their results, their signatures and
     /// well-formed arguments, which a faulty answer may lack.
     pub fn followed_by(&self, answer: &Answer, user_text: &str) -> Option<Self> {
-        let calls = answer.choices.iter().take(1).flat_map(|choice| choice.tool_calls());
-        let calls =
-            calls.map(|call| format!("\n(Called the tool `{}` with {})", call.name, call.arguments_json()));
+        let calls = answer
+            .choices
+            .iter()
+            .take(1)
+            .flat_map(|choice| choice.tool_calls());
+        let calls = calls.map(|call| {
+            format!(
+                "\n(Called the tool `{}` with {})",
+                call.name,
+                call.arguments_json()
+            )
+        });
         let said = answer.text().into_owned() + &calls.collect::<String>();
         // Providers turn an empty turn away.
         self.with_exchange(
-            Some(said.trim()).filter(|said| !said.is_empty()).unwrap_or("(No answer)"),
+            Some(said.trim())
+                .filter(|said| !said.is_empty())
+                .unwrap_or("(No answer)"),
             user_text,
         )
     }
@@ -49,8 +60,10 @@ impl Request {
     pub fn without_oldest_turns(&self) -> Option<Self> {
         let turns = self.turns()?;
         let dropped = oldest(&turns)?;
-        let kept =
-            turns.iter().enumerate().filter(|(at, turn)| turn.role == Role::System || !dropped.contains(at));
+        let kept = turns
+            .iter()
+            .enumerate()
+            .filter(|(at, turn)| turn.role == Role::System || !dropped.contains(at));
         self.with_turns(kept.filter_map(|(_, turn)| turn.without_bound_reasoning()))
     }
 
@@ -60,8 +73,13 @@ impl Request {
     /// result.
     pub fn last_question(&self) -> Option<(String, Self)> {
         let turns = self.turns()?;
-        let last = turns.last().filter(|last| last.role == Role::User && !last.texts.is_empty())?;
-        if turns.iter().any(|turn| turn.has_more || turn.role == Role::ToolResult) {
+        let last = turns
+            .last()
+            .filter(|last| last.role == Role::User && !last.texts.is_empty())?;
+        if turns
+            .iter()
+            .any(|turn| turn.has_more || turn.role == Role::ToolResult)
+        {
             return None;
         }
         let mut texts = Vec::new();
@@ -74,7 +92,10 @@ impl Request {
 
     /// This request with each text of the user's turns replaced by what `edit` makes of it.
     pub fn map_user_text(&self, edit: impl FnMut(&str) -> String) -> Option<Self> {
-        let users = self.turns()?.into_iter().filter(|turn| turn.role == Role::User);
+        let users = self
+            .turns()?
+            .into_iter()
+            .filter(|turn| turn.role == Role::User);
         self.with_texts(&users.flat_map(|turn| turn.texts).collect::<Vec<_>>(), edit)
     }
 
@@ -84,11 +105,16 @@ impl Request {
         match self.wire() {
             Some(Wire::Gemini) => self.at_whole_answer_path(),
             Some(_) if self.may_contain("\"stream") => {
-                let has_flag = |(name, _): (&[u8], _)| FLAGS.iter().any(|flag| flag.as_bytes() == name);
-                self.json().ok().filter(|json| json.members().any(has_flag)).cloned().map(|mut json| {
-                    FLAGS.iter().for_each(|flag| json.remove(flag));
-                    self.with_json(json)
-                })
+                let has_flag =
+                    |(name, _): (&[u8], _)| FLAGS.iter().any(|flag| flag.as_bytes() == name);
+                self.json()
+                    .ok()
+                    .filter(|json| json.members().any(has_flag))
+                    .cloned()
+                    .map(|mut json| {
+                        FLAGS.iter().for_each(|flag| json.remove(flag));
+                        self.with_json(json)
+                    })
             }
             _ => None,
         }
@@ -109,12 +135,18 @@ impl Request {
 
     fn with_exchange(&self, models: &str, users: &str) -> Option<Self> {
         let wire = self.wire()?;
-        let earlier = self.turns()?.into_iter().map(|turn| match turn.json.starts_with('"') {
-            // Responses takes a bare string as the whole input, but not as one item of it.
-            true => format!(r#"{{"role":"user","content":{}}}"#, turn.json).into(),
-            false => turn.json.into(),
-        });
-        let added = [wire.write_turn(Role::Assistant, models), wire.write_turn(Role::User, users)];
+        let earlier = self
+            .turns()?
+            .into_iter()
+            .map(|turn| match turn.json.starts_with('"') {
+                // Responses takes a bare string as the whole input, but not as one item of it.
+                true => format!(r#"{{"role":"user","content":{}}}"#, turn.json).into(),
+                false => turn.json.into(),
+            });
+        let added = [
+            wire.write_turn(Role::Assistant, models),
+            wire.write_turn(Role::User, users),
+        ];
         self.with_turns(earlier.chain(added.map(Cow::Owned)))
     }
 
@@ -147,20 +179,40 @@ impl Request {
 fn oldest(turns: &[Turn<'_>]) -> Option<Range<usize>> {
     let role = |at: usize| turns[at].role;
     // A conversation that opens with a result continues a stored one, which awaits that result.
-    let first =
-        turns.iter().position(|turn| turn.role != Role::System).filter(|at| role(*at) != Role::ToolResult)?;
+    let first = turns
+        .iter()
+        .position(|turn| turn.role != Role::System)
+        .filter(|at| role(*at) != Role::ToolResult)?;
     let question = turns.iter().rposition(|turn| turn.role == Role::User)?;
     let (start, ends): (_, Vec<_>) = if question > first {
-        (first, (first + 1..=question).filter(|at| role(*at) == Role::User).collect())
+        (
+            first,
+            (first + 1..=question)
+                .filter(|at| role(*at) == Role::User)
+                .collect(),
+        )
     } else {
-        let starts_round = |at: &usize| role(*at) == Role::Assistant && role(at - 1) == Role::ToolResult;
-        (question + 1, (question + 2..turns.len()).filter(starts_round).collect())
+        let starts_round =
+            |at: &usize| role(*at) == Role::Assistant && role(at - 1) == Role::ToolResult;
+        (
+            question + 1,
+            (question + 2..turns.len()).filter(starts_round).collect(),
+        )
     };
     let sizes = turns.iter().scan(0, |sum, turn| {
-        *sum += if turn.role == Role::System { 0 } else { turn.json.len() };
+        *sum += if turn.role == Role::System {
+            0
+        } else {
+            turn.json.len()
+        };
         Some(*sum)
     });
     let size_through: Vec<_> = sizes.collect();
     let half = size_through.last()? / 2;
-    Some(start..ends.into_iter().min_by_key(|end| size_through[end - 1].abs_diff(half))?)
+    Some(
+        start
+            ..ends
+                .into_iter()
+                .min_by_key(|end| size_through[end - 1].abs_diff(half))?,
+    )
 }

@@ -38,10 +38,16 @@ impl Format for Embeddings {
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
         let mut list = List::default();
         lenient::parse_object(body, &mut list)?;
-        let vectors = list.data.json().strip_prefix('[').filter(|_| !list.error.is_said());
+        let vectors = list
+            .data
+            .json()
+            .strip_prefix('[')
+            .filter(|_| !list.error.is_said());
         let vectors = vectors.ok_or(Unread::Error(body))?;
         sink(0, Delta::Model(&list.model.text()))?;
-        openai::usage(list.usage).into_iter().try_for_each(|usage| sink(0, Delta::Usage(usage)))?;
+        openai::usage(list.usage)
+            .into_iter()
+            .try_for_each(|usage| sink(0, Delta::Usage(usage)))?;
         if vectors.trim_start() != "]" {
             sink(0, Delta::Other)?;
         }

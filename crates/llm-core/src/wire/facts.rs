@@ -37,21 +37,30 @@ members! {
 
 /// What a request demands of its answer, given the members that may hold a demand for JSON.
 pub(super) fn shape(request: &Object, members: &[&str]) -> crate::Shape {
-    let demand = members.iter().find_map(|name| json_demand(&request.shared(name)?, request.value(name)));
+    let demand = members
+        .iter()
+        .find_map(|name| json_demand(&request.shared(name)?, request.value(name)));
     crate::Shape {
         json: demand.is_some(),
         schema: demand.flatten(),
         strict_tools: strict_tools(request),
-        tool_required: request.raw("tool_choice").is_some() && requires_tool(request.value("tool_choice")),
+        tool_required: request.raw("tool_choice").is_some()
+            && requires_tool(request.value("tool_choice")),
     }
 }
 
 /// `Some` if `value`, which is a part of `within`, demands JSON; with the schema if it gives one.
 fn json_demand(within: &Bytes, value: Raw<'_>) -> Option<Option<Bytes>> {
     let outer = value.each::<Demand>();
-    let inner = outer.member(|it| it.format.or(it.json_schema)).each::<Demand>();
-    let either = |pick: for<'a> fn(&Demand<'a>) -> Raw<'a>| outer.member(pick).or(inner.member(pick));
-    let is_json = matches!(&*either(|it| it.r#type).text(), "json_object" | "json_schema");
+    let inner = outer
+        .member(|it| it.format.or(it.json_schema))
+        .each::<Demand>();
+    let either =
+        |pick: for<'a> fn(&Demand<'a>) -> Raw<'a>| outer.member(pick).or(inner.member(pick));
+    let is_json = matches!(
+        &*either(|it| it.r#type).text(),
+        "json_object" | "json_schema"
+    );
     is_json.then(|| slice(within, either(|it| it.schema)))
 }
 
@@ -61,15 +70,24 @@ pub(super) fn slice(within: &Bytes, value: Raw<'_>) -> Option<Bytes> {
 }
 
 fn strict_tools(request: &Object) -> Vec<(String, Bytes)> {
-    let Some(all) = request.shared("tools").filter(|_| request.may_nest("strict")) else {
+    let Some(all) = request
+        .shared("tools")
+        .filter(|_| request.may_nest("strict"))
+    else {
         return Vec::new();
     };
     let strict = |tool: &Tool<'_>| {
         let schema = slice(&all, tool.parameters).or_else(|| slice(&all, tool.input_schema));
-        Some((tool.name.text().into_owned(), schema.filter(|_| tool.strict.is_true())?))
+        Some((
+            tool.name.text().into_owned(),
+            schema.filter(|_| tool.strict.is_true())?,
+        ))
     };
     let tools = request.value("tools").each::<Tool>();
-    tools.iter().filter_map(|tool| strict(tool.function.each().first().unwrap_or(tool))).collect()
+    tools
+        .iter()
+        .filter_map(|tool| strict(tool.function.each().first().unwrap_or(tool)))
+        .collect()
 }
 
 fn requires_tool(choice: Raw<'_>) -> bool {

@@ -40,9 +40,10 @@ impl Unread<'_> {
         signals: Option<&Signals>,
     ) -> Failure {
         match self {
-            Self::Malformed => {
-                Failure::new(if_malformed, "the provider sent something that is not an answer")
-            }
+            Self::Malformed => Failure::new(
+                if_malformed,
+                "the provider sent something that is not an answer",
+            ),
             Self::Error(json) => classify::error_in_answer(json, headers, signals),
             Self::Failed(failure) => failure,
         }
@@ -98,7 +99,9 @@ pub(crate) trait Format: Sync {
 
     fn streams(&self, request: &Request) -> bool {
         request.may_contain("\"stream\"")
-            && request.json().is_ok_and(|json| json.raw("stream").is_some_and(|value| value == b"true"))
+            && request
+                .json()
+                .is_ok_and(|json| json.raw("stream").is_some_and(|value| value == b"true"))
     }
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64>;

@@ -123,7 +123,9 @@ impl<'a> Raw<'a> {
 
 /// Reads a body or an event's data. These objects are large, so they are filled where they lie.
 pub(super) fn parse<'a>(json: &'a str, into: &mut impl Read<'a>) -> Result<(), Unread<'a>> {
-    Scanner::run(json, |scanner, at| into.read(scanner, at)).map(drop).map_err(Unread::from)
+    Scanner::run(json, |scanner, at| into.read(scanner, at))
+        .map(drop)
+        .map_err(Unread::from)
 }
 
 /// [`parse`], for one object. Google sends an error as the only item of a list, so there the first one counts.
@@ -133,7 +135,9 @@ pub(super) fn parse_object<'a>(json: &'a str, into: &mut impl Read<'a>) -> Resul
     }
     let mut first = None;
     let keep = |scanner: &mut Scanner<'a>, at| {
-        scanner.raw(at, |item| first = first.or(Some(item.json()).filter(|item| item.starts_with('{'))))
+        scanner.raw(at, |item| {
+            first = first.or(Some(item.json()).filter(|item| item.starts_with('{')))
+        })
     };
     Scanner::run(json, |scanner, at| scanner.list(at, keep))?;
     parse(first.ok_or(Unread::Malformed)?, into)

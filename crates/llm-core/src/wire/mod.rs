@@ -91,7 +91,9 @@ impl Wire {
             (":streamGenerateContent", Self::Gemini),
         ];
         let path = path.trim_end_matches('/');
-        endings.into_iter().find_map(|(ending, wire)| path.ends_with(ending).then_some(wire))
+        endings
+            .into_iter()
+            .find_map(|(ending, wire)| path.ends_with(ending).then_some(wire))
     }
 
     /// The wire of a request: its `Wire` extension, or what its method and path say.
@@ -126,7 +128,9 @@ impl Wire {
 
     /// Adds the headers that the API requires and the caller left out.
     pub(crate) fn complete_headers(self, headers: &mut HeaderMap) {
-        headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(JSON));
+        headers
+            .entry(header::CONTENT_TYPE)
+            .or_insert(HeaderValue::from_static(JSON));
         self.format().complete_headers(headers);
     }
 
@@ -149,10 +153,16 @@ impl Wire {
         let text = simdutf8::basic::from_utf8(body).map_err(|_| Unread::Malformed);
         text.and_then(|text| {
             let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-            self.format().read_whole(text, &mut |choice, delta| answer.apply(choice, delta).map(drop))
+            self.format().read_whole(text, &mut |choice, delta| {
+                answer.apply(choice, delta).map(drop)
+            })
         })
         .map_err(|unread| unread.into_failure(Kind::ServerError, headers, signals))?;
-        if answer.choices.is_empty() || answer.is_finished() { Ok(answer) } else { Err(unfinished()) }
+        if answer.choices.is_empty() || answer.is_finished() {
+            Ok(answer)
+        } else {
+            Err(unfinished())
+        }
     }
 
     /// Reads one event of a stream.
@@ -174,7 +184,10 @@ impl Wire {
 }
 
 pub(crate) fn unfinished() -> Failure {
-    Failure::new(Kind::Interrupted, "the stream ended without a finish reason")
+    Failure::new(
+        Kind::Interrupted,
+        "the stream ended without a finish reason",
+    )
 }
 
 impl Request {
@@ -184,18 +197,27 @@ impl Request {
         let (bytes, content_type) = if self.streams() {
             (self.write_events(&answer)?.concat(), EVENT_STREAM)
         } else {
-            (self.format_for(&answer)?.write_whole(self, &answer).ok_or_else(untranslatable)?, JSON)
+            (
+                self.format_for(&answer)?
+                    .write_whole(self, &answer)
+                    .ok_or_else(untranslatable)?,
+                JSON,
+            )
         };
         Ok(Body::of_answer(bytes.into(), answer).into_response(content_type))
     }
 
     /// `answer` as an event stream in this request's format: a run of bytes for each part, then the ending.
     pub fn write_events(&self, answer: &Answer) -> Result<Vec<Vec<u8>>, Failure> {
-        let mut writer = self.format_for(answer)?.stream_writer(self).ok_or_else(untranslatable)?;
+        let mut writer = self
+            .format_for(answer)?
+            .stream_writer(self)
+            .ok_or_else(untranslatable)?;
         let (mut runs, mut out) = (Vec::new(), Vec::new());
         answer.replay(|delta| {
             writer.write(delta, &mut out);
-            if !out.is_empty() && !matches!(delta, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_)) {
+            if !out.is_empty() && !matches!(delta, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_))
+            {
                 runs.push(std::mem::take(&mut out));
             }
         });
@@ -205,16 +227,28 @@ impl Request {
     }
 
     fn format_for(&self, answer: &Answer) -> Result<&'static dyn Format, Failure> {
-        self.wire().filter(|_| answer.is_translatable()).map(Wire::format).ok_or_else(untranslatable)
+        self.wire()
+            .filter(|_| answer.is_translatable())
+            .map(Wire::format)
+            .ok_or_else(untranslatable)
     }
 
     /// Rewrites an answer that was read on another wire, or in the other of whole and streamed, into this
     /// request's format. A stream is translated as it flows.
     pub fn adopt(&self, response: &mut http::Response<Body>) -> Result<(), Failure> {
-        let answer = response.body().shared_answer().cloned().ok_or_else(untranslatable)?;
+        let answer = response
+            .body()
+            .shared_answer()
+            .cloned()
+            .ok_or_else(untranslatable)?;
         match (response.body_mut().events_mut(), self.wire()) {
             (Some(events), Some(wire)) if answer.choices.is_empty() || answer.is_translatable() => {
-                events.translate(wire, wire.format().stream_writer(self).ok_or_else(untranslatable)?);
+                events.translate(
+                    wire,
+                    wire.format()
+                        .stream_writer(self)
+                        .ok_or_else(untranslatable)?,
+                );
             }
             _ => self.replace_answer(response, answer)?,
         }
@@ -227,14 +261,27 @@ impl Request {
         answer: Arc<Answer>,
     ) -> Result<(), Failure> {
         let content_type = if self.streams() { EVENT_STREAM } else { JSON };
-        *response.body_mut() = self.before_asking().as_ref().unwrap_or(self).respond(answer)?.into_body();
-        response.body_mut().enter(self.answer_share()).map_err(ReadError::in_answer)?;
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        *response.body_mut() = self
+            .before_asking()
+            .as_ref()
+            .unwrap_or(self)
+            .respond(answer)?
+            .into_body();
+        response
+            .body_mut()
+            .enter(self.answer_share())
+            .map_err(ReadError::in_answer)?;
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         response.headers_mut().remove(header::CONTENT_LENGTH);
         Ok(())
     }
 }
 
 pub(crate) fn untranslatable() -> Failure {
-    Failure::new(Kind::Unsupported, "the answer holds content that the caller's format cannot carry")
+    Failure::new(
+        Kind::Unsupported,
+        "the answer holds content that the caller's format cannot carry",
+    )
 }

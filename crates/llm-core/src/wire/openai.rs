@@ -10,7 +10,10 @@ use crate::{Failure, Request, Usage};
 
 /// `endpoint` under a route's base path, or the request's own path where the route has no address.
 pub(super) fn path_on_route(request: &Request, base: Option<&str>, endpoint: &str) -> String {
-    base.map_or_else(|| request.uri().path().into(), |base| [base.trim_end_matches('/'), endpoint].concat())
+    base.map_or_else(
+        || request.uri().path().into(),
+        |base| [base.trim_end_matches('/'), endpoint].concat(),
+    )
 }
 
 members! {
@@ -40,15 +43,25 @@ members! {
 pub(super) fn usage(usage: Raw<'_>) -> Option<Usage> {
     let tokens = usage.each::<Tokens>();
     let tokens = tokens.first()?;
-    let read = tokens.prompt_tokens_details.first().or(tokens.input_tokens_details.first());
-    let written = tokens.completion_tokens_details.first().or(tokens.output_tokens_details.first());
+    let read = tokens
+        .prompt_tokens_details
+        .first()
+        .or(tokens.input_tokens_details.first());
+    let written = tokens
+        .completion_tokens_details
+        .first()
+        .or(tokens.output_tokens_details.first());
     let stated = tokens.completion_tokens.or(tokens.output_tokens).number();
     let total = tokens.total_tokens.number();
     let input = tokens.prompt_tokens.or(tokens.input_tokens).number();
-    let input =
-        input.or(total.map(|total| total.saturating_sub(stated.unwrap_or(0)))).or(stated.and(Some(0)))?;
+    let input = input
+        .or(total.map(|total| total.saturating_sub(stated.unwrap_or(0))))
+        .or(stated.and(Some(0)))?;
     // Gemini's compatible endpoint counts thoughts in the total alone.
-    let unstated = total.unwrap_or(0).saturating_sub(input).saturating_sub(stated.unwrap_or(0));
+    let unstated = total
+        .unwrap_or(0)
+        .saturating_sub(input)
+        .saturating_sub(stated.unwrap_or(0));
     Some(Usage {
         input,
         cached_input: read
@@ -56,7 +69,9 @@ pub(super) fn usage(usage: Raw<'_>) -> Option<Usage> {
             .max(tokens.prompt_cache_hit_tokens.count()),
         cache_write: read.map_or(0, |it| it.cache_write_tokens.count()),
         output: stated.unwrap_or(0) + unstated,
-        reasoning: written.map_or(0, |it| it.reasoning_tokens.count()).max(unstated),
+        reasoning: written
+            .map_or(0, |it| it.reasoning_tokens.count())
+            .max(unstated),
     })
 }
 

@@ -63,7 +63,11 @@ impl Chat {
 
     /// Asks for the rest of an answer that broke off after `partial_text`.
     pub fn continuing(self, partial_text: &str) -> Self {
-        if partial_text.trim_start().is_empty() { self } else { self.assistant(partial_text).user(CONTINUE) }
+        if partial_text.trim_start().is_empty() {
+            self
+        } else {
+            self.assistant(partial_text).user(CONTINUE)
+        }
     }
 
     /// Sets a top-level member, such as `model`, `temperature`, `max_completion_tokens` or `tools`.
@@ -82,8 +86,7 @@ impl Chat {
 
     /// Asks for JSON that fits `schema`. A stack holds the answer to it.
     pub fn schema(self, schema: &impl Serialize) -> Self {
-        let format =
-            object! { "type": "json_schema", "json_schema": object! { "name": "answer", "schema": schema } };
+        let format = object! { "type": "json_schema", "json_schema": object! { "name": "answer", "schema": schema } };
         self.set("response_format", format)
     }
 
@@ -107,9 +110,17 @@ impl Chat {
 
     /// The request. It fails only if a value that was [`set`](Self::set) cannot be JSON.
     pub fn into_request(self) -> Result<http::Request<Body>, Failure> {
-        let Self { messages, mut members, mut extensions, unwritable } = self;
+        let Self {
+            messages,
+            mut members,
+            mut extensions,
+            unwritable,
+        } = self;
         if let Some(member) = unwritable {
-            return Err(Failure::new(Kind::InvalidRequest, format!("the value of {member:?} is not JSON")));
+            return Err(Failure::new(
+                Kind::InvalidRequest,
+                format!("the value of {member:?} is not JSON"),
+            ));
         }
         if !messages.is_empty() {
             members.set_raw("messages", Bytes::from(json::to_bytes(&messages)));
@@ -139,6 +150,8 @@ impl<T: Into<String>> From<T> for Chat {
 
 impl fmt::Debug for Chat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Chat").field("turns", &self.messages.len()).finish_non_exhaustive()
+        f.debug_struct("Chat")
+            .field("turns", &self.messages.len())
+            .finish_non_exhaustive()
     }
 }

@@ -25,8 +25,13 @@ const MAX_DEPTH: usize = 20;
 
 /// Whether one of `members` points at a stored file, container, vector store or audio answer.
 pub(super) fn is_pointed_at(request: &Object, members: &[&str]) -> bool {
-    POINTERS.iter().chain(&MAYBE_POINTERS).any(|name| request.may_nest(name))
-        && members.iter().any(|name| points(request.value(name), Place::Anywhere, 0))
+    POINTERS
+        .iter()
+        .chain(&MAYBE_POINTERS)
+        .any(|name| request.may_nest(name))
+        && members
+            .iter()
+            .any(|name| points(request.value(name), Place::Anywhere, 0))
 }
 
 /// Whether an item in the `input` of a Responses request stands for a stored one.
@@ -101,7 +106,10 @@ impl Item {
             "encrypted_content" => self.is_unsealed = true,
             "type" => match &*value.text() {
                 "" | "item_reference" | "image_generation_call" => self.is_reference = true,
-                kind => (self.has_kind, self.is_reasoning) = (true, self.is_reasoning || kind == "reasoning"),
+                kind => {
+                    (self.has_kind, self.is_reasoning) =
+                        (true, self.is_reasoning || kind == "reasoning")
+                }
             },
             _ => {}
         }

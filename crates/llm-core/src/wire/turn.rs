@@ -53,7 +53,9 @@ impl<'a> Item<'a> {
     fn is_signed_by_anthropic(&self) -> bool {
         let signer = match &*self.r#type.text() {
             "redacted_thinking" => Some(Api::Anthropic),
-            "thinking" => signed::read_thinking_signature(&self.signature.text()).map(|(signer, _)| signer),
+            "thinking" => {
+                signed::read_thinking_signature(&self.signature.text()).map(|(signer, _)| signer)
+            }
             _ => signed::signer_of_format(&self.format.text()),
         };
         signer == Some(Api::Anthropic)
@@ -62,7 +64,10 @@ impl<'a> Item<'a> {
     fn is_tool_result(&self) -> bool {
         let kind = self.r#type.text();
         matches!(&*self.role.text(), "tool" | "function")
-            || matches!(&*kind, "tool_result" | "mcp_approval_response" | "tool_search_output")
+            || matches!(
+                &*kind,
+                "tool_result" | "mcp_approval_response" | "tool_search_output"
+            )
             || kind.ends_with("_call_output")
             || !self.function_response.json().is_empty()
     }
@@ -78,8 +83,17 @@ impl<'a> Turn<'a> {
             "" if item.role.is_text() || !item.r#type.is_said() => Role::User,
             _ => Role::Assistant,
         };
-        let content = if item.content.json().is_empty() { item.text } else { item.content };
-        let mut turn = Self { json: json.json(), role, texts: content.elements(), has_more: false };
+        let content = if item.content.json().is_empty() {
+            item.text
+        } else {
+            item.content
+        };
+        let mut turn = Self {
+            json: json.json(),
+            role,
+            texts: content.elements(),
+            has_more: false,
+        };
         turn.texts.retain_mut(|text| {
             let block = Item::of(*text);
             match block.text {
@@ -89,8 +103,10 @@ impl<'a> Turn<'a> {
                     return true;
                 }
                 _ => {
-                    turn.has_more |=
-                        !matches!(&*block.r#type.text(), "thinking" | "redacted_thinking" | "refusal")
+                    turn.has_more |= !matches!(
+                        &*block.r#type.text(),
+                        "thinking" | "redacted_thinking" | "refusal"
+                    )
                 }
             }
             false
@@ -102,8 +118,11 @@ impl<'a> Turn<'a> {
     pub(super) fn without_bound_reasoning(&self) -> Option<Cow<'a, str>> {
         let may_be_signed = self.role == Role::Assistant
             && (self.json.contains("thinking\"") || self.json.contains(signed::ANTHROPIC_FORMAT));
-        let turn = may_be_signed.then(|| Object::parse(&Bytes::copy_from_slice(self.json.as_bytes())).ok());
-        let Some(mut turn) = turn.flatten() else { return Some(self.json.into()) };
+        let turn = may_be_signed
+            .then(|| Object::parse(&Bytes::copy_from_slice(self.json.as_bytes())).ok());
+        let Some(mut turn) = turn.flatten() else {
+            return Some(self.json.into());
+        };
         for member in ["content", "reasoning_details"] {
             let (signed, kept): (Vec<_>, Vec<_>) = turn
                 .value(member)
@@ -116,7 +135,11 @@ impl<'a> Turn<'a> {
                 _ => turn.set_raw(member, list(kept.into_iter().map(Raw::json)).into()),
             }
         }
-        Some(String::from_utf8_lossy(&turn.to_bytes()).into_owned().into())
+        Some(
+            String::from_utf8_lossy(&turn.to_bytes())
+                .into_owned()
+                .into(),
+        )
     }
 }
 
@@ -138,7 +161,8 @@ impl Wire {
 
     /// The turns of `request`, unread.
     pub(super) fn turns(self, request: &Object) -> Vec<Raw<'_>> {
-        self.turns_member().map_or_else(Vec::new, |member| request.value(member).elements())
+        self.turns_member()
+            .map_or_else(Vec::new, |member| request.value(member).elements())
     }
 
     /// What every request of one conversation starts with: a system prompt long enough for providers to
@@ -146,27 +170,42 @@ impl Wire {
     pub(crate) fn prompt_prefix(self, request: &Object) -> Option<Bytes> {
         // About the 1,024 tokens from which providers cache.
         const LENGTH: usize = 4096;
-        let systems = ["system", "instructions", "systemInstruction", "system_instruction"];
-        if let Some(system) =
-            systems.iter().find_map(|name| request.shared(name)).filter(|it| it.len() >= LENGTH)
+        let systems = [
+            "system",
+            "instructions",
+            "systemInstruction",
+            "system_instruction",
+        ];
+        if let Some(system) = systems
+            .iter()
+            .find_map(|name| request.shared(name))
+            .filter(|it| it.len() >= LENGTH)
         {
             return Some(system.slice(..LENGTH));
         }
         let all = request.shared(self.turns_member()?)?;
-        let first =
-            self.turns(request).into_iter().map(Turn::of).find(|turn| turn.role != Role::System)?.json;
+        let first = self
+            .turns(request)
+            .into_iter()
+            .map(Turn::of)
+            .find(|turn| turn.role != Role::System)?
+            .json;
         let end = first.as_ptr().addr() - all.as_ptr().addr() + first.len();
         Some(all.slice(..end.min(LENGTH)))
     }
 
     pub(crate) fn follows_tool_result(self, request: &Object) -> bool {
-        self.turns(request).last().is_some_and(|last| Turn::of(*last).role == Role::ToolResult)
+        self.turns(request)
+            .last()
+            .is_some_and(|last| Turn::of(*last).role == Role::ToolResult)
     }
 
     /// A turn of the user's or the model's that says `text`.
     pub(super) fn write_turn(self, role: Role, text: &str) -> String {
         let turn = match (self, role) {
-            (Self::Gemini, Role::Assistant) => json!({ "role": "model", "parts": [{ "text": text }] }),
+            (Self::Gemini, Role::Assistant) => {
+                json!({ "role": "model", "parts": [{ "text": text }] })
+            }
             (Self::Gemini, _) => json!({ "role": "user", "parts": [{ "text": text }] }),
             (_, Role::Assistant) => json!({ "role": "assistant", "content": text }),
             _ => json!({ "role": "user", "content": text }),

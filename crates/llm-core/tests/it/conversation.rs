@@ -19,33 +19,65 @@ fn turn(role: &str, content: impl Into<Value>) -> Value {
 #[tokio::test]
 async fn an_exchange_is_added_in_each_wires_form() {
     let gemini = |role, text| json!({ "role": role, "parts": [{ "text": text }] });
-    let plain = json!([turn("user", "Q"), turn("assistant", "A"), turn("user", "Again")]);
+    let plain = json!([
+        turn("user", "Q"),
+        turn("assistant", "A"),
+        turn("user", "Again")
+    ]);
     let cases = [
-        (OpenAiChat, "messages", json!([turn("user", "Q")]), plain.clone()),
-        (AnthropicMessages, "messages", json!([turn("user", "Q")]), plain.clone()),
+        (
+            OpenAiChat,
+            "messages",
+            json!([turn("user", "Q")]),
+            plain.clone(),
+        ),
+        (
+            AnthropicMessages,
+            "messages",
+            json!([turn("user", "Q")]),
+            plain.clone(),
+        ),
         (OpenAiResponses, "input", json!("Q"), plain),
         (
             Gemini,
             "contents",
             gemini("user", "Q"),
-            json!([gemini("user", "Q"), gemini("model", "A"), gemini("user", "Again")]),
+            json!([
+                gemini("user", "Q"),
+                gemini("model", "A"),
+                gemini("user", "Again")
+            ]),
         ),
     ];
     for (wire, member, before, after) in cases {
-        let longer =
-            request(wire, json!({ member: before })).await.followed_by(&Answer::of_text("A"), "Again");
+        let longer = request(wire, json!({ member: before }))
+            .await
+            .followed_by(&Answer::of_text("A"), "Again");
         assert_eq!(body(&longer.unwrap())[member], after);
     }
     let embeddings = request(OpenAiEmbeddings, json!({ "input": "Q" })).await;
-    assert!(embeddings.followed_by(&Answer::of_text("A"), "Again").is_none());
+    assert!(
+        embeddings
+            .followed_by(&Answer::of_text("A"), "Again")
+            .is_none()
+    );
 }
 
 #[tokio::test]
 async fn tool_calls_are_retold_and_no_turn_is_empty() {
-    let asked = request(AnthropicMessages, json!({ "messages": [turn("user", "Q")] })).await;
-    let call = Answer::of_parts(vec![Part::ToolCall(ToolCall::new("a", "f", "{oops"))], Finish::ToolCalls);
-    for (answer, said) in [(call, "(Called the tool `f` with {oops)"), (Answer::of_text(" "), "(No answer)")]
-    {
+    let asked = request(
+        AnthropicMessages,
+        json!({ "messages": [turn("user", "Q")] }),
+    )
+    .await;
+    let call = Answer::of_parts(
+        vec![Part::ToolCall(ToolCall::new("a", "f", "{oops"))],
+        Finish::ToolCalls,
+    );
+    for (answer, said) in [
+        (call, "(Called the tool `f` with {oops)"),
+        (Answer::of_text(" "), "(No answer)"),
+    ] {
         assert_eq!(
             body(&asked.followed_by(&answer, "Again").unwrap())["messages"][1],
             turn("assistant", said)
@@ -63,28 +95,52 @@ async fn untouched_parts_keep_their_bytes() {
     let json = r#"{"z":{"b": 1e400,"a":123456789012345678901234567890},"messages":[ {"z":"\u00e9","role":"system","content":"S"}, {"content":[{"text":"Q\n","type":"text"}],"role":"user"} ]}"#;
     let asked = request(OpenAiChat, json).await;
     assert_eq!(
-        text(asked.map_user_text(|text| text.trim().to_lowercase()).unwrap().bytes().unwrap()),
+        text(
+            asked
+                .map_user_text(|text| text.trim().to_lowercase())
+                .unwrap()
+                .bytes()
+                .unwrap()
+        ),
         json.replace("Q\\n", "q")
     );
     let (question, blanked) = asked.last_question().unwrap();
-    assert_eq!((&*question, text(blanked.bytes().unwrap())), ("Q\n", &*json.replace("Q\\n", "")));
+    assert_eq!(
+        (&*question, text(blanked.bytes().unwrap())),
+        ("Q\n", &*json.replace("Q\\n", ""))
+    );
 }
 
 #[tokio::test]
 async fn only_a_conversation_of_text_has_a_last_question() {
     let image = json!([{ "type": "image_url" }, { "type": "text", "text": "Q" }]);
     let cases = [
-        (OpenAiChat, json!({ "messages": [turn("user", image), turn("assistant", "A"), turn("user", "Q")] })),
-        (OpenAiChat, json!({ "messages": [turn("tool", "R"), turn("user", "Q")] })),
-        (OpenAiChat, json!({ "messages": [turn("user", "Q"), turn("assistant", "A")] })),
+        (
+            OpenAiChat,
+            json!({ "messages": [turn("user", image), turn("assistant", "A"), turn("user", "Q")] }),
+        ),
+        (
+            OpenAiChat,
+            json!({ "messages": [turn("tool", "R"), turn("user", "Q")] }),
+        ),
+        (
+            OpenAiChat,
+            json!({ "messages": [turn("user", "Q"), turn("assistant", "A")] }),
+        ),
         (
             AnthropicMessages,
             json!({ "messages": [turn("user", json!([{ "type": "tool_result" }, { "type": "text", "text": "Q" }]))] }),
         ),
-        (Gemini, json!({ "contents": [{ "parts": [{ "text": "Q" }, { "inline_data": {} }] }] })),
+        (
+            Gemini,
+            json!({ "contents": [{ "parts": [{ "text": "Q" }, { "inline_data": {} }] }] }),
+        ),
     ];
     for (wire, body) in cases {
-        assert!(request(wire, &body).await.last_question().is_none(), "{body}");
+        assert!(
+            request(wire, &body).await.last_question().is_none(),
+            "{body}"
+        );
     }
 }
 
@@ -110,7 +166,17 @@ async fn shrinkings(wire: Wire, member: &str, turns: &[Value]) -> Vec<Vec<usize>
 
 #[tokio::test]
 async fn shrinking_keeps_system_prompts_the_question_and_tool_pairs() {
-    let chat = ["system", "user", "assistant", "tool", "assistant", "user", "assistant", "developer", "user"];
+    let chat = [
+        "system",
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+        "assistant",
+        "developer",
+        "user",
+    ];
     assert_eq!(
         shrinkings(OpenAiChat, "messages", &chat.map(|role| turn(role, "x"))).await,
         [vec![0, 5, 6, 7, 8], vec![0, 7, 8]]
@@ -118,15 +184,34 @@ async fn shrinking_keeps_system_prompts_the_question_and_tool_pairs() {
 
     let item = |kind| json!({ "type": kind });
     let (call, result) = (|| item("function_call"), || item("function_call_output"));
-    let agent = [turn("user", "Q"), call(), call(), result(), result(), call(), result()];
-    assert_eq!(shrinkings(OpenAiResponses, "input", &agent).await, [[0, 5, 6]]);
-    assert!(shrinkings(OpenAiResponses, "input", &[result(), turn("user", "Q")]).await.is_empty());
+    let agent = [
+        turn("user", "Q"),
+        call(),
+        call(),
+        result(),
+        result(),
+        call(),
+        result(),
+    ];
+    assert_eq!(
+        shrinkings(OpenAiResponses, "input", &agent).await,
+        [[0, 5, 6]]
+    );
+    assert!(
+        shrinkings(OpenAiResponses, "input", &[result(), turn("user", "Q")])
+            .await
+            .is_empty()
+    );
 }
 
 #[tokio::test]
 async fn shrinking_drops_reasoning_that_is_bound_to_the_dropped_turns() {
-    let thinking = |signature| json!({ "type": "thinking", "thinking": "Hm", "signature": signature });
-    let kept = [thinking("llm-stack:gemini:g"), json!({ "type": "tool_use" })];
+    let thinking =
+        |signature| json!({ "type": "thinking", "thinking": "Hm", "signature": signature });
+    let kept = [
+        thinking("llm-stack:gemini:g"),
+        json!({ "type": "tool_use" }),
+    ];
     let result = turn("user", json!([{ "type": "tool_result" }]));
     let turns = [
         turn("user", "Old"),
@@ -135,16 +220,26 @@ async fn shrinking_drops_reasoning_that_is_bound_to_the_dropped_turns() {
         turn("assistant", json!([thinking("s"), kept[0], kept[1]])),
         result.clone(),
     ];
-    let shrunk =
-        request(AnthropicMessages, json!({ "messages": turns })).await.without_oldest_turns().unwrap();
-    assert_eq!(body(&shrunk)["messages"], json!([turn("user", "Q"), turn("assistant", json!(kept)), result]));
+    let shrunk = request(AnthropicMessages, json!({ "messages": turns }))
+        .await
+        .without_oldest_turns()
+        .unwrap();
+    assert_eq!(
+        body(&shrunk)["messages"],
+        json!([turn("user", "Q"), turn("assistant", json!(kept)), result])
+    );
 }
 
 #[tokio::test]
 async fn without_stream_flags_a_request_is_its_whole_twin() {
     for wire in crate::rig::TALKING_WIRES {
-        let (plain, whole) =
-            (buffered(ask(wire, true)).await.without_stream_flags(), buffered(ask(wire, false)).await);
-        assert_eq!((plain.uri(), plain.bytes(), plain.streams()), (whole.uri(), whole.bytes(), false));
+        let (plain, whole) = (
+            buffered(ask(wire, true)).await.without_stream_flags(),
+            buffered(ask(wire, false)).await,
+        );
+        assert_eq!(
+            (plain.uri(), plain.bytes(), plain.streams()),
+            (whole.uri(), whole.bytes(), false)
+        );
     }
 }

@@ -28,12 +28,17 @@ impl Case {
     pub(crate) fn reply(&self, body: impl Into<Bytes>) -> Reply {
         self.headers
             .iter()
-            .fold(Reply::raw(self.status, "", body), |reply, (name, value)| reply.header(name, value))
+            .fold(Reply::raw(self.status, "", body), |reply, (name, value)| {
+                reply.header(name, value)
+            })
     }
 }
 
 pub(crate) fn cases() -> Vec<Case> {
-    include_str!("provider-failures.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    include_str!("provider-failures.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 #[tokio::test]
@@ -44,8 +49,16 @@ async fn every_case_gets_its_kind_wait_and_content_flag() {
         let seen = see(case.wire, case.stream, case.reply(case.body.clone())).await;
         let wait = seen.failure.as_ref().and_then(Failure::wait);
         assert_eq!(
-            (seen.verdict(), wait, case.stream.then_some(seen.passed_gate)),
-            (&*case.kind, case.wait_ms.map(Duration::from_millis), case.after_content),
+            (
+                seen.verdict(),
+                wait,
+                case.stream.then_some(seen.passed_gate)
+            ),
+            (
+                &*case.kind,
+                case.wait_ms.map(Duration::from_millis),
+                case.after_content
+            ),
             "{}",
             case.id
         );

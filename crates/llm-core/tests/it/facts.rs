@@ -48,7 +48,10 @@ async fn each_wire_states_a_schema_a_cap_and_a_tool_demand() {
         assert_eq!(parsed(&shape.schema.unwrap()), schema);
     }
     let free = json!({ "response_format": { "type": "text" }, "tool_choice": { "type": "allowed_tools", "allowed_tools": { "mode": "auto" } } });
-    assert_eq!(request(OpenAiChat, free).await.shape(), llm_core::Shape::default());
+    assert_eq!(
+        request(OpenAiChat, free).await.shape(),
+        llm_core::Shape::default()
+    );
 }
 
 #[tokio::test]
@@ -59,12 +62,27 @@ async fn only_strict_tools_are_a_contract() {
             OpenAiChat,
             json!([{ "function": tool("f", true, "parameters") }, { "function": tool("g", false, "parameters") }]),
         ),
-        (OpenAiResponses, json!([tool("f", true, "parameters"), tool("g", false, "parameters")])),
-        (AnthropicMessages, json!([tool("f", true, "input_schema"), tool("g", false, "input_schema")])),
+        (
+            OpenAiResponses,
+            json!([
+                tool("f", true, "parameters"),
+                tool("g", false, "parameters")
+            ]),
+        ),
+        (
+            AnthropicMessages,
+            json!([
+                tool("f", true, "input_schema"),
+                tool("g", false, "input_schema")
+            ]),
+        ),
     ];
     for (wire, tools) in cases {
         assert_eq!(
-            request(wire, json!({ "tools": tools })).await.shape().strict_tools,
+            request(wire, json!({ "tools": tools }))
+                .await
+                .shape()
+                .strict_tools,
             [("f".into(), "{}".into())]
         );
     }
@@ -80,9 +98,11 @@ async fn geminis_schema_dialect_becomes_json_schema() {
         "type": { "anyOf": [{ "type": "string", "enum": ["1"] }, { "type": "null" }] },
         "floors": { "type": "array", "minItems": 1, "items": { "type": "integer", "enum": [1] } },
     } });
-    let body =
-        json!({ "generationConfig": { "responseMimeType": "application/json", "responseSchema": dialect } });
-    assert_eq!(parsed(&request(Gemini, body).await.shape().schema.unwrap()), expected);
+    let body = json!({ "generationConfig": { "responseMimeType": "application/json", "responseSchema": dialect } });
+    assert_eq!(
+        parsed(&request(Gemini, body).await.shape().schema.unwrap()),
+        expected
+    );
 }
 
 #[tokio::test]
@@ -92,18 +112,50 @@ async fn stored_state_and_live_data() {
     let tool = |tool: Value| json!({ "tools": [tool] });
     let (neither, stored, live) = ((false, false), (true, false), (false, true));
     let cases = [
-        (OpenAiChat, said(json!({ "type": "file", "file": { "file_id": "f" } })), stored),
-        (OpenAiChat, said(json!({ "type": "text", "text": "{\"file_id\":\"f\"}" })), neither),
+        (
+            OpenAiChat,
+            said(json!({ "type": "file", "file": { "file_id": "f" } })),
+            stored,
+        ),
+        (
+            OpenAiChat,
+            said(json!({ "type": "text", "text": "{\"file_id\":\"f\"}" })),
+            neither,
+        ),
         (OpenAiChat, json!({ "web_search_options": {} }), live),
         (OpenAiChat, tool(json!({ "type": "function" })), neither),
-        (OpenAiResponses, json!({ "previous_response_id": "r" }), stored),
-        (OpenAiResponses, json!({ "previous_response_id": null, "background": false }), neither),
-        (OpenAiResponses, json!({ "input": [{ "type": "item_reference", "id": "i" }] }), stored),
-        (OpenAiResponses, tool(json!({ "type": "file_search", "vector_store_ids": ["v"] })), (true, true)),
+        (
+            OpenAiResponses,
+            json!({ "previous_response_id": "r" }),
+            stored,
+        ),
+        (
+            OpenAiResponses,
+            json!({ "previous_response_id": null, "background": false }),
+            neither,
+        ),
+        (
+            OpenAiResponses,
+            json!({ "input": [{ "type": "item_reference", "id": "i" }] }),
+            stored,
+        ),
+        (
+            OpenAiResponses,
+            tool(json!({ "type": "file_search", "vector_store_ids": ["v"] })),
+            (true, true),
+        ),
         (OpenAiResponses, tool(json!({ "type": "web_search" })), live),
         (OpenAiResponses, json!({ "input": [{ "id": "i" }] }), stored),
-        (OpenAiResponses, json!({ "input": [{ "type": "image_generation_call", "id": "i" }] }), stored),
-        (OpenAiResponses, json!({ "input": [{ "type": "reasoning", "id": "i" }] }), stored),
+        (
+            OpenAiResponses,
+            json!({ "input": [{ "type": "image_generation_call", "id": "i" }] }),
+            stored,
+        ),
+        (
+            OpenAiResponses,
+            json!({ "input": [{ "type": "reasoning", "id": "i" }] }),
+            stored,
+        ),
         (
             OpenAiResponses,
             json!({ "input": [{ "type": "reasoning", "id": "i", "encrypted_content": "e" }] }),
@@ -131,19 +183,43 @@ async fn stored_state_and_live_data() {
             said(json!({ "type": "document", "source": { "type": "file", "file_id": "f" } })),
             stored,
         ),
-        (AnthropicMessages, said(json!({ "type": "tool_use", "input": { "file_id": "f" } })), neither),
+        (
+            AnthropicMessages,
+            said(json!({ "type": "tool_use", "input": { "file_id": "f" } })),
+            neither,
+        ),
         (AnthropicMessages, json!({ "container": "c" }), stored),
-        (AnthropicMessages, tool(json!({ "type": "web_search_20260318" })), live),
-        (AnthropicMessages, tool(json!({ "type": "bash_20250124" })), neither),
+        (
+            AnthropicMessages,
+            tool(json!({ "type": "web_search_20260318" })),
+            live,
+        ),
+        (
+            AnthropicMessages,
+            tool(json!({ "type": "bash_20250124" })),
+            neither,
+        ),
         (Gemini, json!({ "cached_content": "c" }), stored),
-        (Gemini, file("https://generativelanguage.googleapis.com/v1beta/files/f"), stored),
+        (
+            Gemini,
+            file("https://generativelanguage.googleapis.com/v1beta/files/f"),
+            stored,
+        ),
         (Gemini, file("https://example.com/a.pdf"), neither),
         (Gemini, tool(json!({ "googleSearch": {} })), live),
-        (Gemini, tool(json!({ "function_declarations": [] })), neither),
+        (
+            Gemini,
+            tool(json!({ "function_declarations": [] })),
+            neither,
+        ),
     ];
     for (wire, body, expected) in cases {
         let request = request(wire, body.clone()).await;
-        assert_eq!((request.uses_stored_state(), request.uses_live_data()), expected, "{body}");
+        assert_eq!(
+            (request.uses_stored_state(), request.uses_live_data()),
+            expected,
+            "{body}"
+        );
     }
 }
 
@@ -151,12 +227,18 @@ async fn stored_state_and_live_data() {
 async fn a_tool_result_is_known_on_every_wire() {
     let cases = [
         (OpenAiChat, json!({ "messages": [{ "role": "tool" }] })),
-        (OpenAiResponses, json!({ "input": [{ "type": "function_call_output" }] })),
+        (
+            OpenAiResponses,
+            json!({ "input": [{ "type": "function_call_output" }] }),
+        ),
         (
             AnthropicMessages,
             json!({ "messages": [{ "role": "user", "content": [{ "type": "tool_result" }] }] }),
         ),
-        (Gemini, json!({ "contents": [{ "parts": [{ "functionResponse": {} }] }] })),
+        (
+            Gemini,
+            json!({ "contents": [{ "parts": [{ "functionResponse": {} }] }] }),
+        ),
     ];
     for (wire, body) in cases {
         assert!(request(wire, body).await.follows_tool_result());
@@ -166,9 +248,11 @@ async fn a_tool_result_is_known_on_every_wire() {
 
 #[tokio::test]
 async fn asking_for_usage_keeps_the_other_stream_options() {
-    let asked =
-        request(OpenAiChat, json!({ "stream": true, "stream_options": { "include_obfuscation": false } }))
-            .await;
+    let asked = request(
+        OpenAiChat,
+        json!({ "stream": true, "stream_options": { "include_obfuscation": false } }),
+    )
+    .await;
     let edited = asked.asking_for_usage().unwrap();
     assert_eq!(
         parsed(edited.bytes().unwrap())["stream_options"],
@@ -179,19 +263,30 @@ async fn asking_for_usage_keeps_the_other_stream_options() {
 
 #[tokio::test]
 async fn only_embeddings_stay_on_their_model() {
-    assert!(Http::stays_on_model(&buffered(ask(OpenAiEmbeddings, false)).await));
-    assert!(!Http::stays_on_model(&buffered(ask(OpenAiChat, false)).await));
+    assert!(Http::stays_on_model(
+        &buffered(ask(OpenAiEmbeddings, false)).await
+    ));
+    assert!(!Http::stays_on_model(
+        &buffered(ask(OpenAiChat, false)).await
+    ));
 }
 
 #[tokio::test]
 async fn a_conversation_keeps_its_prefix_and_a_long_system_prompt_is_all_of_it() {
     let prefix = async |system: &str, question: &str| {
-        let body = json!({ "system": system, "messages": [{ "role": "user", "content": question }] });
+        let body =
+            json!({ "system": system, "messages": [{ "role": "user", "content": question }] });
         let first = request(AnthropicMessages, body).await;
-        assert_eq!(Http::prompt_prefix(&first), Http::prompt_prefix(&first.continuing("So far").unwrap()));
+        assert_eq!(
+            Http::prompt_prefix(&first),
+            Http::prompt_prefix(&first.continuing("So far").unwrap())
+        );
         Http::prompt_prefix(&first).unwrap()
     };
-    assert_ne!(prefix("Be brief.", "a").await, prefix("Be brief.", "b").await);
+    assert_ne!(
+        prefix("Be brief.", "a").await,
+        prefix("Be brief.", "b").await
+    );
     let long = "Be brief. ".repeat(500);
     assert_eq!(prefix(&long, "a").await, prefix(&long, "b").await);
 }

@@ -24,7 +24,10 @@ fn the_scan_agrees_with_serde_json_on_damaged_text() {
         )
         .into_bytes();
         for _ in 0..rng.usize(..3) {
-            let (at, byte) = (rng.usize(..text.len()), alphabet[rng.usize(..alphabet.len())]);
+            let (at, byte) = (
+                rng.usize(..text.len()),
+                alphabet[rng.usize(..alphabet.len())],
+            );
             match rng.usize(..10) {
                 0 => text.truncate(at + 1),
                 1..4 if text.len() > 1 => drop(text.remove(at)),
@@ -33,9 +36,11 @@ fn the_scan_agrees_with_serde_json_on_damaged_text() {
             }
         }
         let expected = serde_json::from_slice::<BTreeMap<String, &RawValue>>(&text).ok();
-        let expected: Option<BTreeMap<_, _>> = expected
-            .as_ref()
-            .map(|all| all.iter().map(|(name, value)| (name.as_bytes(), value.get().as_bytes())).collect());
+        let expected: Option<BTreeMap<_, _>> = expected.as_ref().map(|all| {
+            all.iter()
+                .map(|(name, value)| (name.as_bytes(), value.get().as_bytes()))
+                .collect()
+        });
         let found = parse(text.clone()).ok();
         let found = found.as_ref().map(|object| object.members().collect());
         assert_eq!(found, expected, "{}", String::from_utf8_lossy(&text));
@@ -69,7 +74,9 @@ fn strings_dense_with_escapes_are_checked_read_and_written_as_by_serde_json() {
         " ",
         "some words of prose that go on for long enough to fill a block, and more",
     ];
-    let bad = ["\\", "\"", "\n", r"\u12", r"\x", r"\ud83d", r"\udc00", r"\u00g0"];
+    let bad = [
+        "\\", "\"", "\n", r"\u12", r"\x", r"\ud83d", r"\udc00", r"\u00g0",
+    ];
     let mut rng = fastrand::Rng::with_seed(2);
     let mut valid = 0;
     for _ in 0..20_000 {
@@ -80,9 +87,17 @@ fn strings_dense_with_escapes_are_checked_read_and_written_as_by_serde_json() {
         });
         let quoted = format!("\"{}\"", pieces.collect::<String>());
         let found = Raw::parse(&quoted);
-        assert_eq!(found.is_some(), serde_json::from_str::<&RawValue>(&quoted).is_ok(), "{quoted}");
+        assert_eq!(
+            found.is_some(),
+            serde_json::from_str::<&RawValue>(&quoted).is_ok(),
+            "{quoted}"
+        );
         let text = serde_json::from_str::<String>(&quoted).ok();
-        assert_eq!(found.and_then(Raw::exact_text).as_deref(), text.as_deref(), "{quoted}");
+        assert_eq!(
+            found.and_then(Raw::exact_text).as_deref(),
+            text.as_deref(),
+            "{quoted}"
+        );
         if let Some(text) = text {
             let mut written = Vec::new();
             json::write_string(&mut written, &text);
@@ -95,14 +110,19 @@ fn strings_dense_with_escapes_are_checked_read_and_written_as_by_serde_json() {
 
 #[test]
 fn half_a_surrogate_pair_costs_one_character() {
-    assert_eq!(Raw::parse(r#""a\ud83d\u0062\udc00""#).unwrap().text(), "a\u{fffd}b\u{fffd}");
+    assert_eq!(
+        Raw::parse(r#""a\ud83d\u0062\udc00""#).unwrap().text(),
+        "a\u{fffd}b\u{fffd}"
+    );
 }
 
 #[test]
 fn a_nested_name_is_noted_however_it_is_spelt_or_added() {
     let holds = |text: &'static str| parse(text).unwrap().may_nest("file_id");
     assert!(holds(r#"{"a":[{"b":{"file_id":1}}]}"#) && holds(r#"{"a":{"\u0066ile_id":1}}"#));
-    assert!(!holds(r#"{"a":[{"file_path":"file_id","text":"{\"file_id\":1}"}]}"#));
+    assert!(!holds(
+        r#"{"a":[{"file_path":"file_id","text":"{\"file_id\":1}"}]}"#
+    ));
 
     let mut object = parse("{}").unwrap();
     assert!(!object.may_nest("file_id") && object.may_nest("a name that is not watched"));
@@ -114,18 +134,36 @@ fn a_nested_name_is_noted_however_it_is_spelt_or_added() {
 fn nesting_past_128_levels_is_refused() {
     let too_deep = "400 the request body is nested more than 128 levels deep";
     for (open, close) in [("[", "]"), (r#"{"a":"#, "}")] {
-        let nested =
-            |levels: usize| format!(r#"{{"a":{}0{}}}"#, open.repeat(levels - 1), close.repeat(levels - 1));
+        let nested = |levels: usize| {
+            format!(
+                r#"{{"a":{}0{}}}"#,
+                open.repeat(levels - 1),
+                close.repeat(levels - 1)
+            )
+        };
         assert!(parse(nested(128)).is_ok());
         assert_eq!(parse(nested(129)).unwrap_err(), too_deep);
         assert_eq!(parse(nested(1_000_000)).unwrap_err(), too_deep);
     }
-    assert!(parse(format!(r#"{{"a":"{}","b":[{}0]}}"#, "[".repeat(200), "[],".repeat(200))).is_ok());
+    assert!(
+        parse(format!(
+            r#"{{"a":"{}","b":[{}0]}}"#,
+            "[".repeat(200),
+            "[],".repeat(200)
+        ))
+        .is_ok()
+    );
 }
 
 #[test]
 fn an_error_names_its_cause_and_quotes_nothing() {
-    let many = format!("{{{}}}", (0..257).map(|at| format!(r#""{at}":0"#)).collect::<Vec<_>>().join(","));
+    let many = format!(
+        "{{{}}}",
+        (0..257)
+            .map(|at| format!(r#""{at}":0"#))
+            .collect::<Vec<_>>()
+            .join(",")
+    );
     for (text, cause) in [
         (r#"{"secret":01}"#, "it has a syntax error at byte 12"),
         (r#"{"a":"secret"#, "it ends too soon"),

@@ -60,10 +60,17 @@ async fn a_hook_fires_exactly_once_wherever_the_reader_leaves() {
 
 #[tokio::test]
 async fn hooks_run_before_the_last_event_is_passed_on() {
-    for (wire, last) in [(Wire::OpenAiChat, "[DONE]"), (Wire::AnthropicMessages, "message_stop")] {
-        let mut body = send(Mock::new([Reply::text("a b")]), ask(wire, true)).await.into_body();
+    for (wire, last) in [
+        (Wire::OpenAiChat, "[DONE]"),
+        (Wire::AnthropicMessages, "message_stop"),
+    ] {
+        let mut body = send(Mock::new([Reply::text("a b")]), ask(wire, true))
+            .await
+            .into_body();
         let told = watch(&mut body);
-        while !crate::rig::text(body.frame().await.unwrap().unwrap().data_ref().unwrap()).contains(last) {}
+        while !crate::rig::text(body.frame().await.unwrap().unwrap().data_ref().unwrap())
+            .contains(last)
+        {}
         assert_eq!(told.try_recv(), Ok("completed"));
     }
 }
@@ -90,12 +97,20 @@ async fn an_endless_reply_stops_at_the_cap() {
                 Ok::<_, Infallible>(Frame::data(piece))
             });
             std::future::ready(
-                http::Response::builder().header("content-type", content_type).body(StreamBody::new(pieces)),
+                http::Response::builder()
+                    .header("content-type", content_type)
+                    .body(StreamBody::new(pieces)),
             )
         });
         let mut request = ask(Wire::OpenAiChat, true);
-        request.extensions_mut().insert(SizeLimits { answer_bytes: CAP, ..SizeLimits::DEFAULT });
-        assert_eq!(Seen::of(send(endless, request).await).await.kind(), Some(Kind::InvalidOutput));
+        request.extensions_mut().insert(SizeLimits {
+            answer_bytes: CAP,
+            ..SizeLimits::DEFAULT
+        });
+        assert_eq!(
+            Seen::of(send(endless, request).await).await.kind(),
+            Some(Kind::InvalidOutput)
+        );
         assert!(sent.load(Relaxed) <= CAP + size);
     }
 }
@@ -103,28 +118,49 @@ async fn an_endless_reply_stops_at_the_cap() {
 #[tokio::test]
 async fn a_request_past_the_cap_is_refused_unsent() {
     let (mock, mut request) = (Mock::new([]), post("/v1/messages", vec![b' '; 100]));
-    request.extensions_mut().insert(SizeLimits { request_bytes: 99, ..SizeLimits::DEFAULT });
-    assert_eq!((send(mock.clone(), request).await.status().as_u16(), mock.calls()), (413, 0));
+    request.extensions_mut().insert(SizeLimits {
+        request_bytes: 99,
+        ..SizeLimits::DEFAULT
+    });
+    assert_eq!(
+        (
+            send(mock.clone(), request).await.status().as_u16(),
+            mock.calls()
+        ),
+        (413, 0)
+    );
 }
 
 #[tokio::test]
 async fn debug_output_holds_no_prompt_answer_or_key() {
     let asked = || {
-        let format = json!({ "type": "json_schema", "json_schema": { "schema": { "title": "secret" } } });
+        let format =
+            json!({ "type": "json_schema", "json_schema": { "schema": { "title": "secret" } } });
         let mut request = ask_with(
             Wire::OpenAiChat,
             true,
             json!({ "messages": [{ "content": "secret" }], "response_format": format }),
         );
-        request.headers_mut().insert("authorization", "secret".parse().unwrap());
+        request
+            .headers_mut()
+            .insert("authorization", "secret".parse().unwrap());
         *request.uri_mut() = "/v1/chat/completions?key=secret".parse().unwrap();
         request
     };
     let request = buffered(asked()).await;
-    let route =
-        Route::openai("m").api_key("secret").header("x", "secret").base_url("https://a.test/?key=secret");
-    let mut shown = format!("{request:?} {:?} {:?} {route:?}", request.json(), request.shape());
-    for reply in [Reply::text("secret secret").cut_after(1), Reply::tool_call("secret", "secret")] {
+    let route = Route::openai("m")
+        .api_key("secret")
+        .header("x", "secret")
+        .base_url("https://a.test/?key=secret");
+    let mut shown = format!(
+        "{request:?} {:?} {:?} {route:?}",
+        request.json(),
+        request.shape()
+    );
+    for reply in [
+        Reply::text("secret secret").cut_after(1),
+        Reply::tool_call("secret", "secret"),
+    ] {
         let response = send(Mock::new([reply]), asked()).await;
         shown += &format!("{response:?}");
         let seen = Seen::of(response).await;

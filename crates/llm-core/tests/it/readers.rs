@@ -9,7 +9,9 @@ fn chat(message: Value) -> Value {
 }
 
 fn chat_events(deltas: impl IntoIterator<Item = Value>) -> Reply {
-    let chunks = deltas.into_iter().map(|delta| json!({ "choices": [{ "delta": delta }] }));
+    let chunks = deltas
+        .into_iter()
+        .map(|delta| json!({ "choices": [{ "delta": delta }] }));
     events(chunks.chain([json!({ "choices": [{ "finish_reason": "stop" }] })]))
 }
 
@@ -20,11 +22,26 @@ fn read(wire: Wire, body: &Value) -> llm_core::Answer {
 #[test]
 fn a_gemini_part_of_an_unknown_kind_is_not_left_out_unnoticed() {
     for (part, expected, is_plain) in [
-        (json!({ "hologram": { "data": "AA==" } }), vec!["other"], false),
-        (json!({ "text": "Hi", "mood": "calm" }), vec!["text Hi"], false),
-        (json!({ "text": "Hi", "partMetadata": { "a": 1 }, "hologram": null }), vec!["text Hi"], true),
+        (
+            json!({ "hologram": { "data": "AA==" } }),
+            vec!["other"],
+            false,
+        ),
+        (
+            json!({ "text": "Hi", "mood": "calm" }),
+            vec!["text Hi"],
+            false,
+        ),
+        (
+            json!({ "text": "Hi", "partMetadata": { "a": 1 }, "hologram": null }),
+            vec!["text Hi"],
+            true,
+        ),
     ] {
-        let answer = read(Gemini, &json!({ "candidates": [{ "content": { "parts": [part] } }] }));
+        let answer = read(
+            Gemini,
+            &json!({ "candidates": [{ "content": { "parts": [part] } }] }),
+        );
         assert_eq!(
             (parts(&answer), answer.is_plain()),
             (expected.into_iter().map(String::from).collect(), is_plain)
@@ -35,7 +52,13 @@ fn a_gemini_part_of_an_unknown_kind_is_not_left_out_unnoticed() {
 #[tokio::test]
 async fn an_error_in_a_list_keeps_its_kind() {
     let error = json!([{ "error": { "code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Slow down" } }]);
-    for wire in [OpenAiChat, AnthropicMessages, OpenAiResponses, OpenAiEmbeddings, Gemini] {
+    for wire in [
+        OpenAiChat,
+        AnthropicMessages,
+        OpenAiResponses,
+        OpenAiEmbeddings,
+        Gemini,
+    ] {
         assert_eq!(
             wire.read(error.to_string().as_bytes()).unwrap_err().kind(),
             Kind::RateLimited,
@@ -43,7 +66,10 @@ async fn an_error_in_a_list_keeps_its_kind() {
         );
     }
     let streamed = send(Mock::new([events([error])]), llm_mock::chat_stream("Hi")).await;
-    assert_eq!(streamed.extensions().get().map(Failure::kind), Some(Kind::RateLimited));
+    assert_eq!(
+        streamed.extensions().get().map(Failure::kind),
+        Some(Kind::RateLimited)
+    );
 }
 
 #[test]
@@ -51,7 +77,10 @@ fn the_objects_of_all_an_answers_lists_count_against_one_cap() {
     let candidate = json!({ "content": { "parts": vec![json!({}); 20_000] } });
     let kind = |count| {
         let answer = json!({ "candidates": vec![&candidate; count] }).to_string();
-        Gemini.read(answer.as_bytes()).err().map(|failure| failure.kind())
+        Gemini
+            .read(answer.as_bytes())
+            .err()
+            .map(|failure| failure.kind())
     };
     assert_eq!([kind(1), kind(2)], [None, Some(Kind::InvalidOutput)]);
 }
@@ -75,10 +104,13 @@ async fn an_answer_counts_against_its_room_in_whatever_form_it_is_held() {
 
 #[test]
 fn chat_messages_as_compatible_servers_write_them() {
-    let mistral =
-        json!([{ "type": "thinking", "thinking": [{ "text": "Hm" }] }, { "type": "text", "text": "Hi" }]);
+    let mistral = json!([{ "type": "thinking", "thinking": [{ "text": "Hm" }] }, { "type": "text", "text": "Hi" }]);
     let cases = [
-        (json!({ "content": mistral }), vec!["reasoning Hm", "text Hi"], true),
+        (
+            json!({ "content": mistral }),
+            vec!["reasoning Hm", "text Hi"],
+            true,
+        ),
         (
             json!({ "content": "Hi", "reasoning": "Hm", "reasoning_content": "Hm" }),
             vec!["reasoning Hm", "text Hi"],
@@ -89,9 +121,21 @@ fn chat_messages_as_compatible_servers_write_them() {
             vec!["text Hi"],
             true,
         ),
-        (json!({ "content": "Hi", "annotations": [{}] }), vec!["text Hi"], false),
-        (json!({ "content": null, "audio": { "id": "a" } }), vec!["other"], false),
-        (json!({ "function_call": { "name": "f", "arguments": "{}" } }), vec!["call f {}"], false),
+        (
+            json!({ "content": "Hi", "annotations": [{}] }),
+            vec!["text Hi"],
+            false,
+        ),
+        (
+            json!({ "content": null, "audio": { "id": "a" } }),
+            vec!["other"],
+            false,
+        ),
+        (
+            json!({ "function_call": { "name": "f", "arguments": "{}" } }),
+            vec!["call f {}"],
+            false,
+        ),
         (
             json!({ "tool_calls": [null, { "id": 1, "function": { "name": "f", "arguments": { "a": 1 } } }] }),
             vec![r#"call f {"a":1}"#],
@@ -117,13 +161,24 @@ fn chat_messages_as_compatible_servers_write_them() {
 fn odd_types_a_bom_and_half_a_character_lose_no_answer() {
     let body = "\u{feff}".to_owned()
         + r#"{"id":7,"model":[],"usage":"none","error":{},"x_groq":3,"choices":[{"index":"0","delta":{},"message":{"content":"a\ud83d"},"finish_reason":0}]}"#;
-    assert!(OpenAiChat.read(body.as_bytes()).unwrap().text().starts_with("a\u{fffd}"));
+    assert!(
+        OpenAiChat
+            .read(body.as_bytes())
+            .unwrap()
+            .text()
+            .starts_with("a\u{fffd}")
+    );
 }
 
 #[tokio::test]
 async fn a_delta_beats_the_message_so_far() {
     let chunk = |delta, so_far, finish: Option<&str>| json!({ "choices": [{ "delta": { "content": delta }, "message": { "content": so_far }, "finish_reason": finish }] });
-    let seen = see(OpenAiChat, true, events([chunk("a", "a", None), chunk("b", "ab", Some("stop"))])).await;
+    let seen = see(
+        OpenAiChat,
+        true,
+        events([chunk("a", "a", None), chunk("b", "ab", Some("stop"))]),
+    )
+    .await;
     assert_eq!((seen.verdict(), &*seen.answer.text()), ("ok", "ab"));
 }
 
@@ -137,7 +192,10 @@ async fn streamed_calls_are_told_apart_however_they_are_numbered() {
             call(one(), "b", "f", "{\"n\":2}"),
             call(zero(), "", "", "1}"),
         ],
-        vec![call(zero(), "", "f", "{\"n\":1}"), call(zero(), "", "f", "{\"n\":2}")],
+        vec![
+            call(zero(), "", "f", "{\"n\":1}"),
+            call(zero(), "", "f", "{\"n\":2}"),
+        ],
         vec![
             call(none(), "a", "f", "{\"n\":"),
             call(none(), "a", "f", "1}"),
@@ -146,7 +204,10 @@ async fn streamed_calls_are_told_apart_however_they_are_numbered() {
     ];
     for deltas in streams {
         let seen = see(OpenAiChat, true, chat_events(deltas)).await;
-        assert_eq!(parts(&seen.answer), [r#"call f {"n":1}"#, r#"call f {"n":2}"#]);
+        assert_eq!(
+            parts(&seen.answer),
+            [r#"call f {"n":1}"#, r#"call f {"n":2}"#]
+        );
     }
 }
 
@@ -154,16 +215,44 @@ async fn streamed_calls_are_told_apart_however_they_are_numbered() {
 async fn stop_reasons_whole_and_streamed() {
     let cases = [
         (OpenAiChat, "truncated", &["length", "model_length"][..]),
-        (OpenAiChat, "refused", &["content_filter", "content_filter: SAFETY"]),
+        (
+            OpenAiChat,
+            "refused",
+            &["content_filter", "content_filter: SAFETY"],
+        ),
         (OpenAiChat, "server_error", &["error"]),
         (OpenAiChat, "interrupted", &["aborted"]),
-        (OpenAiChat, "invalid_output", &["function_call_filter: MALFORMED_FUNCTION_CALL"]),
+        (
+            OpenAiChat,
+            "invalid_output",
+            &["function_call_filter: MALFORMED_FUNCTION_CALL"],
+        ),
         (OpenAiChat, "ok", &["stop", "eos", "something_new"]),
-        (OpenAiResponses, "truncated", &["max_output_tokens", "max_messages", "reasoning_deadline_exceeded"]),
+        (
+            OpenAiResponses,
+            "truncated",
+            &[
+                "max_output_tokens",
+                "max_messages",
+                "reasoning_deadline_exceeded",
+            ],
+        ),
         (OpenAiResponses, "refused", &["content_filter"]),
-        (AnthropicMessages, "truncated", &["max_tokens", "server_timeout", "pause_turn"]),
-        (AnthropicMessages, "refused", &["refusal", "guardrail_intervened"]),
-        (AnthropicMessages, "invalid_output", &["schema_enforcement_failed"]),
+        (
+            AnthropicMessages,
+            "truncated",
+            &["max_tokens", "server_timeout", "pause_turn"],
+        ),
+        (
+            AnthropicMessages,
+            "refused",
+            &["refusal", "guardrail_intervened"],
+        ),
+        (
+            AnthropicMessages,
+            "invalid_output",
+            &["schema_enforcement_failed"],
+        ),
         (AnthropicMessages, "ok", &["end_turn", "stop_sequence"]),
         (Gemini, "truncated", &["MAX_TOKENS", "CONTINUATION"]),
         (
@@ -192,11 +281,14 @@ async fn stop_reasons_whole_and_streamed() {
         ),
         (Gemini, "server_error", &["OTHER"]),
     ];
-    for (wire, verdict, reason) in
-        cases.iter().flat_map(|(wire, verdict, all)| all.iter().map(move |it| (*wire, *verdict, it)))
+    for (wire, verdict, reason) in cases
+        .iter()
+        .flat_map(|(wire, verdict, all)| all.iter().map(move |it| (*wire, *verdict, it)))
     {
         let body = match wire {
-            OpenAiChat => json!({ "choices": [{ "message": { "content": "Hi" }, "finish_reason": reason }] }),
+            OpenAiChat => {
+                json!({ "choices": [{ "message": { "content": "Hi" }, "finish_reason": reason }] })
+            }
             OpenAiResponses => {
                 json!({ "status": "incomplete", "incomplete_details": { "reason": reason }, "output": [] })
             }
@@ -215,8 +307,16 @@ async fn stop_reasons_whole_and_streamed() {
             ],
             _ => vec![body.clone()],
         };
-        assert_eq!(see(wire, false, whole(200, body)).await.verdict(), verdict, "{reason}");
-        assert_eq!(see(wire, true, events(stream)).await.verdict(), verdict, "{reason}");
+        assert_eq!(
+            see(wire, false, whole(200, body)).await.verdict(),
+            verdict,
+            "{reason}"
+        );
+        assert_eq!(
+            see(wire, true, events(stream)).await.verdict(),
+            verdict,
+            "{reason}"
+        );
     }
 }
 
@@ -224,32 +324,73 @@ async fn stop_reasons_whole_and_streamed() {
 async fn failures_after_the_200() {
     let failed = |code| json!({ "status": "failed", "output": [], "error": { "code": code } });
     let cases = [
-        (OpenAiChat, json!({ "choices": [], "x_groq": { "error": "server busy" } }), "overloaded"),
-        (OpenAiChat, json!({ "object": "error", "type": "BadRequestError", "code": 400 }), "invalid_request"),
-        (OpenAiResponses, json!({ "type": "error", "code": "rate_limit_exceeded" }), "rate_limited"),
+        (
+            OpenAiChat,
+            json!({ "choices": [], "x_groq": { "error": "server busy" } }),
+            "overloaded",
+        ),
+        (
+            OpenAiChat,
+            json!({ "object": "error", "type": "BadRequestError", "code": 400 }),
+            "invalid_request",
+        ),
+        (
+            OpenAiResponses,
+            json!({ "type": "error", "code": "rate_limit_exceeded" }),
+            "rate_limited",
+        ),
         (
             OpenAiResponses,
             json!({ "type": "error", "error": { "code": "insufficient_quota" } }),
             "quota_exhausted",
         ),
-        (OpenAiResponses, json!({ "type": "response.failed", "response": failed("bio_policy") }), "refused"),
-        (OpenAiResponses, json!({ "type": "response.created", "response": { "id": "r" } }), "interrupted"),
-        (Gemini, json!({ "promptFeedback": { "blockReason": "OTHER" } }), "refused"),
+        (
+            OpenAiResponses,
+            json!({ "type": "response.failed", "response": failed("bio_policy") }),
+            "refused",
+        ),
+        (
+            OpenAiResponses,
+            json!({ "type": "response.created", "response": { "id": "r" } }),
+            "interrupted",
+        ),
+        (
+            Gemini,
+            json!({ "promptFeedback": { "blockReason": "OTHER" } }),
+            "refused",
+        ),
     ];
     for (wire, event, verdict) in cases {
         let seen = see(wire, true, events([event.clone()])).await;
-        assert_eq!((seen.verdict(), seen.passed_gate), (verdict, false), "{event}");
+        assert_eq!(
+            (seen.verdict(), seen.passed_gate),
+            (verdict, false),
+            "{event}"
+        );
     }
     assert_eq!(
-        see(OpenAiResponses, false, whole(200, failed("server_error"))).await.verdict(),
+        see(OpenAiResponses, false, whole(200, failed("server_error")))
+            .await
+            .verdict(),
         "server_error"
     );
     let done_after = Reply::chunks(["data: {\"error\":{\"code\":503}}\n\n", "data: [DONE]\n\n"]);
-    assert_eq!(see(OpenAiChat, true, done_after).await.verdict(), "overloaded");
-    for wire in [OpenAiChat, OpenAiResponses, OpenAiEmbeddings, AnthropicMessages, Gemini] {
+    assert_eq!(
+        see(OpenAiChat, true, done_after).await.verdict(),
+        "overloaded"
+    );
+    for wire in [
+        OpenAiChat,
+        OpenAiResponses,
+        OpenAiEmbeddings,
+        AnthropicMessages,
+        Gemini,
+    ] {
         for body in ["<html>", "{}", "[]", "", "null"] {
             assert_eq!(
-                see(wire, false, Reply::raw(200, "application/json", body)).await.verdict(),
+                see(wire, false, Reply::raw(200, "application/json", body))
+                    .await
+                    .verdict(),
                 "server_error",
                 "{wire:?} {body}"
             );
@@ -259,8 +400,17 @@ async fn failures_after_the_200() {
 
 #[test]
 fn usage_is_counted_alike_on_every_wire() {
-    let usage = Usage { input: 100, cached_input: 60, cache_write: 0, output: 30, reasoning: 20 };
-    let details = (json!({ "cached_tokens": 60 }), json!({ "reasoning_tokens": 20 }));
+    let usage = Usage {
+        input: 100,
+        cached_input: 60,
+        cache_write: 0,
+        output: 30,
+        reasoning: 20,
+    };
+    let details = (
+        json!({ "cached_tokens": 60 }),
+        json!({ "reasoning_tokens": 20 }),
+    );
     let cases = [
         (
             OpenAiChat,
@@ -287,7 +437,13 @@ fn usage_is_counted_alike_on_every_wire() {
         assert_eq!(read(wire, &body).usage, Some(usage), "{body}");
     }
     let embeddings = json!({ "data": [{ "embedding": [0.5] }], "usage": { "total_tokens": 7 } });
-    assert_eq!(read(OpenAiEmbeddings, &embeddings).usage, Some(Usage { input: 7, ..Usage::default() }));
+    assert_eq!(
+        read(OpenAiEmbeddings, &embeddings).usage,
+        Some(Usage {
+            input: 7,
+            ..Usage::default()
+        })
+    );
 }
 
 #[tokio::test]
@@ -302,36 +458,59 @@ async fn the_report_names_the_model_that_a_provider_fell_back_to() {
     ]);
     let report = see(AnthropicMessages, true, stream).await.report;
     assert_eq!(
-        (report.model().as_deref(), report.usage().input, report.usage().output),
+        (
+            report.model().as_deref(),
+            report.usage().input,
+            report.usage().output
+        ),
         (Some("second"), 20, 7)
     );
 }
 
 #[tokio::test]
 async fn a_responses_stream_needs_no_deltas() {
-    let message = json!({ "type": "message", "content": [{ "type": "output_text", "text": "Hi" }] });
-    let call = json!({ "type": "function_call", "call_id": "c", "name": "f", "arguments": "{\"a\":1}" });
+    let message =
+        json!({ "type": "message", "content": [{ "type": "output_text", "text": "Hi" }] });
+    let call =
+        json!({ "type": "function_call", "call_id": "c", "name": "f", "arguments": "{\"a\":1}" });
     let stream = events([
         json!({ "type": "response.output_item.done", "output_index": 0, "item": message }),
         json!({ "type": "response.output_item.done", "output_index": 1, "item": call }),
         json!({ "type": "response.completed", "response": { "output": [message, call] } }),
     ]);
-    assert_eq!(parts(&see(OpenAiResponses, true, stream).await.answer), ["text Hi", r#"call f {"a":1}"#]);
+    assert_eq!(
+        parts(&see(OpenAiResponses, true, stream).await.answer),
+        ["text Hi", r#"call f {"a":1}"#]
+    );
 }
 
 #[tokio::test]
 async fn a_gemini_stream_without_sse_is_a_list() {
     let listed = async |reply| {
-        Seen::of(send(Mock::new([reply]), post("/v1beta/models/m:streamGenerateContent", "{}")).await).await
+        Seen::of(
+            send(
+                Mock::new([reply]),
+                post("/v1beta/models/m:streamGenerateContent", "{}"),
+            )
+            .await,
+        )
+        .await
     };
     let first = json!({ "candidates": [{ "content": { "parts": [{ "text": "a" }] } }] });
-    let last =
-        json!({ "candidates": [{ "content": { "parts": [{ "text": "b" }] }, "finishReason": "STOP" }] });
+    let last = json!({ "candidates": [{ "content": { "parts": [{ "text": "b" }] }, "finishReason": "STOP" }] });
     let seen = listed(whole(200, json!([first, last]))).await;
-    assert_eq!((&*seen.answer.text(), text(&seen.bytes)), ("ab", &*json!([first, last]).to_string()));
-    assert_eq!(listed(whole(200, json!([first]))).await.verdict(), "interrupted");
     assert_eq!(
-        listed(whole(200, json!([first, { "error": { "code": 503 } }]))).await.verdict(),
+        (&*seen.answer.text(), text(&seen.bytes)),
+        ("ab", &*json!([first, last]).to_string())
+    );
+    assert_eq!(
+        listed(whole(200, json!([first]))).await.verdict(),
+        "interrupted"
+    );
+    assert_eq!(
+        listed(whole(200, json!([first, { "error": { "code": 503 } }])))
+            .await
+            .verdict(),
         "overloaded"
     );
     assert!(listed(Reply::text("Hi")).await.bytes.starts_with(b"[{"));

@@ -1,14 +1,18 @@
 use bytes::Bytes;
 use llm_core::{
-    Answer, Body, Call, Failure, Http, HttpService, Kind, Layered, Next, Outcome, Position, Report, Request,
-    Route, SizeLimits, Step, Wire,
+    Answer, Body, Call, Failure, Http, HttpService, Kind, Layered, Next, Outcome, Position, Report,
+    Request, Route, SizeLimits, Step, Wire,
 };
 use llm_mock::{Mock, Reply, post};
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-pub(crate) const TALKING_WIRES: [Wire; 4] =
-    [Wire::OpenAiChat, Wire::OpenAiResponses, Wire::AnthropicMessages, Wire::Gemini];
+pub(crate) const TALKING_WIRES: [Wire; 4] = [
+    Wire::OpenAiChat,
+    Wire::OpenAiResponses,
+    Wire::AnthropicMessages,
+    Wire::Gemini,
+];
 
 /// A step that only names the route, if there is one, so that the edge does all the work.
 #[derive(Clone)]
@@ -23,8 +27,15 @@ impl Step<Http> for Via {
     }
 }
 
-pub(crate) async fn send(backend: impl HttpService, request: http::Request<Body>) -> http::Response<Body> {
-    Layered::new(backend, Via(None)).oneshot(request).await.ok().expect("a response")
+pub(crate) async fn send(
+    backend: impl HttpService,
+    request: http::Request<Body>,
+) -> http::Response<Body> {
+    Layered::new(backend, Via(None))
+        .oneshot(request)
+        .await
+        .ok()
+        .expect("a response")
 }
 
 pub(crate) fn ask_with(wire: Wire, streams: bool, mut body: Value) -> http::Request<Body> {
@@ -43,7 +54,9 @@ pub(crate) fn ask(wire: Wire, streams: bool) -> http::Request<Body> {
 
 pub(crate) async fn buffered(request: http::Request<Body>) -> Request {
     let (parts, body) = request.into_parts();
-    Request::read(parts, body, SizeLimits::DEFAULT).await.unwrap()
+    Request::read(parts, body, SizeLimits::DEFAULT)
+        .await
+        .unwrap()
 }
 
 pub(crate) fn text(bytes: &[u8]) -> &str {
@@ -92,7 +105,14 @@ impl Seen {
 
     /// A kind, `truncated` or `ok`.
     pub(crate) fn verdict(&self) -> &'static str {
-        self.kind().map_or(if self.answer.is_truncated() { "truncated" } else { "ok" }, Kind::as_str)
+        self.kind().map_or(
+            if self.answer.is_truncated() {
+                "truncated"
+            } else {
+                "ok"
+            },
+            Kind::as_str,
+        )
     }
 }
 
@@ -103,15 +123,24 @@ pub(crate) async fn see(wire: Wire, streams: bool, reply: Reply) -> Seen {
 /// The content of an answer, in a form that an assertion can print.
 pub(crate) fn parts(answer: &Answer) -> Vec<String> {
     use llm_core::Part;
-    let parts = answer.choices.iter().flat_map(|choice| &choice.parts).map(|part| match part {
-        Part::Text(text) => format!("text {text}"),
-        Part::Refusal(text) => format!("refusal {text}"),
-        Part::Reasoning(text) => format!("reasoning {text}"),
-        Part::Signature(it) => {
-            format!("{} {:?} {}", if it.redacted { "redacted" } else { "signed" }, it.signer, it.value)
-        }
-        Part::ToolCall(call) => format!("call {} {}", call.name, call.arguments_json()),
-        _ => "other".into(),
-    });
+    let parts = answer
+        .choices
+        .iter()
+        .flat_map(|choice| &choice.parts)
+        .map(|part| match part {
+            Part::Text(text) => format!("text {text}"),
+            Part::Refusal(text) => format!("refusal {text}"),
+            Part::Reasoning(text) => format!("reasoning {text}"),
+            Part::Signature(it) => {
+                format!(
+                    "{} {:?} {}",
+                    if it.redacted { "redacted" } else { "signed" },
+                    it.signer,
+                    it.value
+                )
+            }
+            Part::ToolCall(call) => format!("call {} {}", call.name, call.arguments_json()),
+            _ => "other".into(),
+        });
     parts.collect()
 }

@@ -7,22 +7,51 @@ use crate::{chain, unused};
 #[tokio::test]
 async fn all_but_the_callers_own_mistakes_move_on() {
     use Kind::*;
-    let moving =
-        [Overloaded, RateLimited, QuotaExhausted, ModelUnavailable, ContextTooLong].map(Reply::error);
-    let poor = [Reply::refusal(), Reply::text(""), Reply::tool_call("f", "{\"a\":"), Reply::disconnect()];
+    let moving = [
+        Overloaded,
+        RateLimited,
+        QuotaExhausted,
+        ModelUnavailable,
+        ContextTooLong,
+    ]
+    .map(Reply::error);
+    let poor = [
+        Reply::refusal(),
+        Reply::text(""),
+        Reply::tool_call("f", "{\"a\":"),
+        Reply::disconnect(),
+    ];
     for reply in moving.into_iter().chain(poor) {
         for request in [chat("Hi"), chat_stream("Hi")] {
             let is_late = request.body().as_bytes().unwrap().ends_with(b"true}")
                 && format!("{reply:?}").contains("ToolCalls");
-            let seen = ask(&chain([reply.clone(), Reply::text("B")]).0.layer(unused()), request).await;
+            let seen = ask(
+                &chain([reply.clone(), Reply::text("B")]).0.layer(unused()),
+                request,
+            )
+            .await;
             // A streamed tool call is content, so its broken arguments show only after it has been passed on.
-            let expected = if is_late { ("primary", "a/m") } else { ("fallback", "b/m") };
-            assert_eq!((seen.header("x-llm-served"), seen.header("x-llm-route")), expected, "{reply:?}");
+            let expected = if is_late {
+                ("primary", "a/m")
+            } else {
+                ("fallback", "b/m")
+            };
+            assert_eq!(
+                (seen.header("x-llm-served"), seen.header("x-llm-route")),
+                expected,
+                "{reply:?}"
+            );
         }
     }
     for kind in [Auth, InvalidRequest] {
         let (layer, [_, b]) = chain([Reply::error(kind), Reply::text("B")]);
-        assert_eq!((ask(&layer.layer(unused()), chat("Hi")).await.outcome(), b.calls()), (Err(kind), 0));
+        assert_eq!(
+            (
+                ask(&layer.layer(unused()), chat("Hi")).await.outcome(),
+                b.calls()
+            ),
+            (Err(kind), 0)
+        );
     }
 }
 
@@ -30,34 +59,62 @@ async fn all_but_the_callers_own_mistakes_move_on() {
 async fn a_policy_chooses_which_kinds_move_on() {
     let (layer, [a, _]) = chain([Reply::refusal(), Reply::text("B")]);
     let service = layer.on([Kind::Auth]).layer(unused());
-    assert_eq!(ask(&service, chat("Hi")).await.outcome(), Err(Kind::Refused));
+    assert_eq!(
+        ask(&service, chat("Hi")).await.outcome(),
+        Err(Kind::Refused)
+    );
     a.play([Reply::error(Kind::Auth)]);
     assert_eq!(ask(&service, chat("Hi")).await.outcome(), Ok("B"));
 }
 
 #[tokio::test]
 async fn a_spare_routes_bad_key_is_skipped_and_does_not_hide_the_outage() {
-    let (layer, [_, _, c]) = chain([Reply::status(503), Reply::error(Kind::Auth), Reply::text("C")]);
+    let (layer, [_, _, c]) = chain([
+        Reply::status(503),
+        Reply::error(Kind::Auth),
+        Reply::text("C"),
+    ]);
     let service = layer.layer(unused());
     assert_eq!(ask(&service, chat("Hi")).await.outcome(), Ok("C"));
     c.play([Reply::error(Kind::InvalidRequest)]);
     let seen = ask(&service, chat("Hi")).await;
-    assert_eq!((seen.outcome(), seen.header("x-should-retry")), (Err(Kind::Overloaded), "false"));
-    assert_eq!(seen.header("x-llm-trail"), "a/m=overloaded, b/m=auth, c/m=invalid_request");
+    assert_eq!(
+        (seen.outcome(), seen.header("x-should-retry")),
+        (Err(Kind::Overloaded), "false")
+    );
+    assert_eq!(
+        seen.header("x-llm-trail"),
+        "a/m=overloaded, b/m=auth, c/m=invalid_request"
+    );
 }
 
 #[tokio::test]
 async fn a_403_moves_on_to_another_provider() {
     let provider = Mock::new([Reply::status(403), Reply::text("B")]);
-    let service = FallbackLayer::new(["a/large", "a/small", "b/large"]).unwrap().layer(provider);
-    assert_eq!(ask(&service, chat("Hi")).await.header("x-llm-trail"), "a/large=auth, b/large=ok");
+    let service = FallbackLayer::new(["a/large", "a/small", "b/large"])
+        .unwrap()
+        .layer(provider);
+    assert_eq!(
+        ask(&service, chat("Hi")).await.header("x-llm-trail"),
+        "a/large=auth, b/large=ok"
+    );
 }
 
 #[tokio::test]
 async fn a_poor_answer_comes_back_as_it_came_if_no_route_does_better() {
-    let seen = ask(&chain([Reply::refusal(), Reply::status(503)]).0.layer(unused()), chat("Hi")).await;
+    let seen = ask(
+        &chain([Reply::refusal(), Reply::status(503)])
+            .0
+            .layer(unused()),
+        chat("Hi"),
+    )
+    .await;
     assert_eq!(
-        (seen.status, seen.header("x-llm-served"), seen.header("x-llm-route")),
+        (
+            seen.status,
+            seen.header("x-llm-served"),
+            seen.header("x-llm-route")
+        ),
         (200, "primary", "a/m")
     );
     assert_eq!(seen.header("x-should-retry"), "");
@@ -66,20 +123,39 @@ async fn a_poor_answer_comes_back_as_it_came_if_no_route_does_better() {
 #[tokio::test]
 async fn each_route_gets_the_original_with_only_its_own_changes() {
     let provider = Mock::new([Reply::status(503), Reply::text("B")]);
-    let first =
-        Route::new("a/one").base_url("http://a.test/v1").api_key("key-a").set("top_p", 0.5).remove("seed");
+    let first = Route::new("a/one")
+        .base_url("http://a.test/v1")
+        .api_key("key-a")
+        .set("top_p", 0.5)
+        .remove("seed");
     let second = Route::new("b/org/two").base_url("http://b.test/api/v1/");
     let body = r#"{"model":"x","seed":9007199254740993,"knob":{"z":1,"a":2}}"#;
     let mut request = post("http://caller.test/v1/chat/completions", body);
-    request.headers_mut().insert("authorization", "Bearer callers".parse().unwrap());
-    ask(&FallbackLayer::new([first, second]).unwrap().layer(provider.clone()), request).await;
+    request
+        .headers_mut()
+        .insert("authorization", "Bearer callers".parse().unwrap());
+    ask(
+        &FallbackLayer::new([first, second])
+            .unwrap()
+            .layer(provider.clone()),
+        request,
+    )
+    .await;
 
-    let [a, b] = &provider.requests()[..] else { panic!("two calls") };
-    assert_eq!(a.bytes().unwrap(), r#"{"model":"one","knob":{"z":1,"a":2},"top_p":0.5}"#);
+    let [a, b] = &provider.requests()[..] else {
+        panic!("two calls")
+    };
+    assert_eq!(
+        a.bytes().unwrap(),
+        r#"{"model":"one","knob":{"z":1,"a":2},"top_p":0.5}"#
+    );
     assert_eq!(b.bytes().unwrap(), &body.replace("\"x\"", "\"org/two\""));
     assert_eq!(
         (a.uri().to_string(), &a.headers()["authorization"]),
-        ("http://a.test/v1/chat/completions".into(), &"Bearer key-a".parse().unwrap())
+        (
+            "http://a.test/v1/chat/completions".into(),
+            &"Bearer key-a".parse().unwrap()
+        )
     );
     assert_eq!(
         (b.uri().to_string(), b.headers().get("authorization")),
@@ -89,11 +165,18 @@ async fn each_route_gets_the_original_with_only_its_own_changes() {
 
 #[tokio::test]
 async fn stored_state_and_embeddings_do_not_travel() {
-    let stored = post("/v1/responses", r#"{"model":"x","input":"Hi","previous_response_id":"resp_1"}"#);
+    let stored = post(
+        "/v1/responses",
+        r#"{"model":"x","input":"Hi","previous_response_id":"resp_1"}"#,
+    );
     let embedding = post("/v1/embeddings", r#"{"model":"x","input":"Hi"}"#);
-    for (request, trail) in [(stored, "a/one=overloaded"), (embedding, "a/one=overloaded, c/one=overloaded")]
-    {
-        let service = FallbackLayer::new(["a/one", "b/two", "c/one"]).unwrap().layer(Mock::new([]));
+    for (request, trail) in [
+        (stored, "a/one=overloaded"),
+        (embedding, "a/one=overloaded, c/one=overloaded"),
+    ] {
+        let service = FallbackLayer::new(["a/one", "b/two", "c/one"])
+            .unwrap()
+            .layer(Mock::new([]));
         assert_eq!(ask(&service, request).await.header("x-llm-trail"), trail);
     }
 }
@@ -101,23 +184,42 @@ async fn stored_state_and_embeddings_do_not_travel() {
 #[test]
 fn a_bad_chain_names_its_cause() {
     let error = |routes: Vec<Route>| FallbackLayer::new(routes).unwrap_err().to_string();
-    assert_eq!(error(vec![]), "chain: needs 1 to 32 routes, and no empty group");
-    assert_eq!(error(vec!["a/m".into(), "a/m".into()]), "chain: names \"a/m\" twice");
+    assert_eq!(
+        error(vec![]),
+        "chain: needs 1 to 32 routes, and no empty group"
+    );
+    assert_eq!(
+        error(vec!["a/m".into(), "a/m".into()]),
+        "chain: names \"a/m\" twice"
+    );
     let expected = "routes.\"a/m\".base_url: must be a URL that starts with http:// or https://";
-    assert_eq!(error(vec![Route::new("a/m").base_url("example.com")]), expected);
+    assert_eq!(
+        error(vec![Route::new("a/m").base_url("example.com")]),
+        expected
+    );
 }
 
 #[tokio::test]
 async fn own_types_fall_back_by_rewriting_or_by_another_service() {
     let backend = service_fn(|model: &'static str| async move {
-        if model == "small" { Ok(model) } else { Err(BoxError::from("down")) }
+        if model == "small" {
+            Ok(model)
+        } else {
+            Err(BoxError::from("down"))
+        }
     });
     let classify = |result: &Result<&str, BoxError>| result.is_err().then_some(Kind::Overloaded);
     let spare = service_fn(|_| async { Ok("spare") });
-    for (link, expected) in
-        [(Link::new("b").map_request(|_| "small"), "small"), (Link::with_custom_service("b", spare), "spare")]
-    {
-        let layer = FallbackLayer::custom([Link::new("a"), link]).unwrap().classify(classify);
-        assert_eq!(layer.layer(backend).oneshot("large").await.unwrap(), expected);
+    for (link, expected) in [
+        (Link::new("b").map_request(|_| "small"), "small"),
+        (Link::with_custom_service("b", spare), "spare"),
+    ] {
+        let layer = FallbackLayer::custom([Link::new("a"), link])
+            .unwrap()
+            .classify(classify);
+        assert_eq!(
+            layer.layer(backend).oneshot("large").await.unwrap(),
+            expected
+        );
     }
 }

@@ -11,9 +11,15 @@ async fn it_answers_marked_in_every_callers_format() {
     let requests = [
         chat("Hi"),
         chat_stream("Hi"),
-        post("/v1/responses", r#"{"model":"m","input":"Hi","stream":true}"#),
+        post(
+            "/v1/responses",
+            r#"{"model":"m","input":"Hi","stream":true}"#,
+        ),
         post("/v1/messages", r#"{"model":"m","messages":[]}"#),
-        post("/v1beta/models/m:streamGenerateContent?alt=sse", r#"{"contents":[]}"#),
+        post(
+            "/v1beta/models/m:streamGenerateContent?alt=sse",
+            r#"{"contents":[]}"#,
+        ),
     ];
     for request in requests {
         let seen = ask(&service, request).await;
@@ -21,14 +27,30 @@ async fn it_answers_marked_in_every_callers_format() {
             (seen.status, seen.outcome(), seen.header("x-llm-served")),
             (200, Ok("Soon."), "degraded")
         );
-        assert_eq!((seen.header("x-llm-trail"), seen.header("x-should-retry")), ("backend=overloaded", ""));
+        assert_eq!(
+            (seen.header("x-llm-trail"), seen.header("x-should-retry")),
+            ("backend=overloaded", "")
+        );
     }
-    assert_eq!(ask(&service, post("/v1/embeddings", r#"{"model":"m","input":"Hi"}"#)).await.status, 503);
+    assert_eq!(
+        ask(
+            &service,
+            post("/v1/embeddings", r#"{"model":"m","input":"Hi"}"#)
+        )
+        .await
+        .status,
+        503
+    );
 }
 
 #[tokio::test]
 async fn it_never_hides_what_the_caller_caused() {
-    for kind in [Kind::Auth, Kind::InvalidRequest, Kind::ContextTooLong, Kind::Refused] {
+    for kind in [
+        Kind::Auth,
+        Kind::InvalidRequest,
+        Kind::ContextTooLong,
+        Kind::Refused,
+    ] {
         let service = DegradeLayer::text("Soon.").layer(Mock::new([Reply::error(kind)]));
         assert_eq!(ask(&service, chat("Hi")).await.outcome(), Err(kind));
     }
@@ -38,13 +60,19 @@ async fn it_never_hides_what_the_caller_caused() {
 async fn it_gives_no_answer_that_it_cannot_vouch_for() {
     let json_mode = json!({ "response_format": { "type": "json_object" } });
     let schema = json!({ "response_format": { "type": "json_schema", "json_schema": { "schema": { "type": "array" } } } });
-    let tool =
-        json!({ "tool_choice": "required", "tools": [{ "type": "function", "function": { "name": "f" } }] });
-    for (text, more, status) in
-        [("Soon.", &json_mode, 503), ("{}", &json_mode, 200), ("{}", &schema, 503), ("Soon.", &tool, 503)]
-    {
+    let tool = json!({ "tool_choice": "required", "tools": [{ "type": "function", "function": { "name": "f" } }] });
+    for (text, more, status) in [
+        ("Soon.", &json_mode, 503),
+        ("{}", &json_mode, 200),
+        ("{}", &schema, 503),
+        ("Soon.", &tool, 503),
+    ] {
         let service = DegradeLayer::text(text).layer(Mock::new([]));
-        assert_eq!(ask(&service, chat_with("Hi", more.clone())).await.status, status, "{text} for {more}");
+        assert_eq!(
+            ask(&service, chat_with("Hi", more.clone())).await.status,
+            status,
+            "{text} for {more}"
+        );
     }
 }
 
@@ -58,7 +86,10 @@ async fn a_function_sees_the_request_and_the_failure_and_has_a_time_limit() {
         }
     });
     let service = layer.layer(Mock::new([]));
-    assert_eq!(ask(&service, chat("hours")).await.outcome(), Ok("hours: overloaded"));
+    assert_eq!(
+        ask(&service, chat("hours")).await.outcome(),
+        Ok("hours: overloaded")
+    );
     assert_eq!(ask(&service, chat("unknown")).await.status, 503);
     let slow = ask(&service, chat("slow")).await;
     assert_eq!((slow.status, slow.elapsed), (503, secs(2)));
@@ -67,6 +98,14 @@ async fn a_function_sees_the_request_and_the_failure_and_has_a_time_limit() {
 #[tokio::test]
 async fn it_stands_in_on_own_types() {
     let layer = DegradeLayer::custom(|n: u32, _| async move { Some(n + 1) });
-    let layer = layer.classify(|result: &Result<u32, BoxError>| result.is_err().then_some(Kind::Network));
-    assert_eq!(layer.layer(service_fn(|_| async { Err("down".into()) })).oneshot(1).await.unwrap(), 2);
+    let layer =
+        layer.classify(|result: &Result<u32, BoxError>| result.is_err().then_some(Kind::Network));
+    assert_eq!(
+        layer
+            .layer(service_fn(|_| async { Err("down".into()) }))
+            .oneshot(1)
+            .await
+            .unwrap(),
+        2
+    );
 }

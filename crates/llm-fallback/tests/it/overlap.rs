@@ -31,8 +31,20 @@ async fn the_next_route_starts_at_half_time_and_the_first_good_answer_wins() {
     let cases = [
         (Reply::hang(), says("B", 1), "B", 5, "a/m=timeout, b/m=ok"),
         (says("A", 5), says("B", 3), "A", 5, "a/m=ok, b/m=cancelled"),
-        (says("A", 7), Reply::status(503), "A", 7, "a/m=ok, b/m=overloaded"),
-        (Reply::status(503).after(secs(5)), says("B", 3), "B", 7, "a/m=overloaded, b/m=ok"),
+        (
+            says("A", 7),
+            Reply::status(503),
+            "A",
+            7,
+            "a/m=ok, b/m=overloaded",
+        ),
+        (
+            Reply::status(503).after(secs(5)),
+            says("B", 3),
+            "B",
+            7,
+            "a/m=overloaded, b/m=ok",
+        ),
     ];
     for (a, b, text, elapsed, trail) in cases {
         let (layer, [a, b]) = chain([a, b]);
@@ -41,7 +53,10 @@ async fn the_next_route_starts_at_half_time_and_the_first_good_answer_wins() {
             (seen.outcome(), seen.elapsed, seen.header("x-llm-trail")),
             (Ok(text), secs(elapsed), trail)
         );
-        assert_eq!(seen.header("x-llm-route"), format!("{}/m", text.to_lowercase()));
+        assert_eq!(
+            seen.header("x-llm-route"),
+            format!("{}/m", text.to_lowercase())
+        );
         assert_eq!(a.in_flight() + b.in_flight(), 0);
     }
 }
@@ -50,34 +65,58 @@ async fn the_next_route_starts_at_half_time_and_the_first_good_answer_wins() {
 async fn each_route_gets_half_of_what_is_left() {
     let (layer, [_, b, c]) = chain([Reply::hang(), Reply::hang(), says("C", 1)]);
     let seen = ask(&under_deadline(layer), chat("Hi")).await;
-    assert_eq!((seen.elapsed, c.arrivals()[0] - b.arrivals()[0]), (secs(7), secs(2)));
+    assert_eq!(
+        (seen.elapsed, c.arrivals()[0] - b.arrivals()[0]),
+        (secs(7), secs(2))
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_callers_own_short_deadline_is_not_the_routes_fault() {
     let mut request = chat("Hi");
-    request.headers_mut().insert("x-llm-deadline-ms", 1000.into());
-    let seen = ask(&under_deadline(chain([says("A", 2), says("B", 0)]).0), request).await;
+    request
+        .headers_mut()
+        .insert("x-llm-deadline-ms", 1000.into());
+    let seen = ask(
+        &under_deadline(chain([says("A", 2), says("B", 0)]).0),
+        request,
+    )
+    .await;
     assert_eq!(seen.header("x-llm-trail"), "a/m=cancelled, b/m=ok");
 }
 
 #[tokio::test(start_paused = true)]
 async fn past_the_budget_the_slow_call_is_cancelled_instead() {
     let service = under_deadline(chain([says("A", 5), says("B", 3)]).0.hedge_budget(0.0));
-    let calls: Vec<_> = (0..50).map(|_| tokio::spawn(ask(&service, chat("Hi")))).collect();
+    let calls: Vec<_> = (0..50)
+        .map(|_| tokio::spawn(ask(&service, chat("Hi"))))
+        .collect();
     let mut trails = Vec::new();
     for call in calls {
         trails.push(call.await.unwrap().header("x-llm-trail").to_owned());
     }
     let count = |trail| trails.iter().filter(|seen| *seen == trail).count();
-    assert_eq!((count("a/m=ok, b/m=cancelled"), count("a/m=timeout, b/m=ok")), (21, 29));
+    assert_eq!(
+        (count("a/m=ok, b/m=cancelled"), count("a/m=timeout, b/m=ok")),
+        (21, 29)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_hedge_goes_to_the_next_route_or_else_the_same_one() {
     let hedge = Hedge::After(secs(1));
-    let seen = ask(&chain([says("A", 9), says("B", 1)]).0.hedge(hedge).layer(unused()), chat("Hi")).await;
-    assert_eq!((seen.elapsed, seen.header("x-llm-trail")), (secs(2), "a/m=cancelled, b/m=ok"));
+    let seen = ask(
+        &chain([says("A", 9), says("B", 1)])
+            .0
+            .hedge(hedge)
+            .layer(unused()),
+        chat("Hi"),
+    )
+    .await;
+    assert_eq!(
+        (seen.elapsed, seen.header("x-llm-trail")),
+        (secs(2), "a/m=cancelled, b/m=ok")
+    );
     assert_eq!(seen.header("x-llm-notes"), "hedged");
 
     let (layer, [a]) = chain([Reply::hang()]);
@@ -99,5 +138,8 @@ async fn hedging_at_p95_learns_the_routes_pace() {
     }
     assert_eq!(b.calls(), 0);
     a.play([Reply::hang()]);
-    assert_eq!(ask(&service, chat("Hi")).await.elapsed, Duration::from_millis(910));
+    assert_eq!(
+        ask(&service, chat("Hi")).await.elapsed,
+        Duration::from_millis(910)
+    );
 }

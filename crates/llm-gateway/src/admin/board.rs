@@ -83,7 +83,10 @@ pub(super) struct Trail {
 
 impl Default for Boards {
     fn default() -> Self {
-        Self { epoch: Instant::now(), boards: Mutex::default() }
+        Self {
+            epoch: Instant::now(),
+            boards: Mutex::default(),
+        }
     }
 }
 
@@ -91,7 +94,12 @@ impl Boards {
     pub(crate) fn of(&self, policy: &str) -> Arc<Board> {
         let mut boards = self.boards.lock();
         boards.retain(|_, board| Arc::strong_count(board) > 1);
-        let new = || Arc::new(Board { epoch: self.epoch, history: Mutex::default() });
+        let new = || {
+            Arc::new(Board {
+                epoch: self.epoch,
+                history: Mutex::default(),
+            })
+        };
         boards.entry(policy.to_owned()).or_insert_with(new).clone()
     }
 }
@@ -106,20 +114,36 @@ impl Board {
     }
 
     pub(crate) fn record(&self, request: &Finished<'_>) {
-        let (ended, retries) = (request.report.started() + request.duration, request.retries());
+        let (ended, retries) = (
+            request.report.started() + request.duration,
+            request.retries(),
+        );
         let (index, cost_usd) = (self.slot_at(ended), request.report.cost());
         request.report.with_attempts(|attempts| {
             let mut history = self.history.lock();
             if history.slots.back().is_none_or(|slot| slot.index < index) {
-                push(&mut history.slots, Slot { index, ..Slot::default() }, SLOTS as usize);
+                push(
+                    &mut history.slots,
+                    Slot {
+                        index,
+                        ..Slot::default()
+                    },
+                    SLOTS as usize,
+                );
             }
             if let Some(slot) = history.slots.back_mut() {
                 *slot.counts.of(request) += 1;
                 slot.counts.retries += retries as u64;
                 slot.counts.cost_usd += cost_usd;
-                attempts.iter().filter(|attempt| attempt.called).for_each(|attempt| slot.tally(attempt));
+                attempts
+                    .iter()
+                    .filter(|attempt| attempt.called)
+                    .for_each(|attempt| slot.tally(attempt));
             }
-            let alike = history.trails.iter().rposition(|trail| trail.is_like(request, attempts));
+            let alike = history
+                .trails
+                .iter()
+                .rposition(|trail| trail.is_like(request, attempts));
             let alike = alike
                 .and_then(|at| history.trails.remove(at))
                 .filter(|it| ended.duration_since(it.ended).as_secs() < SLOTS * SLOT_SECONDS);
@@ -167,7 +191,10 @@ impl Slot {
     fn tally(&mut self, attempt: &Attempt) {
         let tally = match self.routes.get_mut(attempt.route_name()) {
             Some(tally) => tally,
-            None => self.routes.entry(attempt.route_name().to_owned()).or_default(),
+            None => self
+                .routes
+                .entry(attempt.route_name().to_owned())
+                .or_default(),
         };
         tally.calls += 1;
         tally.failed += u64::from(is_a_fault(attempt.verdict));
@@ -197,7 +224,10 @@ impl Spread {
     }
 
     fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|(step, count)| *self.0.entry(*step).or_default() += count);
+        other
+            .0
+            .iter()
+            .for_each(|(step, count)| *self.0.entry(*step).or_default() += count);
     }
 
     pub(super) fn p95_ms(&self) -> Option<f64> {
@@ -217,9 +247,17 @@ impl Trail {
                 (&**route, *verdict) == (attempt.route_name(), attempt.verdict.as_str())
             })
         };
-        (self.served, self.outcome, self.tenant.as_deref(), self.attempts.len())
-            == (request.served.map(Served::as_str), request.outcome.as_str(), request.tenant, attempts.len())
-            && attempts.iter().all(is_known)
+        (
+            self.served,
+            self.outcome,
+            self.tenant.as_deref(),
+            self.attempts.len(),
+        ) == (
+            request.served.map(Served::as_str),
+            request.outcome.as_str(),
+            request.tenant,
+            attempts.len(),
+        ) && attempts.iter().all(is_known)
     }
 
     fn new(request: &Finished<'_>, attempts: &[Attempt], ended: Instant) -> Self {
@@ -232,7 +270,10 @@ impl Trail {
             served: request.served.map(Served::as_str),
             outcome: request.outcome.as_str(),
             duration_ms: 0.0,
-            attempts: attempts.iter().map(|it| (it.route_name().to_owned(), it.verdict.as_str())).collect(),
+            attempts: attempts
+                .iter()
+                .map(|it| (it.route_name().to_owned(), it.verdict.as_str()))
+                .collect(),
         }
     }
 }

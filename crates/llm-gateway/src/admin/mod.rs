@@ -41,7 +41,10 @@ pub(crate) struct Admin(pub(crate) Arc<State>);
 
 impl Handler for Admin {
     fn terms(&self) -> Terms {
-        Terms { max_connections: MAX_CONNECTIONS, ..self.0.setup.load().terms }
+        Terms {
+            max_connections: MAX_CONNECTIONS,
+            ..self.0.setup.load().terms
+        }
     }
 
     async fn handle(self, request: Request<Incoming>) -> Response<Body> {
@@ -50,7 +53,11 @@ impl Handler for Admin {
         intake::discard(body);
         let mut response = answered.unwrap_or_else(|failure| failure.into_response(None));
         let asks_for_key = response.status() == StatusCode::UNAUTHORIZED;
-        let mut set = |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+        let mut set = |name, value| {
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value))
+        };
         set(header::CACHE_CONTROL, "no-store");
         set(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY);
         set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
@@ -61,19 +68,29 @@ impl Handler for Admin {
     }
 }
 
-async fn answer(state: &State, parts: &Parts, body: &mut Incoming) -> Result<Response<Body>, Failure> {
+async fn answer(
+    state: &State,
+    parts: &Parts,
+    body: &mut Incoming,
+) -> Result<Response<Body>, Failure> {
     if parts.uri.path() == "/healthz" {
         return Ok(state.health());
     }
     let setup = state.setup.load_full();
     admit(&setup, &parts.headers)?;
-    let intake = Intake { max_request_bytes: MAX_REQUEST_BYTES, ..setup.intake };
-    let body = intake.read(body, &mut setup.lasting.requests.share()).await?;
+    let intake = Intake {
+        max_request_bytes: MAX_REQUEST_BYTES,
+        ..setup.intake
+    };
+    let body = intake
+        .read(body, &mut setup.lasting.requests.share())
+        .await?;
     match (&parts.method, parts.uri.path()) {
         (&Method::GET, "/") => Ok(text("text/html; charset=utf-8", PAGE.as_str())),
-        (&Method::GET, "/status") => {
-            Ok(Body::from(llm_core::json::to_bytes(&Status::new(state, &setup))).into_json_response())
-        }
+        (&Method::GET, "/status") => Ok(Body::from(llm_core::json::to_bytes(&Status::new(
+            state, &setup,
+        )))
+        .into_json_response()),
         (&Method::GET, "/metrics") => metrics(state, &setup),
         (&Method::POST, "/invalidate") => invalidate(&setup, parse(&body)?).await,
         (&Method::POST, "/circuits/open") => steer(&setup, parse(&body)?, true),
@@ -88,12 +105,20 @@ async fn answer(state: &State, parts: &Parts, body: &mut Incoming) -> Result<Res
 fn admit(setup: &Setup, headers: &HeaderMap) -> Result<(), Failure> {
     // With a key too: a browser that has been given it sends it along for any page.
     access::require_own_origin(headers)?;
-    let Some(key) = setup.admin_key else { return access::require_local_host(headers) };
+    let Some(key) = setup.admin_key else {
+        return access::require_local_host(headers);
+    };
     let password = || {
-        let pair = BASE64_STANDARD.decode(access::authorization(headers, "basic")?).ok()?;
+        let pair = BASE64_STANDARD
+            .decode(access::authorization(headers, "basic")?)
+            .ok()?;
         Some(Key::of(&pair[memchr::memchr(b':', &pair)? + 1..]))
     };
-    match access::authorization(headers, "bearer").map(Key::of).or_else(password) == Some(key) {
+    match access::authorization(headers, "bearer")
+        .map(Key::of)
+        .or_else(password)
+        == Some(key)
+    {
         true => Ok(()),
         false => Err(Failure::new(
             Kind::Auth,
@@ -103,9 +128,13 @@ fn admit(setup: &Setup, headers: &HeaderMap) -> Result<(), Failure> {
 }
 
 fn metrics(state: &State, setup: &Setup) -> Result<Response<Body>, Failure> {
-    let recorder = recorder().ok_or_else(|| not_found("this process has a metrics recorder of its own"))?;
+    let recorder =
+        recorder().ok_or_else(|| not_found("this process has a metrics recorder of its own"))?;
     prometheus::sample(state, setup);
-    Ok(text("text/plain; version=0.0.4; charset=utf-8", recorder.render()))
+    Ok(text(
+        "text/plain; version=0.0.4; charset=utf-8",
+        recorder.render(),
+    ))
 }
 
 #[derive(Deserialize)]
@@ -119,14 +148,25 @@ struct Selection {
 }
 
 async fn invalidate(setup: &Setup, selection: Selection) -> Result<Response<Body>, Failure> {
-    let Selection { all, policy, client, label } = selection;
+    let Selection {
+        all,
+        policy,
+        client,
+        label,
+    } = selection;
     let invalid = |cause| Failure::new(Kind::InvalidRequest, cause);
     if all == (policy.is_some() || client.is_some() || label.is_some()) {
-        return Err(invalid(r#"give either "all": true, or any of "policy", "client" and "label""#));
+        return Err(invalid(
+            r#"give either "all": true, or any of "policy", "client" and "label""#,
+        ));
     }
     // A misspelt name would otherwise report success and leave the answers in place.
-    if policy.as_ref().is_some_and(|name| !setup.policies.contains_key(name))
-        || client.as_ref().is_some_and(|name| !setup.config.clients.contains_key(name))
+    if policy
+        .as_ref()
+        .is_some_and(|name| !setup.policies.contains_key(name))
+        || client
+            .as_ref()
+            .is_some_and(|name| !setup.config.clients.contains_key(name))
     {
         return Err(not_found("the configuration has no such policy or client"));
     }
@@ -139,7 +179,12 @@ async fn invalidate(setup: &Setup, selection: Selection) -> Result<Response<Body
         selector = selector.label(name.trim(), value.trim());
     }
     tracing::warn!(?selector, "an operator invalidated cached answers");
-    setup.lasting.shared.invalidator().invalidate(selector).await?;
+    setup
+        .lasting
+        .shared
+        .invalidator()
+        .invalidate(selector)
+        .await?;
     Ok(Body::from(json!({ "invalidated": true })).into_json_response())
 }
 
@@ -165,13 +210,19 @@ fn steer(setup: &Setup, Target { route }: Target, open: bool) -> Result<Response
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
-    serde_json::from_slice(body)
-        .map_err(|error| Failure::new(Kind::InvalidRequest, format!("the body is not usable: {error}")))
+    serde_json::from_slice(body).map_err(|error| {
+        Failure::new(
+            Kind::InvalidRequest,
+            format!("the body is not usable: {error}"),
+        )
+    })
 }
 
 fn text(content_type: &'static str, text: impl Into<Body>) -> Response<Body> {
     let mut response = Response::new(text.into());
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 

@@ -75,7 +75,12 @@ impl<'a> Status<'a> {
         trails.sort_by(|a, b| a.seconds_ago.total_cmp(&b.seconds_ago));
         trails.truncate(TRAILS_SHOWN);
         let reload_error = state.reload_error.lock().clone();
-        Self { policies, trails, safe_hit_ratio: safe_hit_ratio(setup), reload_error }
+        Self {
+            policies,
+            trails,
+            safe_hit_ratio: safe_hit_ratio(setup),
+            reload_error,
+        }
     }
 }
 
@@ -83,7 +88,11 @@ impl<'a> Status<'a> {
 #[cfg(feature = "semantic")]
 fn safe_hit_ratio(setup: &Setup) -> Option<f64> {
     let mut all = llm_stack::semantic::Stats::default();
-    for stats in setup.policies.values().filter_map(|policy| policy.stack.semantic_stats()) {
+    for stats in setup
+        .policies
+        .values()
+        .filter_map(|policy| policy.stack.semantic_stats())
+    {
         all.agreed += stats.agreed;
         all.disagreed += stats.disagreed;
     }
@@ -96,16 +105,35 @@ fn safe_hit_ratio(_: &Setup) -> Option<f64> {
 }
 
 impl<'a> PolicyStatus<'a> {
-    fn new(setup: &Setup, name: &'a str, policy: &'a Policy, history: &History, now: Instant) -> Self {
+    fn new(
+        setup: &Setup,
+        name: &'a str,
+        policy: &'a Policy,
+        history: &History,
+        now: Instant,
+    ) -> Self {
         let current = policy.board.slot_at(now);
-        let slot = |age| history.slots.iter().find(|slot| slot.index + age == current);
+        let slot = |age| {
+            history
+                .slots
+                .iter()
+                .find(|slot| slot.index + age == current)
+        };
         let window: Vec<_> = (0..SLOTS).rev().map(slot).collect();
-        let slots: Vec<_> =
-            window.iter().map(|slot| slot.map(|slot| slot.counts).unwrap_or_default()).collect();
-        let circuits: Vec<_> =
-            policy.routes.iter().map(|route| setup.lasting.shared.circuits().status(route)).collect();
+        let slots: Vec<_> = window
+            .iter()
+            .map(|slot| slot.map(|slot| slot.counts).unwrap_or_default())
+            .collect();
+        let circuits: Vec<_> = policy
+            .routes
+            .iter()
+            .map(|route| setup.lasting.shared.circuits().status(route))
+            .collect();
         let routes = policy.routes.iter().zip(&circuits).map(|(name, circuit)| {
-            let tallies = window.iter().flatten().filter_map(|slot| slot.routes.get(name));
+            let tallies = window
+                .iter()
+                .flatten()
+                .filter_map(|slot| slot.routes.get(name));
             let tally = tallies.fold(RouteTally::default(), RouteTally::merge);
             RouteStatus {
                 name,
@@ -117,22 +145,36 @@ impl<'a> PolicyStatus<'a> {
                 p95_first_content_ms: tally.first_content.p95_ms(),
             }
         });
-        let in_service: Vec<_> = circuits.iter().map(|circuit| circuit.state == Circuit::Closed).collect();
-        Self { name, state: Engine::of(&in_service, &slots), routes: routes.collect(), slots }
+        let in_service: Vec<_> = circuits
+            .iter()
+            .map(|circuit| circuit.state == Circuit::Closed)
+            .collect();
+        Self {
+            name,
+            state: Engine::of(&in_service, &slots),
+            routes: routes.collect(),
+            slots,
+        }
     }
 }
 
 impl Engine {
     /// Cache hits are left out, since they say nothing of the routes.
     fn of(in_service: &[bool], slots: &[Counts]) -> Self {
-        let lately = |count: fn(&Counts) -> u64| slots.iter().rev().take(LATELY).map(count).sum::<u64>();
-        let (primary, unanswered) = (lately(|it| it.primary), lately(|it| it.failed + it.degraded));
+        let lately =
+            |count: fn(&Counts) -> u64| slots.iter().rev().take(LATELY).map(count).sum::<u64>();
+        let (primary, unanswered) = (
+            lately(|it| it.primary),
+            lately(|it| it.failed + it.degraded),
+        );
         let spare = lately(|it| it.fallback + it.stale);
         if unanswered > primary + spare || (!in_service.contains(&true) && primary + spare == 0) {
             Self::Down
         } else if in_service.first() == Some(&false) || (spare + unanswered) * 3 > primary {
             Self::Spare
-        } else if slots.iter().any(|it| it.primary + it.cache + it.fallback + it.failed + it.callers_own > 0)
+        } else if slots
+            .iter()
+            .any(|it| it.primary + it.cache + it.fallback + it.failed + it.callers_own > 0)
         {
             Self::Ok
         } else {

@@ -15,19 +15,28 @@ impl<'a> Endpoint<'a> {
     pub(super) fn of(parts: &'a Parts) -> Self {
         let path = parts.uri.path().trim_end_matches('/');
         let models = ["/v1/models", "/v1beta/models", "/v1alpha/models"];
-        let model = || models.iter().find_map(|models| path.strip_prefix(models)?.strip_prefix('/'));
+        let model = || {
+            models
+                .iter()
+                .find_map(|models| path.strip_prefix(models)?.strip_prefix('/'))
+        };
         match (&parts.method, Wire::of_path(path)) {
             (&Method::POST, Some(Wire::Gemini)) if model().is_some() => Self::Generate,
             (&Method::POST, Some(_)) if is_usual(path) => Self::Generate,
             (&Method::GET | &Method::HEAD, _) if path == "/healthz" => Self::Health,
-            (&Method::GET, _) if models.contains(&path) || model().is_some() => Self::Models(model()),
+            (&Method::GET, _) if models.contains(&path) || model().is_some() => {
+                Self::Models(model())
+            }
             _ => Self::Unknown,
         }
     }
 }
 
 fn is_usual(path: &str) -> bool {
-    matches!(path, "/v1/chat/completions" | "/v1/responses" | "/v1/embeddings" | "/v1/messages")
+    matches!(
+        path,
+        "/v1/chat/completions" | "/v1/responses" | "/v1/embeddings" | "/v1/messages"
+    )
 }
 
 /// The wire whose format the caller's SDK reads, whatever the path.

@@ -18,13 +18,23 @@ pub(super) fn clean_request(parts: &mut Parts) {
                 | "x-llm-scope"
         )
     });
-    parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    parts.headers.insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
     parts.version = Version::HTTP_11;
     if parts.uri.query().is_some() || parts.uri.authority().is_some() {
         let pairs = parts.uri.query().unwrap_or_default().split('&');
-        let query =
-            pairs.filter(|pair| matches!(*pair, "alt=sse" | "beta=true")).collect::<Vec<_>>().join("&");
-        let target = [parts.uri.path(), if query.is_empty() { "" } else { "?" }, &query].concat();
+        let query = pairs
+            .filter(|pair| matches!(*pair, "alt=sse" | "beta=true"))
+            .collect::<Vec<_>>()
+            .join("&");
+        let target = [
+            parts.uri.path(),
+            if query.is_empty() { "" } else { "?" },
+            &query,
+        ]
+        .concat();
         parts.uri = Uri::try_from(target).unwrap_or_default();
     }
 }
@@ -48,8 +58,12 @@ pub(super) fn clean_response(response: &mut Response<Body>) {
     if response.body().is_stream() {
         // Or a proxy in front holds the events back.
         const BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
-        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-        response.headers_mut().insert(BUFFERING, HeaderValue::from_static("no"));
+        response
+            .headers_mut()
+            .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        response
+            .headers_mut()
+            .insert(BUFFERING, HeaderValue::from_static("no"));
     }
 }
 

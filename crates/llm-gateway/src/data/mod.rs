@@ -34,7 +34,10 @@ impl Handler for Data {
         let (parts, mut body) = request.into_parts();
         let wire = callers_wire(&parts);
         let answered = answer(&self.0, parts, &mut body, wire).await;
-        if !answered.as_ref().is_err_and(|failure| failure.status() == StatusCode::REQUEST_TIMEOUT) {
+        if !answered
+            .as_ref()
+            .is_err_and(|failure| failure.status() == StatusCode::REQUEST_TIMEOUT)
+        {
             intake::discard(body);
         }
         answered.unwrap_or_else(|failure| refuse(failure, wire))
@@ -50,11 +53,15 @@ async fn answer(
     let setup = state.setup.load_full();
     let client = match Endpoint::of(&parts) {
         Endpoint::Generate => identify(&setup, &parts)?,
-        Endpoint::Models(name) => return models(&setup, identify(&setup, &parts)?, wire.api(), name),
+        Endpoint::Models(name) => {
+            return models(&setup, identify(&setup, &parts)?, wire.api(), name);
+        }
         Endpoint::Health => return Ok(state.health()),
         Endpoint::Unknown => {
             let cause = "the gateway serves only the generation, embedding and model-list paths";
-            return Err(Failure::new(Kind::InvalidRequest, cause).with_status(StatusCode::NOT_FOUND));
+            return Err(
+                Failure::new(Kind::InvalidRequest, cause).with_status(StatusCode::NOT_FOUND)
+            );
         }
     };
     let mut share = setup.lasting.requests.share();
@@ -65,7 +72,10 @@ async fn answer(
     if let Some(client) = client {
         parts.extensions.insert(client.scope.clone());
     }
-    let limits = SizeLimits { request_bytes: bytes.len(), ..SizeLimits::DEFAULT };
+    let limits = SizeLimits {
+        request_bytes: bytes.len(),
+        ..SizeLimits::DEFAULT
+    };
     let request = Request::read(parts, bytes.clone().into(), limits).await?;
     // A cache hashes the body anyway, and a body that it has seen is then not scanned at all.
     if setup.always_caches {
@@ -97,38 +107,57 @@ fn identify<'a>(setup: &'a Setup, parts: &Parts) -> Result<Option<&'a Client>, F
         return access::require_own_origin(&parts.headers).map(|()| None);
     }
     let client = access::presented_keys(parts).find_map(|key| setup.clients.get(&key));
-    client
-        .map(Some)
-        .ok_or_else(|| Failure::new(Kind::Auth, "the request carries no key that this gateway knows"))
+    client.map(Some).ok_or_else(|| {
+        Failure::new(
+            Kind::Auth,
+            "the request carries no key that this gateway knows",
+        )
+    })
 }
 
 fn policy_name(request: &Request) -> Result<String, Failure> {
     // The stack reads a body in full before it names the route's model in it. Gemini's is in the path.
-    let peeked = request.bytes().filter(|_| request.wire() != Some(Wire::Gemini));
+    let peeked = request
+        .bytes()
+        .filter(|_| request.wire() != Some(Wire::Gemini));
     if let Some(name) = peeked.and_then(|body| peek::model(body)) {
         return Ok(name);
     }
-    let unnamed = || Failure::new(Kind::InvalidRequest, "`model` must name one of the gateway's policies");
-    request.model().ok_or_else(|| request.json().err().unwrap_or_else(unnamed))
+    let unnamed = || {
+        Failure::new(
+            Kind::InvalidRequest,
+            "`model` must name one of the gateway's policies",
+        )
+    };
+    request
+        .model()
+        .ok_or_else(|| request.json().err().unwrap_or_else(unnamed))
 }
 
 fn find<'a>(setup: &'a Setup, client: Option<&Client>, name: &str) -> Result<&'a Policy, Failure> {
     let policy = setup.policies.get(name).ok_or_else(|| {
         let usable = usable(setup, client);
-        let (name, usable) =
-            (&name[..name.floor_char_boundary(80)], usable[..usable.len().min(20)].join(", "));
-        Failure::new(Kind::ModelUnavailable, "`model` names no policy")
-            .with_message(format!("the model `{name}` is not one of this gateway's policies: {usable}"))
+        let (name, usable) = (
+            &name[..name.floor_char_boundary(80)],
+            usable[..usable.len().min(20)].join(", "),
+        );
+        Failure::new(Kind::ModelUnavailable, "`model` names no policy").with_message(format!(
+            "the model `{name}` is not one of this gateway's policies: {usable}"
+        ))
     })?;
     match client.is_none_or(|client| client.may_use(name)) {
         true => Ok(policy),
-        false => Err(access::forbidden("this client may not use the policy that `model` names")),
+        false => Err(access::forbidden(
+            "this client may not use the policy that `model` names",
+        )),
     }
 }
 
 fn usable<'a>(setup: &'a Setup, client: Option<&Client>) -> Vec<&'a str> {
     let names = setup.policies.keys().map(String::as_str);
-    names.filter(|name| client.is_none_or(|client| client.may_use(name))).collect()
+    names
+        .filter(|name| client.is_none_or(|client| client.may_use(name)))
+        .collect()
 }
 
 fn models(
@@ -137,7 +166,8 @@ fn models(
     api: Api,
     name: Option<&str>,
 ) -> Result<Response<Body>, Failure> {
-    let json = match name.map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy()) {
+    let json = match name.map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy())
+    {
         Some(name) => find(setup, client, &name).map(|_| models::one(api, &name))?,
         None => models::list(api, &usable(setup, client)),
     };

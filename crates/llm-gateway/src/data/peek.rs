@@ -15,7 +15,10 @@ pub(super) fn model(body: &[u8]) -> Option<String> {
     if body.len() < WORTH_PEEKING {
         return None;
     }
-    let (head, tail) = (&body[..body.len() / 4], &body[body.len() - body.len() / 4..]);
+    let (head, tail) = (
+        &body[..body.len() / 4],
+        &body[body.len() - body.len() / 4..],
+    );
     let near_start = || {
         let value = memmem::find(head, NAME)? + NAME.len();
         let end = value + memchr::memchr2(b',', b'}', &head[value..])?;
@@ -23,7 +26,10 @@ pub(super) fn model(body: &[u8]) -> Option<String> {
     };
     let near_end = || {
         let start = memmem::rfind(tail, NAME)?;
-        tail[..start].trim_ascii_end().ends_with(b",").then(|| member(&[b"{", &tail[start..]]))?
+        tail[..start]
+            .trim_ascii_end()
+            .ends_with(b",")
+            .then(|| member(&[b"{", &tail[start..]]))?
     };
     near_start().or_else(near_end)
 }
@@ -38,7 +44,10 @@ mod tests {
 
     #[test]
     fn only_a_top_level_model_is_found() {
-        let long = format!(r#""messages":[{{"content":"{}"}}]"#, "x".repeat(WORTH_PEEKING));
+        let long = format!(
+            r#""messages":[{{"content":"{}"}}]"#,
+            "x".repeat(WORTH_PEEKING)
+        );
         let cases = [
             (r#"{"model":"a",LONG}"#, Some("a")),
             (r#"{ "n": 1, "model" : "a" , LONG}"#, Some("a")),
@@ -53,7 +62,11 @@ mod tests {
             (r#"{"model":"a,b",LONG}"#, None),
         ];
         for (body, expected) in cases {
-            assert_eq!(model(body.replace("LONG", &long).as_bytes()).as_deref(), expected, "{body}");
+            assert_eq!(
+                model(body.replace("LONG", &long).as_bytes()).as_deref(),
+                expected,
+                "{body}"
+            );
         }
     }
 }

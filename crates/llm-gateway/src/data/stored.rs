@@ -25,7 +25,9 @@ impl Owners {
             return Ok(());
         }
         let mut rest = request.json()?.clone();
-        let is_own = rest.get::<String>(PREVIOUS).is_some_and(|id| self.0.get(&deed(client, &id)).is_some());
+        let is_own = rest
+            .get::<String>(PREVIOUS)
+            .is_some_and(|id| self.0.get(&deed(client, &id)).is_some());
         rest.remove(PREVIOUS);
         if is_own && !request.with_json(rest).uses_stored_state() {
             return Ok(());
@@ -37,7 +39,10 @@ impl Owners {
     }
 
     pub(super) fn note(&self, client: &str, wire: Wire, response: &Response<Body>) {
-        let answer = response.body().answer().filter(|_| wire == Wire::OpenAiResponses);
+        let answer = response
+            .body()
+            .answer()
+            .filter(|_| wire == Wire::OpenAiResponses);
         if let Some(answer) = answer.filter(|answer| !answer.id.is_empty()) {
             self.0.insert(deed(client, &answer.id), ());
         }

@@ -34,22 +34,36 @@ impl Findings {
 
 impl RouteFindings {
     fn failures(&self) -> Vec<(usize, &Failure)> {
-        let mut failures: Vec<_> =
-            self.samples.iter().filter_map(|it| Some((it.line, it.failure.as_ref()?))).collect();
+        let mut failures: Vec<_> = self
+            .samples
+            .iter()
+            .filter_map(|it| Some((it.line, it.failure.as_ref()?)))
+            .collect();
         failures.sort_by_key(|(line, _)| *line);
         failures
     }
 
     fn cells(&self) -> [String; 7] {
-        let valid = self.samples.iter().filter(|sample| sample.failure.is_none());
-        let mut latencies: Vec<_> = valid.clone().filter_map(|it| Some(it.last.as_ref()?.latency)).collect();
+        let valid = self
+            .samples
+            .iter()
+            .filter(|sample| sample.failure.is_none());
+        let mut latencies: Vec<_> = valid
+            .clone()
+            .filter_map(|it| Some(it.last.as_ref()?.latency))
+            .collect();
         latencies.sort();
         let percentile = |rank: usize| {
             let latency = latencies.get((latencies.len() * rank).div_ceil(100).saturating_sub(1));
-            latency.map(Duration::as_millis).map_or("-".into(), |millis| format!("{millis} ms"))
+            latency
+                .map(Duration::as_millis)
+                .map_or("-".into(), |millis| format!("{millis} ms"))
         };
         let usage: Usage = self.samples.iter().map(|sample| sample.usage).sum();
-        let price = self.samples.iter().find_map(|it| it.last.as_ref()?.route.as_ref()?.price());
+        let price = self
+            .samples
+            .iter()
+            .find_map(|it| it.last.as_ref()?.route.as_ref()?.price());
         [
             self.route.clone(),
             format!("{}/{}", valid.count(), self.samples.len()),
@@ -64,13 +78,30 @@ impl RouteFindings {
 
 impl fmt::Display for Findings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let heading = ["route", "valid", "p50", "p95", "tokens in", "tokens out", "cost"].map(String::from);
-        let rows: Vec<_> = [heading].into_iter().chain(self.0.iter().map(RouteFindings::cells)).collect();
-        let width =
-            |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+        let heading = [
+            "route",
+            "valid",
+            "p50",
+            "p95",
+            "tokens in",
+            "tokens out",
+            "cost",
+        ]
+        .map(String::from);
+        let rows: Vec<_> = [heading]
+            .into_iter()
+            .chain(self.0.iter().map(RouteFindings::cells))
+            .collect();
+        let width = |column: usize| {
+            rows.iter()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or_default()
+        };
         for row in &rows {
             write!(f, "{:<1$}", row[0], width(0))?;
-            (1..row.len()).try_for_each(|column| write!(f, "  {:>1$}", row[column], width(column)))?;
+            (1..row.len())
+                .try_for_each(|column| write!(f, "  {:>1$}", row[column], width(column)))?;
             writeln!(f)?;
         }
         for route in &self.0 {
@@ -81,7 +112,12 @@ impl fmt::Display for Findings {
             for (line, failure) in failures.iter().take(FAILURES_SHOWN) {
                 // A provider wrote this, and a terminal would obey its control characters.
                 let message: String = failure.message().chars().take(MESSAGE_CHARS).collect();
-                writeln!(f, "  line {line}: {}: {}", failure.kind(), message.replace(char::is_control, " "))?;
+                writeln!(
+                    f,
+                    "  line {line}: {}: {}",
+                    failure.kind(),
+                    message.replace(char::is_control, " ")
+                )?;
             }
             if failures.len() > FAILURES_SHOWN {
                 writeln!(f, "  and {} more", failures.len() - FAILURES_SHOWN)?;

@@ -39,7 +39,10 @@ impl Probe {
         prompts: &Path,
     ) -> Result<Self, ConfigError> {
         let routes = alone(config, &env, policy).map_err(|error| config.locate(error))?;
-        Ok(Self { routes, prompts: prompts::read(prompts)? })
+        Ok(Self {
+            routes,
+            prompts: prompts::read(prompts)?,
+        })
     }
 
     /// How many requests [`run`](Self::run) makes.
@@ -51,8 +54,13 @@ impl Probe {
     pub async fn run(&self, concurrency: NonZeroUsize, progress: impl Fn()) -> Findings {
         let route = async |(route, service): &(String, Stacked<HttpBackend>)| {
             let samples = stream::iter(&self.prompts).map(|prompt| sample(service, prompt));
-            let samples = samples.buffer_unordered(concurrency.get()).inspect(|_| progress());
-            RouteFindings { route: route.clone(), samples: samples.collect().await }
+            let samples = samples
+                .buffer_unordered(concurrency.get())
+                .inspect(|_| progress());
+            RouteFindings {
+                route: route.clone(),
+                samples: samples.collect().await,
+            }
         };
         Findings(join_all(self.routes.iter().map(route)).await)
     }
@@ -65,19 +73,34 @@ fn alone(
 ) -> Result<Vec<(String, Stacked<HttpBackend>)>, ConfigError> {
     let mut settings = config.settings();
     let policy = settings.policies.remove(name);
-    let policy =
-        policy.ok_or_else(|| ConfigError::new(format!("policies.{name}"), "there is no such policy"))?;
+    let policy = policy
+        .ok_or_else(|| ConfigError::new(format!("policies.{name}"), "there is no such policy"))?;
     settings.tenants.clear();
     let backend = HttpBackend::new();
     backend.check()?;
-    let routes = policy.chain.iter().flat_map(ChainStep::routes).map(|(route, _)| route.to_owned());
+    let routes = policy
+        .chain
+        .iter()
+        .flat_map(ChainStep::routes)
+        .map(|(route, _)| route.to_owned());
     let alone = |route: String| {
         let chain = vec![ChainStep::Route(route.clone())];
         let (cache, semantic, degrade, budget, each_tenant, hedge) = Default::default();
-        let policy =
-            PolicySettings { chain, cache, semantic, degrade, budget, each_tenant, hedge, ..policy.clone() };
+        let policy = PolicySettings {
+            chain,
+            cache,
+            semantic,
+            degrade,
+            budget,
+            each_tenant,
+            hedge,
+            ..policy.clone()
+        };
         settings.policies.insert(name.to_owned(), policy);
-        Ok((route, settings.builder(name, env)?.build()?.layer(backend.clone())))
+        Ok((
+            route,
+            settings.builder(name, env)?.build()?.layer(backend.clone()),
+        ))
     };
     routes.map(alone).collect()
 }
@@ -85,12 +108,24 @@ fn alone(
 async fn sample(service: &Stacked<HttpBackend>, prompt: &Prompt) -> Sample {
     let mut request = http::Request::new(Body::from(prompt.body.clone()));
     (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, prompt.path.clone());
-    request.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+    request.headers_mut().insert(
+        header::CONTENT_TYPE,
+        header::HeaderValue::from_static("application/json"),
+    );
     let Ok(response) = service.clone().oneshot(request).await;
     let report = response.report().cloned();
     let result = async {
-        match response.error_for_failure()?.into_body().into_answer().await?.is_truncated() {
-            true => Err(Failure::new(Kind::InvalidOutput, "the answer was cut off at the output cap")),
+        match response
+            .error_for_failure()?
+            .into_body()
+            .into_answer()
+            .await?
+            .is_truncated()
+        {
+            true => Err(Failure::new(
+                Kind::InvalidOutput,
+                "the answer was cut off at the output cap",
+            )),
             false => Ok(()),
         }
     };
@@ -106,6 +141,8 @@ async fn sample(service: &Stacked<HttpBackend>, prompt: &Prompt) -> Sample {
 
 impl fmt::Debug for Probe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Probe").field("calls", &self.calls()).finish_non_exhaustive()
+        f.debug_struct("Probe")
+            .field("calls", &self.calls())
+            .finish_non_exhaustive()
     }
 }

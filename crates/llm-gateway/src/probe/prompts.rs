@@ -17,29 +17,43 @@ pub(super) struct Prompt {
 }
 
 pub(super) fn read(file: &Path) -> Result<Vec<Prompt>, ConfigError> {
-    let text =
-        fs::read_to_string(file).map_err(|error| ConfigError::new(file.display().to_string(), error))?;
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
-    let prompts = lines.filter(|(text, _)| !text.is_empty()).map(|(text, line)| {
-        let (path, body) = parse(text)
-            .map_err(|cause| ConfigError::new(format!("{}, line {line}", file.display()), cause))?;
-        Ok(Prompt { line, path, body })
-    });
+    let text = fs::read_to_string(file)
+        .map_err(|error| ConfigError::new(file.display().to_string(), error))?;
+    let lines = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .map(str::trim)
+        .zip(1..);
+    let prompts = lines
+        .filter(|(text, _)| !text.is_empty())
+        .map(|(text, line)| {
+            let (path, body) = parse(text).map_err(|cause| {
+                ConfigError::new(format!("{}, line {line}", file.display()), cause)
+            })?;
+            Ok(Prompt { line, path, body })
+        });
     match prompts.collect::<Result<Vec<_>, _>>()? {
-        prompts if prompts.is_empty() => Err(ConfigError::new(file.display().to_string(), "holds no prompt")),
+        prompts if prompts.is_empty() => Err(ConfigError::new(
+            file.display().to_string(),
+            "holds no prompt",
+        )),
         prompts => Ok(prompts),
     }
 }
 
 fn parse(line: &str) -> Result<(Uri, Bytes), String> {
-    let object =
-        |json: &Bytes| Object::parse(json).map_err(|failure| format!("{}; {FORMS}", failure.message()));
+    let object = |json: &Bytes| {
+        Object::parse(json).map_err(|failure| format!("{}; {FORMS}", failure.message()))
+    };
     let (mut request, prompt) = match serde_json::from_str::<String>(line) {
         Ok(prompt) => (Object::default(), Some(prompt)),
         Err(_) => {
             let record = object(&Bytes::copy_from_slice(line.as_bytes()))?;
             if let (Some(url), Some(body)) = (record.get::<String>("url"), record.raw("body")) {
-                let path = url.parse::<Uri>().ok().filter(|url| Wire::of_path(url.path()).is_some());
+                let path = url
+                    .parse::<Uri>()
+                    .ok()
+                    .filter(|url| Wire::of_path(url.path()).is_some());
                 let path = path.ok_or(r#""url" is not a path that the gateway serves"#)?;
                 return Ok((path, object(&Bytes::copy_from_slice(body))?.to_bytes()));
             }

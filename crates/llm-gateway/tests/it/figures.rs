@@ -25,10 +25,11 @@ struct Metrics(String);
 impl Metrics {
     /// The labels and value of each series of `name` that has all of `labels`.
     fn series(&self, name: &str, labels: &[&str]) -> impl Iterator<Item = (&str, f64)> {
-        let series = self
-            .0
-            .lines()
-            .filter_map(move |line| line.strip_prefix(name)?.strip_prefix('{')?.rsplit_once("} "));
+        let series = self.0.lines().filter_map(move |line| {
+            line.strip_prefix(name)?
+                .strip_prefix('{')?
+                .rsplit_once("} ")
+        });
         let series = series.filter(|(own, _)| labels.iter().all(|label| own.contains(label)));
         series.map(|(labels, value)| (labels, value.parse().unwrap()))
     }
@@ -41,7 +42,10 @@ impl Metrics {
     fn p95(&self, name: &str, route: &str) -> f64 {
         let rank = 0.95 * self.sum(&format!("{name}_count"), &[route]);
         let (buckets, route) = (format!("{name}_bucket"), [route]);
-        let (labels, _) = self.series(&buckets, &route).find(|(_, count)| *count >= rank).unwrap();
+        let (labels, _) = self
+            .series(&buckets, &route)
+            .find(|(_, count)| *count >= rank)
+            .unwrap();
         labels.split('"').nth_back(1).unwrap().parse().unwrap()
     }
 }
@@ -63,22 +67,44 @@ async fn ratios_and_cost_come_out_as_scripted() {
     for (prompt, a, b, served) in script {
         rig.providers.a.play(a);
         rig.providers.b.play([b.clone()]);
-        assert_eq!(rig.data.post(CHAT, &[], chat("counted", prompt)).await.served(), served, "{prompt}");
+        assert_eq!(
+            rig.data
+                .post(CHAT, &[], chat("counted", prompt))
+                .await
+                .served(),
+            served,
+            "{prompt}"
+        );
     }
-    rig.admin.post("/circuits/open", &[], json!({ "route": "a/counted" })).await;
+    rig.admin
+        .post("/circuits/open", &[], json!({ "route": "a/counted" }))
+        .await;
     skip(600).await;
 
-    let (metrics, policy) = (Metrics(rig.admin.get("/metrics", &[]).await.text), r#"policy="counted""#);
+    let (metrics, policy) = (
+        Metrics(rig.admin.get("/metrics", &[]).await.text),
+        r#"policy="counted""#,
+    );
     let requests = |label| metrics.sum("llm_requests_total", &[policy, label]);
     assert_eq!(requests(r#"served="cache""#) / requests(""), 3.0 / 8.0);
     assert_eq!(requests(r#"served="fallback""#) / requests(""), 1.0 / 8.0);
     assert_eq!(requests(r#"served="degraded""#) / requests(""), 1.0 / 8.0);
-    assert_eq!(metrics.sum("llm_retries_total", &[policy]) / requests(""), 4.0 / 8.0);
+    assert_eq!(
+        metrics.sum("llm_retries_total", &[policy]) / requests(""),
+        4.0 / 8.0
+    );
     // An answer takes 12 + 8 tokens: three at 88 millionths of a dollar, and one at 28.
     let successes = requests(r#"outcome="ok""#) - requests(r#"served="degraded""#);
-    assert_eq!(metrics.sum("llm_cost_nanousd_total", &[policy]) / successes, 292_000.0 / 7.0);
-    let minutes_open = |route| (metrics.sum("llm_circuit_open_seconds_total", &[route]) / 60.0).floor();
-    assert_eq!((minutes_open("a/counted"), minutes_open("b/counted")), (10.0, 0.0));
+    assert_eq!(
+        metrics.sum("llm_cost_nanousd_total", &[policy]) / successes,
+        292_000.0 / 7.0
+    );
+    let minutes_open =
+        |route| (metrics.sum("llm_circuit_open_seconds_total", &[route]) / 60.0).floor();
+    assert_eq!(
+        (minutes_open("a/counted"), minutes_open("b/counted")),
+        (10.0, 0.0)
+    );
     assert_eq!(metrics.sum("llm_circuit_open", &["a/counted"]), 1.0);
 }
 
@@ -88,11 +114,15 @@ async fn percentiles_come_out_as_scripted() {
     for _ in 0..9 {
         rig.data.ask("timed", &[]).await;
     }
-    rig.providers
-        .a
-        .play([Reply::text("Slow").after(Duration::from_secs(31)).every(Duration::from_secs(100))]);
+    rig.providers.a.play([Reply::text("Slow")
+        .after(Duration::from_secs(31))
+        .every(Duration::from_secs(100))]);
     let client = rig.data;
-    let slow = tokio::spawn(async move { client.open("POST", CHAT, &[], chat_stream("timed", "Hi")).await });
+    let slow = tokio::spawn(async move {
+        client
+            .open("POST", CHAT, &[], chat_stream("timed", "Hi"))
+            .await
+    });
     eventually(async || rig.providers.a.in_flight() == 1).await;
     skip(31).await;
     let stream = slow.await.unwrap();
@@ -100,10 +130,16 @@ async fn percentiles_come_out_as_scripted() {
     Got::read(stream).await;
 
     let metrics = Metrics(rig.admin.get("/metrics", &[]).await.text);
-    assert_eq!(metrics.p95("llm_route_first_content_seconds", "a/timed"), 60.0);
+    assert_eq!(
+        metrics.p95("llm_route_first_content_seconds", "a/timed"),
+        60.0
+    );
     assert_eq!(metrics.p95("llm_route_latency_seconds", "a/timed"), 300.0);
     let route = rig.admin.get("/status", &[]).await.json()["policies"][1]["routes"][0].take();
-    assert!((120e3..150e3).contains(&route["p95_latency_ms"].as_f64().unwrap()), "{route}");
+    assert!(
+        (120e3..150e3).contains(&route["p95_latency_ms"].as_f64().unwrap()),
+        "{route}"
+    );
 }
 
 #[cfg(feature = "semantic")]
@@ -117,21 +153,36 @@ async fn the_safe_hit_ratio_comes_out_as_scripted() {
         Some(llm_core::Wire::OpenAiEmbeddings) => {
             Reply::raw(200, "application/json", r#"{"data":[{"embedding":[1]}]}"#)
         }
-        _ if String::from_utf8_lossy(request.bytes().unwrap()).contains("Changed") => Reply::text("NO"),
+        _ if String::from_utf8_lossy(request.bytes().unwrap()).contains("Changed") => {
+            Reply::text("NO")
+        }
         _ => Reply::text("YES"),
     });
     let audits = async |label| {
         let metrics = Metrics(rig.admin.get("/metrics", &[]).await.text);
         metrics.sum("llm_semantic_audits_total", &[r#"policy="audited""#, label])
     };
-    rig.providers.a.play(["Same", "Same", "Same", "Same", "Changed"].map(Reply::text));
-    rig.data.post(CHAT, &[], chat("audited", "How do I reset my password?")).await;
+    rig.providers
+        .a
+        .play(["Same", "Same", "Same", "Same", "Changed"].map(Reply::text));
+    rig.data
+        .post(CHAT, &[], chat("audited", "How do I reset my password?"))
+        .await;
     for audited in 1..=4 {
-        let got = rig.data.post(CHAT, &[], chat("audited", "How can I reset my password?")).await;
+        let got = rig
+            .data
+            .post(CHAT, &[], chat("audited", "How can I reset my password?"))
+            .await;
         assert_eq!(got.served(), "semantic");
         eventually(async || audits("").await == f64::from(audited)).await;
     }
-    let (agreed, disagreed) = (audits(r#"result="agreed""#).await, audits(r#"result="disagreed""#).await);
+    let (agreed, disagreed) = (
+        audits(r#"result="agreed""#).await,
+        audits(r#"result="disagreed""#).await,
+    );
     assert_eq!(agreed / (agreed + disagreed), 0.75);
-    assert_eq!(rig.admin.get("/status", &[]).await.json()["safe_hit_ratio"], 0.75);
+    assert_eq!(
+        rig.admin.get("/status", &[]).await.json()["safe_hit_ratio"],
+        0.75
+    );
 }

@@ -23,14 +23,27 @@ struct Fleet {
 
 impl Fleet {
     async fn start(more: &str) -> Self {
-        let (server, providers, mut gateways) = (RedisServer::start(), Providers::start(), Vec::new());
+        let (server, providers, mut gateways) =
+            (RedisServer::start(), Providers::start(), Vec::new());
         for _ in 0..2 {
-            let (config, url) =
-                (Config::parse(&providers.toml(&format!("{REDIS}{more}"))).unwrap(), server.url());
-            let env = move |name: &str| if name == "REDIS_URL" { Some(url.clone()) } else { env(name) };
+            let (config, url) = (
+                Config::parse(&providers.toml(&format!("{REDIS}{more}"))).unwrap(),
+                server.url(),
+            );
+            let env = move |name: &str| {
+                if name == "REDIS_URL" {
+                    Some(url.clone())
+                } else {
+                    env(name)
+                }
+            };
             gateways.push(Gateway::start(config, env).await.unwrap());
         }
-        Self { server, providers, gateways }
+        Self {
+            server,
+            providers,
+            gateways,
+        }
     }
 
     fn data(&self, turn: usize) -> Client {
@@ -42,11 +55,13 @@ impl Fleet {
     }
 
     async fn is_open(&self, turn: usize) -> bool {
-        self.admin(turn).get("/status", &[]).await.json()["policies"][0]["routes"][0]["circuit"] == "open"
+        self.admin(turn).get("/status", &[]).await.json()["policies"][0]["routes"][0]["circuit"]
+            == "open"
     }
 
     async fn stored(&self, answers: usize) {
-        eventually(async || self.server.ask(&["KEYS", "*:answer:*"]).lines().count() >= answers).await;
+        eventually(async || self.server.ask(&["KEYS", "*:answer:*"]).lines().count() >= answers)
+            .await;
     }
 
     /// How many of `count` requests, sent to both gateways at once, get a 200.
@@ -60,14 +75,23 @@ impl Fleet {
 #[ignore = "needs redis-server"]
 async fn hits_and_invalidations_are_shared_and_a_dump_shows_nothing() {
     let fleet = Fleet::start(&format!("{PATIENT}{CACHED}{CLIENTS}")).await;
-    fleet.providers.a.play([Reply::text("an unmistakable answer")]);
+    fleet
+        .providers
+        .a
+        .play([Reply::text("an unmistakable answer")]);
     let ask = async |turn, client| {
-        fleet.data(turn).post(CHAT, &[client], chat("p", "an unmistakable prompt")).await
+        fleet
+            .data(turn)
+            .post(CHAT, &[client], chat("p", "an unmistakable prompt"))
+            .await
     };
     assert_eq!(ask(0, ACME).await.served(), "primary");
     fleet.stored(1).await;
     let hit = ask(1, ACME).await;
-    assert!(hit.served() == "cache" && hit.text.contains("an unmistakable answer"), "{hit:?}");
+    assert!(
+        hit.served() == "cache" && hit.text.contains("an unmistakable answer"),
+        "{hit:?}"
+    );
     assert_eq!(ask(1, ZENITH).await.served(), "primary");
     fleet.stored(2).await;
 
@@ -78,7 +102,14 @@ async fn hits_and_invalidations_are_shared_and_a_dump_shows_nothing() {
     }
 
     fleet.providers.a.play([Reply::text("a corrected answer")]);
-    assert_eq!(fleet.admin(0).post("/invalidate", &[], json!({ "client": "acme" })).await.status, 200);
+    assert_eq!(
+        fleet
+            .admin(0)
+            .post("/invalidate", &[], json!({ "client": "acme" }))
+            .await
+            .status,
+        200
+    );
     eventually(async || ask(1, ACME).await.text.contains("corrected")).await;
     assert!(ask(0, ACME).await.text.contains("corrected"));
     assert_eq!(ask(0, ZENITH).await.served(), "cache");
@@ -89,14 +120,18 @@ async fn hits_and_invalidations_are_shared_and_a_dump_shows_nothing() {
 async fn a_circuit_that_one_gateway_opens_spares_the_other_the_failures() {
     let fleet = Fleet::start(&format!("{PATIENT}{CHAIN}")).await;
     fleet.providers.a.play([Reply::status(503)]);
-    eventually(async || fleet.data(0).ask("p", &[]).await.status == 200 && fleet.is_open(0).await).await;
+    eventually(async || fleet.data(0).ask("p", &[]).await.status == 200 && fleet.is_open(0).await)
+        .await;
     eventually(async || fleet.is_open(1).await).await;
     let calls = fleet.providers.a.calls();
     assert_eq!(fleet.data(1).ask("p", &[]).await.served(), "fallback");
     assert_eq!(fleet.providers.a.calls(), calls);
 
     fleet.providers.a.play([Reply::text("back")]);
-    fleet.admin(1).post("/circuits/reset", &[], json!({ "route": "a/m" })).await;
+    fleet
+        .admin(1)
+        .post("/circuits/reset", &[], json!({ "route": "a/m" }))
+        .await;
     eventually(async || fleet.data(0).ask("p", &[]).await.served() == "primary").await;
 }
 
@@ -104,27 +139,42 @@ async fn a_circuit_that_one_gateway_opens_spares_the_other_the_failures() {
 #[ignore = "needs redis-server"]
 async fn limits_hold_over_both_gateways() {
     let routes = "routes.'a/m'.max_in_flight = 2\nroutes.'b/m'.rpm = 1\n";
-    let policies = "policies.few.chain = ['a/m']\npolicies.rare = { chain = ['b/m'], deadline = '20s' }\n";
+    let policies =
+        "policies.few.chain = ['a/m']\npolicies.rare = { chain = ['b/m'], deadline = '20s' }\n";
     let fleet = Fleet::start(&format!("{PATIENT}{routes}{policies}")).await;
-    fleet.providers.a.play([Reply::text("slow").after(Duration::from_millis(100))]);
+    fleet
+        .providers
+        .a
+        .play([Reply::text("slow").after(Duration::from_millis(100))]);
     assert_eq!(fleet.answered(12, "few").await, 12);
     assert!(fleet.providers.a.peak() <= 2);
-    assert_eq!((fleet.answered(6, "rare").await, fleet.providers.b.calls()), (1, 1));
+    assert_eq!(
+        (fleet.answered(6, "rare").await, fleet.providers.b.calls()),
+        (1, 1)
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn one_budget_holds_over_both_gateways_and_refuses_without_redis() {
     let policy = |name: &str| {
-        format!("policies.{name} = {{ chain = ['a/m'], budget = {{ tokens = 200, per = 'month' }} }}\n")
+        format!(
+            "policies.{name} = {{ chain = ['a/m'], budget = {{ tokens = 200, per = 'month' }} }}\n"
+        )
     };
     let mut fleet = Fleet::start(&format!("{PATIENT}{}{}", policy("p"), policy("untouched"))).await;
     // Each reserves 69 tokens and uses 20, so the seventh is the last to find room.
-    assert_eq!((fleet.answered(20, "p").await, fleet.providers.a.calls()), (7, 7));
+    assert_eq!(
+        (fleet.answered(20, "p").await, fleet.providers.a.calls()),
+        (7, 7)
+    );
 
     fleet.server.kill();
     let refused = fleet.data(0).ask("untouched", &[]).await;
-    assert!(refused.status == 503 && refused.text.contains("cannot be checked"), "{refused:?}");
+    assert!(
+        refused.status == 503 && refused.text.contains("cannot be checked"),
+        "{refused:?}"
+    );
     fleet.server.revive();
     eventually(async || fleet.data(0).ask("untouched", &[]).await.status == 200).await;
 }
@@ -138,7 +188,10 @@ async fn no_request_fails_while_redis_is_frozen_or_killed_under_load() {
     let mut fleet = Fleet::start(&format!("{limits}{CACHED}")).await;
     let (clients, sent) = ([fleet.data(0), fleet.data(1)], Cell::new(0));
     let ask = async |client: Client| {
-        let (start, prompt) = (Instant::now(), format!("question {}", sent.replace(sent.get() + 1)));
+        let (start, prompt) = (
+            Instant::now(),
+            format!("question {}", sent.replace(sent.get() + 1)),
+        );
         let got = client.post(CHAT, &[], chat("p", &prompt)).await;
         assert_eq!(got.status, 200, "{got:?}");
         start.elapsed()
@@ -186,17 +239,37 @@ async fn no_request_fails_while_redis_is_frozen_or_killed_under_load() {
 
 #[test]
 fn a_wrong_redis_setting_names_its_key_and_no_secret() {
-    let valid =
-        "providers.a = { wire = 'openai', base_url = 'http://127.0.0.1:1/v1' }\npolicies.p.chain = ['a/m']\n";
+    let valid = "providers.a = { wire = 'openai', base_url = 'http://127.0.0.1:1/v1' }\npolicies.p.chain = ['a/m']\n";
     for (redis, key) in [
-        ("url_env = 'UNSET'\nsecret_env = 'CACHE_SECRET'", "redis.url_env"),
-        ("url_env = 'A'\nsecret_env = 'CACHE_SECRET'", "redis.url_env"),
-        ("url_env = 'REDIS_URL'\nsecret_env = 'A'", "redis.secret_env"),
-        ("url_env = 'REDIS_URL'\nsecret_env = 'CACHE_SECRET'\ntimeout = '0s'", "redis.timeout"),
-        ("url_env = 'REDIS_URL'\nsecret_env = 'CACHE_SECRET'\nca_file = 'missing.pem'", "redis.ca_file"),
+        (
+            "url_env = 'UNSET'\nsecret_env = 'CACHE_SECRET'",
+            "redis.url_env",
+        ),
+        (
+            "url_env = 'A'\nsecret_env = 'CACHE_SECRET'",
+            "redis.url_env",
+        ),
+        (
+            "url_env = 'REDIS_URL'\nsecret_env = 'A'",
+            "redis.secret_env",
+        ),
+        (
+            "url_env = 'REDIS_URL'\nsecret_env = 'CACHE_SECRET'\ntimeout = '0s'",
+            "redis.timeout",
+        ),
+        (
+            "url_env = 'REDIS_URL'\nsecret_env = 'CACHE_SECRET'\nca_file = 'missing.pem'",
+            "redis.ca_file",
+        ),
     ] {
-        let error =
-            Gateway::check(Config::parse(&format!("{valid}[redis]\n{redis}")).unwrap(), env).unwrap_err();
-        assert!(error.key() == key && !error.to_string().contains("key-of"), "{error}");
+        let error = Gateway::check(
+            Config::parse(&format!("{valid}[redis]\n{redis}")).unwrap(),
+            env,
+        )
+        .unwrap_err();
+        assert!(
+            error.key() == key && !error.to_string().contains("key-of"),
+            "{error}"
+        );
     }
 }

@@ -21,9 +21,14 @@ fn endless(piece: &str) -> Reply {
 async fn beside_another(reply: Reply, request: impl ToString) -> (Got, usize) {
     let rig = Rig::start(SETTINGS).await;
     rig.providers.a.play([reply]);
-    let (got, other) =
-        tokio::join!(rig.data.post(CHAT, &[], request.to_string()), rig.data.ask("other", &[]));
-    assert_eq!((other.status, rig.data.ask("other", &[]).await.status), (200, 200));
+    let (got, other) = tokio::join!(
+        rig.data.post(CHAT, &[], request.to_string()),
+        rig.data.ask("other", &[])
+    );
+    assert_eq!(
+        (other.status, rig.data.ask("other", &[]).await.status),
+        (200, 200)
+    );
     eventually(async || rig.providers.a.in_flight() == 0).await;
     (got, rig.providers.a.calls())
 }
@@ -33,14 +38,20 @@ async fn an_endless_stream_ends_in_an_error_event() {
     let token = "data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n";
     let (got, _) = beside_another(endless(token), chat_stream("p", "Hi")).await;
     let last = got.text.trim_end().lines().last().unwrap();
-    assert!(got.status == 200 && last.contains("invalid_output") && last.contains(TOO_LARGE), "{last}");
+    assert!(
+        got.status == 200 && last.contains("invalid_output") && last.contains(TOO_LARGE),
+        "{last}"
+    );
 }
 
 #[tokio::test]
 async fn an_endless_line_or_a_huge_answer_is_refused_and_not_asked_for_again() {
     let cases = [
         (endless("data: a"), chat_stream("p", "Hi")),
-        (endless("a").header("content-type", "application/json"), chat("p", "Hi")),
+        (
+            endless("a").header("content-type", "application/json"),
+            chat("p", "Hi"),
+        ),
         (Reply::text(&"a".repeat(200_000)), chat("translated", "Hi")),
     ];
     for (reply, request) in cases {
@@ -53,9 +64,11 @@ async fn an_endless_line_or_a_huge_answer_is_refused_and_not_asked_for_again() {
 #[tokio::test]
 async fn a_deeply_nested_answer_is_refused_and_not_asked_for_again() {
     let deep = "[".repeat(20_000) + &"]".repeat(20_000);
-    let answer =
-        format!(r#"{{"choices":[{{"message":{{"content":"Hi","x":{deep}}},"finish_reason":"stop"}}]}}"#);
-    let whole = Reply::chunks([Bytes::from(answer.clone())]).header("content-type", "application/json");
+    let answer = format!(
+        r#"{{"choices":[{{"message":{{"content":"Hi","x":{deep}}},"finish_reason":"stop"}}]}}"#
+    );
+    let whole =
+        Reply::chunks([Bytes::from(answer.clone())]).header("content-type", "application/json");
     let streamed = Reply::chunks([Bytes::from(format!("data: {answer}\n\n"))]);
     for (reply, request) in [(whole, chat("p", "Hi")), (streamed, chat_stream("p", "Hi"))] {
         let (got, calls) = beside_another(reply, request).await;
@@ -79,7 +92,14 @@ async fn a_deeply_nested_request_is_refused_unsent() {
 async fn a_schema_that_doubles_at_each_reference_is_refused_unsent() {
     let level = |at: u32| {
         let next = json!({ "$ref": format!("#/$defs/{}", at + 1) });
-        (at.to_string(), if at < 40 { json!({ "properties": { "a": next, "b": next } }) } else { json!({}) })
+        (
+            at.to_string(),
+            if at < 40 {
+                json!({ "properties": { "a": next, "b": next } })
+            } else {
+                json!({})
+            },
+        )
     };
     let schema = json!({ "$ref": "#/$defs/0", "$defs": (0..=40).map(level).collect::<Map<String, Value>>() });
     let mut request = chat("p", "Hi");

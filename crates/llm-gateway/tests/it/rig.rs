@@ -15,8 +15,10 @@ use tokio::{
 use tower::ServiceExt;
 
 pub(crate) const CHAT: &str = "/v1/chat/completions";
-pub(crate) const CHAIN: &str = "policies.p = { chain = ['a/m', 'b/m'], retry = { max_retries = 0 } }\n";
-pub(crate) const CLIENTS: &str = "clients.acme.key_env = 'ACME'\nclients.zenith.key_env = 'ZENITH'\n";
+pub(crate) const CHAIN: &str =
+    "policies.p = { chain = ['a/m', 'b/m'], retry = { max_retries = 0 } }\n";
+pub(crate) const CLIENTS: &str =
+    "clients.acme.key_env = 'ACME'\nclients.zenith.key_env = 'ZENITH'\n";
 pub(crate) const ACME: (&str, &str) = ("authorization", "Bearer key-of-ACME");
 pub(crate) const ZENITH: (&str, &str) = ("authorization", "Bearer key-of-ZENITH");
 
@@ -40,8 +42,15 @@ pub(crate) struct Providers {
 
 impl Providers {
     pub(crate) fn start() -> Self {
-        let (a, b) = (Mock::new([Reply::text("from a")]), Mock::new([Reply::text("from b")]));
-        Self { servers: [a.serve().unwrap(), b.serve().unwrap()], a, b }
+        let (a, b) = (
+            Mock::new([Reply::text("from a")]),
+            Mock::new([Reply::text("from b")]),
+        );
+        Self {
+            servers: [a.serve().unwrap(), b.serve().unwrap()],
+            a,
+            b,
+        }
     }
 
     /// `more` and the providers. `claude` and `gemini` are `a` on other wires.
@@ -69,9 +78,19 @@ pub(crate) struct Rig {
 impl Rig {
     pub(crate) async fn start(more: &str) -> Self {
         let providers = Providers::start();
-        let gateway = Gateway::start(Config::parse(&providers.toml(more)).unwrap(), env).await.unwrap();
-        let (data, admin) = (Client(gateway.address()), Client(gateway.admin_address().unwrap()));
-        Self { providers, gateway, data, admin }
+        let gateway = Gateway::start(Config::parse(&providers.toml(more)).unwrap(), env)
+            .await
+            .unwrap();
+        let (data, admin) = (
+            Client(gateway.address()),
+            Client(gateway.admin_address().unwrap()),
+        );
+        Self {
+            providers,
+            gateway,
+            data,
+            admin,
+        }
     }
 
     pub(crate) fn reload(&self, more: &str) -> Result<(), String> {
@@ -93,9 +112,15 @@ impl Client {
         headers: Headers<'_>,
         body: impl Into<Body>,
     ) -> http::Response<Body> {
-        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.0));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let Ok(response) = HttpBackend::new().oneshot(request.body(body.into()).unwrap()).await;
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("http://{}{path}", self.0));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        let Ok(response) = HttpBackend::new()
+            .oneshot(request.body(body.into()).unwrap())
+            .await;
         response
     }
 
@@ -136,7 +161,11 @@ impl Got {
     pub(crate) async fn read(response: http::Response<Body>) -> Self {
         let (parts, body) = response.into_parts();
         let text = String::from_utf8(body.bytes().await.unwrap().into()).unwrap();
-        Self { status: parts.status.as_u16(), headers: parts.headers, text }
+        Self {
+            status: parts.status.as_u16(),
+            headers: parts.headers,
+            text,
+        }
     }
 
     pub(crate) fn json(&self) -> Value {
@@ -144,7 +173,11 @@ impl Got {
     }
 
     pub(crate) fn served(&self) -> &str {
-        self.headers.get("x-llm-served").unwrap_or_else(|| panic!("{self:?}")).to_str().unwrap()
+        self.headers
+            .get("x-llm-served")
+            .unwrap_or_else(|| panic!("{self:?}"))
+            .to_str()
+            .unwrap()
     }
 }
 

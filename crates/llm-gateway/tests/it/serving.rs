@@ -4,8 +4,7 @@ use serde_json::json;
 
 use crate::rig::{ACME, CHAIN, CHAT, CLIENTS, Rig, chat, chat_stream, eventually};
 
-const WIRES: &str =
-    "policies.o.chain = ['a/m']\npolicies.c.chain = ['claude/m']\npolicies.g.chain = ['gemini/m']\n";
+const WIRES: &str = "policies.o.chain = ['a/m']\npolicies.c.chain = ['claude/m']\npolicies.g.chain = ['gemini/m']\n";
 
 #[tokio::test]
 async fn a_failed_route_is_replaced_and_the_answer_says_so() {
@@ -22,21 +21,53 @@ async fn each_wire_is_served_at_its_path() {
     let rig = Rig::start(WIRES).await;
     let contents = json!({ "contents": [{ "parts": [{ "text": "Hi" }] }] });
     for (path, body, text_at) in [
-        ("/v1/responses", json!({ "model": "o", "input": "Hi" }), "/output/0/content/0/text"),
+        (
+            "/v1/responses",
+            json!({ "model": "o", "input": "Hi" }),
+            "/output/0/content/0/text",
+        ),
         ("/v1/messages?beta=true", chat("c", "Hi"), "/content/0/text"),
-        ("/v1beta/models/g:generateContent", contents.clone(), "/candidates/0/content/parts/0/text"),
+        (
+            "/v1beta/models/g:generateContent",
+            contents.clone(),
+            "/candidates/0/content/parts/0/text",
+        ),
     ] {
         let got = rig.data.post(path, &[], body).await;
-        assert_eq!(got.json().pointer(text_at), Some(&json!("from a")), "{got:?}");
+        assert_eq!(
+            got.json().pointer(text_at),
+            Some(&json!("from a")),
+            "{got:?}"
+        );
     }
-    let got = rig.data.post("/v1beta/models/g:streamGenerateContent?alt=sse", &[], contents).await;
+    let got = rig
+        .data
+        .post(
+            "/v1beta/models/g:streamGenerateContent?alt=sse",
+            &[],
+            contents,
+        )
+        .await;
     assert!(got.text.starts_with("data:"), "{got:?}");
-    assert_eq!(rig.providers.a.requests()[3].uri(), "/v1beta/models/m:streamGenerateContent?alt=sse");
-
-    let vectors = r#"{"object":"list","data":[{"index":0,"embedding":[0.5]}],"usage":{"prompt_tokens":1}}"#;
-    rig.providers.a.play([Reply::raw(200, "application/json", vectors)]);
     assert_eq!(
-        rig.data.post("/v1/embeddings", &[], json!({ "model": "o", "input": "Hi" })).await.text,
+        rig.providers.a.requests()[3].uri(),
+        "/v1beta/models/m:streamGenerateContent?alt=sse"
+    );
+
+    let vectors =
+        r#"{"object":"list","data":[{"index":0,"embedding":[0.5]}],"usage":{"prompt_tokens":1}}"#;
+    rig.providers
+        .a
+        .play([Reply::raw(200, "application/json", vectors)]);
+    assert_eq!(
+        rig.data
+            .post(
+                "/v1/embeddings",
+                &[],
+                json!({ "model": "o", "input": "Hi" })
+            )
+            .await
+            .text,
         vectors
     );
 }
@@ -45,21 +76,44 @@ async fn each_wire_is_served_at_its_path() {
 async fn policies_are_listed_in_each_sdks_format() {
     let rig = Rig::start(&format!("{CHAIN}policies.'team/q'.chain = ['a/m']")).await;
     let openai = rig.data.get("/v1/models", &[]).await.json();
-    assert_eq!((&openai["object"], &openai["data"][0]["id"]), (&json!("list"), &json!("p")));
-    let anthropic = rig.data.get("/v1/models", &[("anthropic-version", "2023-06-01")]).await.json();
-    assert_eq!((&anthropic["has_more"], &anthropic["data"][0]["type"]), (&json!(false), &json!("model")));
-    assert_eq!(rig.data.get("/v1beta/models", &[]).await.json()["models"][0]["name"], "models/p");
-    assert_eq!(rig.data.get("/v1/models/team%2Fq", &[]).await.json()["id"], "team/q");
+    assert_eq!(
+        (&openai["object"], &openai["data"][0]["id"]),
+        (&json!("list"), &json!("p"))
+    );
+    let anthropic = rig
+        .data
+        .get("/v1/models", &[("anthropic-version", "2023-06-01")])
+        .await
+        .json();
+    assert_eq!(
+        (&anthropic["has_more"], &anthropic["data"][0]["type"]),
+        (&json!(false), &json!("model"))
+    );
+    assert_eq!(
+        rig.data.get("/v1beta/models", &[]).await.json()["models"][0]["name"],
+        "models/p"
+    );
+    assert_eq!(
+        rig.data.get("/v1/models/team%2Fq", &[]).await.json()["id"],
+        "team/q"
+    );
     assert_eq!(rig.data.get("/v1/models/nothing", &[]).await.status, 404);
 }
 
 #[tokio::test]
 async fn other_paths_reach_no_provider() {
     let rig = Rig::start(CHAIN).await;
-    for path in
-        ["/v1/files", "/v1/conversations/c/responses", "/v1/responses/r/cancel", "/x/m:generateContent"]
-    {
-        assert_eq!(rig.data.post(path, &[], chat("p", "Hi")).await.status, 404, "{path}");
+    for path in [
+        "/v1/files",
+        "/v1/conversations/c/responses",
+        "/v1/responses/r/cancel",
+        "/x/m:generateContent",
+    ] {
+        assert_eq!(
+            rig.data.post(path, &[], chat("p", "Hi")).await.status,
+            404,
+            "{path}"
+        );
     }
     for path in ["/", "/metrics", "/v1/responses/resp_1", CHAT] {
         assert_eq!(rig.data.get(path, &[]).await.status, 404, "{path}");
@@ -73,14 +127,36 @@ async fn bad_requests_are_refused_in_the_callers_format() {
     let long = "x".repeat(50_000);
     let broken_at_length = format!(r#"{{"model":"o","messages":[{{"content":"{long}"}}"#);
     let named_twice = format!(r#"{{"model":"o","user":"{long}","model":"c"}}"#);
-    for body in ["", "[]", "{", r#"{"messages":[]}"#, r#"{"model":7}"#, &broken_at_length, &named_twice] {
+    for body in [
+        "",
+        "[]",
+        "{",
+        r#"{"messages":[]}"#,
+        r#"{"model":7}"#,
+        &broken_at_length,
+        &named_twice,
+    ] {
         let got = rig.data.post(CHAT, &[], body.to_owned()).await;
-        assert!(got.status == 400 && got.json()["error"]["message"].is_string(), "{got:?}");
+        assert!(
+            got.status == 400 && got.json()["error"]["message"].is_string(),
+            "{got:?}"
+        );
     }
     let unknown = rig.data.post("/v1/messages", &[], chat("gpt", "Hi")).await;
-    assert_eq!((unknown.status, &unknown.json()["type"]), (404, &json!("error")));
-    assert!(unknown.text.contains("`gpt` is not one of this gateway's policies: c, g, o"), "{unknown:?}");
-    let gemini = rig.data.post("/v1beta/models/g:generateContent", &[], broken_at_length).await;
+    assert_eq!(
+        (unknown.status, &unknown.json()["type"]),
+        (404, &json!("error"))
+    );
+    assert!(
+        unknown
+            .text
+            .contains("`gpt` is not one of this gateway's policies: c, g, o"),
+        "{unknown:?}"
+    );
+    let gemini = rig
+        .data
+        .post("/v1beta/models/g:generateContent", &[], broken_at_length)
+        .await;
     assert_eq!(gemini.json()["error"]["status"], "INVALID_ARGUMENT");
     assert_eq!(rig.providers.a.calls(), 0);
 }
@@ -101,34 +177,76 @@ async fn a_long_request_finds_its_policy_wherever_the_model_stands() {
 #[tokio::test]
 async fn only_listed_headers_cross_in_either_direction() {
     let rig = Rig::start(&[CHAIN, CLIENTS].concat()).await;
-    let account = [("set-cookie", "s=1"), ("openai-organization", "org"), ("x-ratelimit-limit-tokens", "9")];
-    let reply = account.iter().fold(Reply::text("Hi"), |reply, (name, value)| reply.header(name, value));
-    rig.providers.a.play([reply.header("x-request-id", "req_1")]);
-    let sent =
-        [ACME, ("cookie", "c=1"), ("openai-project", "x"), ("x-forwarded-for", "x"), ("openai-beta", "b")];
-    let got = rig.data.post(&format!("{CHAT}?key=key-of-ACME&x=1"), &sent, chat("p", "Hi")).await;
+    let account = [
+        ("set-cookie", "s=1"),
+        ("openai-organization", "org"),
+        ("x-ratelimit-limit-tokens", "9"),
+    ];
+    let reply = account
+        .iter()
+        .fold(Reply::text("Hi"), |reply, (name, value)| {
+            reply.header(name, value)
+        });
+    rig.providers
+        .a
+        .play([reply.header("x-request-id", "req_1")]);
+    let sent = [
+        ACME,
+        ("cookie", "c=1"),
+        ("openai-project", "x"),
+        ("x-forwarded-for", "x"),
+        ("openai-beta", "b"),
+    ];
+    let got = rig
+        .data
+        .post(
+            &format!("{CHAT}?key=key-of-ACME&x=1"),
+            &sent,
+            chat("p", "Hi"),
+        )
+        .await;
 
     let upstream = &rig.providers.a.requests()[0];
     assert_eq!(upstream.uri(), CHAT);
     assert_eq!(upstream.headers()["authorization"], "Bearer key-of-A");
     assert_eq!(upstream.headers()["openai-beta"], "b");
-    assert!(sent[1..4].iter().all(|(name, _)| !upstream.headers().contains_key(*name)));
+    assert!(
+        sent[1..4]
+            .iter()
+            .all(|(name, _)| !upstream.headers().contains_key(*name))
+    );
     assert_eq!(got.headers["x-request-id"], "req_1");
-    assert!(account.iter().all(|(name, _)| !got.headers.contains_key(*name)));
+    assert!(
+        account
+            .iter()
+            .all(|(name, _)| !got.headers.contains_key(*name))
+    );
 }
 
 #[tokio::test]
 async fn a_key_that_the_provider_quotes_is_hidden() {
     let rig = Rig::start(CHAIN).await;
-    rig.providers.a.play([Reply::raw(401, "application/json", r#"{"error":{"message":"Bad: key-of-A."}}"#)]);
-    assert_eq!(rig.data.ask("p", &[]).await.json()["error"]["message"], "Bad: [redacted].");
+    rig.providers.a.play([Reply::raw(
+        401,
+        "application/json",
+        r#"{"error":{"message":"Bad: key-of-A."}}"#,
+    )]);
+    assert_eq!(
+        rig.data.ask("p", &[]).await.json()["error"]["message"],
+        "Bad: [redacted]."
+    );
 }
 
 #[tokio::test]
 async fn a_caller_who_leaves_a_stream_stops_the_provider() {
     let rig = Rig::start(CHAIN).await;
-    rig.providers.a.play([Reply::text("one two three").stall_after(2)]);
-    let response = rig.data.open("POST", CHAT, &[], chat_stream("p", "Hi")).await;
+    rig.providers
+        .a
+        .play([Reply::text("one two three").stall_after(2)]);
+    let response = rig
+        .data
+        .open("POST", CHAT, &[], chat_stream("p", "Hi"))
+        .await;
     assert_eq!(response.headers()["x-accel-buffering"], "no");
     assert_eq!(rig.providers.a.in_flight(), 1);
     drop(response);

@@ -22,11 +22,16 @@ fn provider(request: &Request) -> Reply {
         _ if wire == Wire::OpenAiEmbeddings => {
             let data = r#""data":[{"object":"embedding","index":0,"embedding":[0.5,-1.0]}]"#;
             let usage = r#""usage":{"prompt_tokens":1,"total_tokens":1}"#;
-            Reply::raw(200, "application/json", format!(r#"{{"object":"list","model":"up",{data},{usage}}}"#))
+            Reply::raw(
+                200,
+                "application/json",
+                format!(r#"{{"object":"list","model":"up",{data},{usage}}}"#),
+            )
         }
         // Like the real ones, it wants its own signature back and rejects any other.
         _ if body.matches("mild in ").count() == 2 => {
-            let is_right = |(signer, token): (Api, &str)| body.contains(token) == (signer == wire.api());
+            let is_right =
+                |(signer, token): (Api, &str)| body.contains(token) == (signer == wire.api());
             match SIGNATURES.into_iter().all(is_right) {
                 true => Reply::text("Both are mild."),
                 false => Reply::error(Kind::InvalidRequest),
@@ -39,27 +44,53 @@ fn provider(request: &Request) -> Reply {
 }
 
 fn tool_calls(api: Api) -> Reply {
-    let signed = SIGNATURES.into_iter().filter(|(signer, _)| *signer == api).flat_map(|(signer, token)| {
-        let signature = Signature { signer, value: token.into(), redacted: false };
-        [Part::Reasoning("Two cities.".into()), Part::Signature(signature)]
-    });
-    let call = |id, city| Part::ToolCall(ToolCall::new(id, "weather", format!(r#"{{"city":"{city}"}}"#)));
-    Reply::parts(signed.chain([call("call_1", "서울"), call("call_2", "Busan")]), Finish::ToolCalls)
+    let signed = SIGNATURES
+        .into_iter()
+        .filter(|(signer, _)| *signer == api)
+        .flat_map(|(signer, token)| {
+            let signature = Signature {
+                signer,
+                value: token.into(),
+                redacted: false,
+            };
+            [
+                Part::Reasoning("Two cities.".into()),
+                Part::Signature(signature),
+            ]
+        });
+    let call = |id, city| {
+        Part::ToolCall(ToolCall::new(
+            id,
+            "weather",
+            format!(r#"{{"city":"{city}"}}"#),
+        ))
+    };
+    Reply::parts(
+        signed.chain([call("call_1", "서울"), call("call_2", "Busan")]),
+        Finish::ToolCalls,
+    )
 }
 
 /// Runs a module's tests. A policy `WIRE-MODEL` leads to a provider on that wire.
 async fn run(module: &str) {
-    let python = std::env::var("LLM_STACK_PYTHON").expect("LLM_STACK_PYTHON names a Python with the SDKs");
+    let python =
+        std::env::var("LLM_STACK_PYTHON").expect("LLM_STACK_PYTHON names a Python with the SDKs");
     let server = Mock::from_fn(provider).serve().unwrap();
     let mut toml = String::from("listen = '127.0.0.1:0'\nclients.sdk.key_env = 'CLIENT'\n");
     for (wire, path) in [("openai", "/v1"), ("anthropic", ""), ("gemini", "")] {
-        toml += &format!("providers.{wire} = {{ wire = '{wire}', base_url = '{}{path}' }}\n", server.url());
+        toml += &format!(
+            "providers.{wire} = {{ wire = '{wire}', base_url = '{}{path}' }}\n",
+            server.url()
+        );
         for model in ["up", "down", "cut"] {
-            toml +=
-                &format!("policies.{wire}-{model} = {{ chain = ['{wire}/{model}'], retry.base = '1ms' }}\n");
+            toml += &format!(
+                "policies.{wire}-{model} = {{ chain = ['{wire}/{model}'], retry.base = '1ms' }}\n"
+            );
         }
     }
-    let gateway = Gateway::start(Config::parse(&toml).unwrap(), |_| Some("client-key".into())).await.unwrap();
+    let gateway = Gateway::start(Config::parse(&toml).unwrap(), |_| Some("client-key".into()))
+        .await
+        .unwrap();
 
     let output = Command::new(python)
         .args(["-B", "-m", "unittest", module])
@@ -69,7 +100,11 @@ async fn run(module: &str) {
         .kill_on_drop(true)
         .output();
     let output = output.await.expect("LLM_STACK_PYTHON can be run");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 #[tokio::test]

@@ -20,11 +20,17 @@ const TENANTS: [&str; 3] = ["a", "b", "c"];
 const ESTIMATE: u64 = 223;
 
 fn request(streams: bool) -> http::Request<llm_core::Body> {
-    chat_with(if streams { "Hi!" } else { "Hi" }, json!({ "stream": streams, "max_tokens": 200 }))
+    chat_with(
+        if streams { "Hi!" } else { "Hi" },
+        json!({ "stream": streams, "max_tokens": 200 }),
+    )
 }
 
 fn stack(quota: &QuotaLayer, route: Limit, provider: &Mock) -> impl HttpService {
-    Layered::new(provider.clone(), (quota.clone(), (RetryLayer::new(), limited(route))))
+    Layered::new(
+        provider.clone(),
+        (quota.clone(), (RetryLayer::new(), limited(route))),
+    )
 }
 
 /// Sends 200 requests over 20 s, of which half are given up at some point.
@@ -32,9 +38,18 @@ async fn storm(service: &impl HttpService, seed: u64, streams: bool) {
     let mut random = fastrand::Rng::with_seed(seed);
     fastrand::seed(seed);
     join_all((0..200).map(|_| {
-        let (start, stay) =
-            (ms(random.u64(..20_000)), ms(if random.bool() { random.u64(..3000) } else { 600_000 }));
-        let request = of(TENANTS[random.usize(..3)], request(streams && random.bool()));
+        let (start, stay) = (
+            ms(random.u64(..20_000)),
+            ms(if random.bool() {
+                random.u64(..3000)
+            } else {
+                600_000
+            }),
+        );
+        let request = of(
+            TENANTS[random.usize(..3)],
+            request(streams && random.bool()),
+        );
         async move {
             sleep(start).await;
             timeout(stay, failure(service, request)).await
@@ -58,13 +73,27 @@ async fn no_limit_or_budget_is_exceeded_and_nothing_leaks() {
             // What a stream that is left early has used is known only from its text.
             assert!(tokens.take(23.0), "seed {seed} passed the tpm");
             bill.fetch_add(23, Relaxed);
-            let reply = using(23, random.u64(..=200)).after(ms(random.u64(..900))).every(ms(200));
-            if random.u8(..8) == 0 { reply.cut_after(random.usize(..3)) } else { reply }
+            let reply = using(23, random.u64(..=200))
+                .after(ms(random.u64(..900)))
+                .every(ms(200));
+            if random.u8(..8) == 0 {
+                reply.cut_after(random.usize(..3))
+            } else {
+                reply
+            }
         });
         let each = Quota::new().limit(Limit::new().max_in_flight(4).tpm(9000));
         let each = each.budget(Budget::tokens(budget / 2, Per::Day));
-        let layer = quota().budget(Budget::tokens(budget, Per::Day)).unwrap().each_tenant(each).unwrap();
-        let service = stack(&layer, Limit::new().max_in_flight(cap).rpm(300).tpm(6000), &provider);
+        let layer = quota()
+            .budget(Budget::tokens(budget, Per::Day))
+            .unwrap()
+            .each_tenant(each)
+            .unwrap();
+        let service = stack(
+            &layer,
+            Limit::new().max_in_flight(cap).rpm(300).tpm(6000),
+            &provider,
+        );
         storm(&service, seed, true).await;
 
         assert!(provider.peak() <= cap as usize, "seed {seed}");
@@ -75,14 +104,23 @@ async fn no_limit_or_budget_is_exceeded_and_nothing_leaks() {
             by_tenants += used;
         }
         assert_eq!(by_tenants, used(&layer).await, "seed {seed}");
-        assert!((billed.load(Relaxed)..=budget).contains(&(by_tenants as u64)), "seed {seed}");
+        assert!(
+            (billed.load(Relaxed)..=budget).contains(&(by_tenants as u64)),
+            "seed {seed}"
+        );
 
         // On a new day every place is free again.
         sleep(secs(86_400)).await;
         provider.play([ok().after(secs(10))]);
-        let (start, at_once) =
-            (Instant::now(), (0..cap as usize).map(|at| of(TENANTS[at % 3], request(false))));
-        assert_eq!(answered(&service, at_once).await, cap as usize, "seed {seed}");
+        let (start, at_once) = (
+            Instant::now(),
+            (0..cap as usize).map(|at| of(TENANTS[at % 3], request(false))),
+        );
+        assert_eq!(
+            answered(&service, at_once).await,
+            cap as usize,
+            "seed {seed}"
+        );
         assert!(start.elapsed() < secs(12), "seed {seed} leaked a place");
     }
 }
@@ -94,7 +132,16 @@ async fn each_call_is_charged_exactly_once() {
         let mut random = fastrand::Rng::with_seed(seed);
         let provider = Mock::from_fn(move |_| using(23, 200).after(ms(random.u64(..2000))));
         let layer = quota().budget(Budget::tokens(1_000_000, Per::Day)).unwrap();
-        storm(&stack(&layer, Limit::new().max_in_flight(6), &provider), seed, false).await;
-        assert_eq!(used(&layer).await, (provider.calls() as u64 * ESTIMATE) as f64, "seed {seed}");
+        storm(
+            &stack(&layer, Limit::new().max_in_flight(6), &provider),
+            seed,
+            false,
+        )
+        .await;
+        assert_eq!(
+            used(&layer).await,
+            (provider.calls() as u64 * ESTIMATE) as f64,
+            "seed {seed}"
+        );
     }
 }

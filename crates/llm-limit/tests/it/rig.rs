@@ -21,7 +21,11 @@ pub(crate) fn ok() -> Reply {
 }
 
 pub(crate) fn using(input: u64, output: u64) -> Reply {
-    ok().usage(Usage { input, output, ..Usage::default() })
+    ok().usage(Usage {
+        input,
+        output,
+        ..Usage::default()
+    })
 }
 
 pub(crate) fn limited(limit: Limit) -> LimitLayer {
@@ -64,13 +68,23 @@ pub(crate) fn within(limit: Duration, mut request: Request<Body>) -> Request<Bod
 }
 
 pub(crate) async fn send(service: &impl HttpService, request: Request<Body>) -> Response<Body> {
-    service.clone().send(request).await.ok().expect("a response")
+    service
+        .clone()
+        .send(request)
+        .await
+        .ok()
+        .expect("a response")
 }
 
 /// Reads the answer to its end; `None` if it is good.
 pub(crate) async fn failure(service: &impl HttpService, request: Request<Body>) -> Option<Kind> {
     match send(service, request).await.error_for_failure() {
-        Ok(response) => response.into_body().into_answer().await.err().map(|failure| failure.kind()),
+        Ok(response) => response
+            .into_body()
+            .into_answer()
+            .await
+            .err()
+            .map(|failure| failure.kind()),
         Err(failure) => Some(failure.kind()),
     }
 }
@@ -97,13 +111,19 @@ pub(crate) async fn poisson(
         tokio::time::sleep_until(at).await;
         tasks.push(tokio::spawn(service.clone().send(request())));
     }
-    let responses = join_all(tasks).await.into_iter().filter_map(|response| response.unwrap().ok());
-    responses.filter(|response| response.status() == 200).count()
+    let responses = join_all(tasks)
+        .await
+        .into_iter()
+        .filter_map(|response| response.unwrap().ok());
+    responses
+        .filter(|response| response.status() == 200)
+        .count()
 }
 
 /// Log-normal, with a median of 0.8 s and a 99th percentile of 3 s.
 pub(crate) fn latency(random: &mut fastrand::Rng) -> Duration {
-    let normal = (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
+    let normal =
+        (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
     Duration::from_secs_f64(0.8 * (0.568 * normal).exp())
 }
 
@@ -117,11 +137,17 @@ pub(crate) struct Bucket {
 
 impl Bucket {
     pub(crate) fn new(size: f64, per_second: f64) -> Self {
-        Self { level: size, size, per_second, at: Instant::now() }
+        Self {
+            level: size,
+            size,
+            per_second,
+            at: Instant::now(),
+        }
     }
 
     pub(crate) fn take(&mut self, amount: f64) -> bool {
-        self.level = (self.level + self.at.elapsed().as_secs_f64() * self.per_second).min(self.size);
+        self.level =
+            (self.level + self.at.elapsed().as_secs_f64() * self.per_second).min(self.size);
         self.at = Instant::now();
         let fits = self.level >= amount;
         self.level -= if fits { amount } else { 0.0 };

@@ -12,13 +12,22 @@ const FORMAT_1: &[u8] = include_bytes!("spend-format-1.bin");
 
 fn open(path: &Path) -> QuotaLayer {
     let layer = QuotaLayer::new().sharing(&counters().spend_file(path).unwrap(), "support");
-    let layer =
-        layer.budget(Budget::tokens(5000, Per::Day)).unwrap().price(llm_core::Price::new(2.0, 8.0)).unwrap();
-    layer.each_tenant(Quota::new().budget(Budget::usd(1.0, Per::Hour))).unwrap()
+    let layer = layer
+        .budget(Budget::tokens(5000, Per::Day))
+        .unwrap()
+        .price(llm_core::Price::new(2.0, 8.0))
+        .unwrap();
+    layer
+        .each_tenant(Quota::new().budget(Budget::usd(1.0, Per::Hour)))
+        .unwrap()
 }
 
 async fn one_request(layer: &QuotaLayer) -> Option<Kind> {
-    failure(&layer.layer(Mock::new([using(1000, 4000)])), of("acme", hi())).await
+    failure(
+        &layer.layer(Mock::new([using(1000, 4000)])),
+        of("acme", hi()),
+    )
+    .await
 }
 
 #[tokio::test(start_paused = true)]
@@ -53,7 +62,9 @@ async fn a_process_that_is_killed_has_recorded_its_calls_in_flight() {
 async fn blocks_of_past_periods_are_used_again() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let layer = QuotaLayer::new().sharing(&counters().capacity(10).spend_file(&file).unwrap(), "");
-    let layer = layer.each_tenant(Quota::new().budget(Budget::tokens(100, Per::Hour))).unwrap();
+    let layer = layer
+        .each_tenant(Quota::new().budget(Budget::tokens(100, Per::Hour)))
+        .unwrap();
     for _ in 0..20 {
         let tenants = (0..10).map(|tenant| of(&tenant.to_string(), hi()));
         assert_eq!(answered(&layer.layer(Mock::new([ok()])), tenants).await, 10);
@@ -72,7 +83,10 @@ async fn a_file_that_cannot_be_trusted_is_a_clear_error_and_stays_as_it_is() {
 
     let with_byte = |at: usize, byte| [&FORMAT_1[..at], &[byte], &FORMAT_1[at + 1..]].concat();
     for (bytes, cause) in [
-        (with_byte(16, 2), "it has format 2, and this version reads up to 1"),
+        (
+            with_byte(16, 2),
+            "it has format 2, and this version reads up to 1",
+        ),
         (with_byte(64 + 24, 7), "it is damaged at byte 64"),
         (FORMAT_1[..150].to_vec(), "it is damaged at byte 128"),
         (b"listen = 1\n".to_vec(), "it is not a spend file"),

@@ -44,7 +44,9 @@ impl Connector {
             && let Ok(Some(proxy)) = self.proxy_to(&request.uri)
             && let Some(credentials) = proxy.basic_auth()
         {
-            request.headers.insert(header::PROXY_AUTHORIZATION, credentials.clone());
+            request
+                .headers
+                .insert(header::PROXY_AUTHORIZATION, credentials.clone());
         }
     }
 
@@ -72,7 +74,10 @@ impl Connector {
                 self.through(&proxy, tls, target).await
             }
             scheme => {
-                let (host, port) = (proxy.uri().host().unwrap_or_default(), proxy.uri().port_u16());
+                let (host, port) = (
+                    proxy.uri().host().unwrap_or_default(),
+                    proxy.uri().port_u16(),
+                );
                 let address = format!("socks5://{host}:{}", port.unwrap_or(1080)).parse()?;
                 let mut socks = SocksV5::new(address, tcp).local_dns(scheme == Some("socks5"));
                 if let Some((user, password)) = proxy.raw_auth() {
@@ -84,10 +89,18 @@ impl Connector {
     }
 
     /// An HTTP proxy forwards plain requests, and opens a tunnel for TLS.
-    async fn through(&self, proxy: &Intercept, mut dial: impl Dial, target: Uri) -> Result<Stream, BoxError> {
+    async fn through(
+        &self,
+        proxy: &Intercept,
+        mut dial: impl Dial,
+        target: Uri,
+    ) -> Result<Stream, BoxError> {
         if !is_secure(&target) {
             let io = dial.call(proxy.uri().clone()).await.map_err(Into::into)?;
-            return Ok(Stream { is_proxied: true, ..Stream::new(io) });
+            return Ok(Stream {
+                is_proxied: true,
+                ..Stream::new(io)
+            });
         }
         let mut tunnel = Tunnel::new(proxy.uri().clone(), dial);
         if let Some(credentials) = proxy.basic_auth() {
@@ -120,16 +133,27 @@ impl Service<Uri> for Connector {
 
     fn call(&mut self, target: Uri) -> Self::Future {
         let (limit, connecting) = (self.timeout, self.clone().connect(target));
-        let late =
-            move |_| io::Error::new(io::ErrorKind::TimedOut, format!("no connection within {limit:?}"));
-        Box::pin(async move { tokio::time::timeout(limit, connecting).await.map_err(late)? })
+        let late = move |_| {
+            io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("no connection within {limit:?}"),
+            )
+        };
+        Box::pin(async move {
+            tokio::time::timeout(limit, connecting)
+                .await
+                .map_err(late)?
+        })
     }
 }
 
 /// One of hyper's connectors, all of which are always ready.
 trait Dial: Service<Uri, Response: Io, Error: Into<BoxError>, Future: Send + 'static> + Send {}
 
-impl<T: Service<Uri, Response: Io, Error: Into<BoxError>, Future: Send + 'static> + Send> Dial for T {}
+impl<T: Service<Uri, Response: Io, Error: Into<BoxError>, Future: Send + 'static> + Send> Dial
+    for T
+{
+}
 
 trait Io: Read + Write + Connection + Send + Unpin + 'static {}
 
@@ -143,7 +167,10 @@ pub(super) struct Stream {
 
 impl Stream {
     fn new(io: impl Io) -> Self {
-        Self { io: Box::new(io), is_proxied: false }
+        Self {
+            io: Box::new(io),
+            is_proxied: false,
+        }
     }
 }
 
@@ -151,7 +178,11 @@ impl Connection for Stream {
     // Built anew to leave out the socket's addresses, which hyper would copy into every response.
     fn connected(&self) -> Connected {
         let connected = Connected::new().proxy(self.is_proxied);
-        if self.io.connected().is_negotiated_h2() { connected.negotiated_h2() } else { connected }
+        if self.io.connected().is_negotiated_h2() {
+            connected.negotiated_h2()
+        } else {
+            connected
+        }
     }
 }
 
@@ -166,7 +197,11 @@ impl Read for Stream {
 }
 
 impl Write for Stream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.io).poll_write(cx, buf)
     }
 

@@ -57,24 +57,38 @@ impl HttpBackend {
 
     /// Limits the time to look up the host, connect, pass a proxy and agree on TLS.
     pub fn connect_timeout(self, timeout: Duration) -> Self {
-        Self::with(Connector { timeout, ..self.0.connector().clone() })
+        Self::with(Connector {
+            timeout,
+            ..self.0.connector().clone()
+        })
     }
 
     /// Also trusts the certificates in `pem`, such as a company's own authority.
     pub fn trust(self, pem: impl AsRef<[u8]>) -> Result<Self, ConfigError> {
         let tls = Arc::new(self.0.connector().tls.trusting(pem.as_ref())?);
-        Ok(Self::with(Connector { tls, ..self.0.connector().clone() }))
+        Ok(Self::with(Connector {
+            tls,
+            ..self.0.connector().clone()
+        }))
     }
 
     /// Uses this proxy (`http`, `https`, `socks5` or `socks5h`) for all but loopback, whatever the environment
     /// says. With `None`, uses no proxy.
     pub fn proxy(self, url: Option<&str>) -> Result<Self, ConfigError> {
-        Ok(Self::with(Connector { proxies: Ok(Proxies::only(url)?), ..self.0.connector().clone() }))
+        Ok(Self::with(Connector {
+            proxies: Ok(Proxies::only(url)?),
+            ..self.0.connector().clone()
+        }))
     }
 
     /// Reports a proxy variable that cannot be used. Calls that might need it fail rather than go around it.
     pub fn check(&self) -> Result<(), ConfigError> {
-        self.0.connector().proxies.as_ref().map(drop).map_err(Clone::clone)
+        self.0
+            .connector()
+            .proxies
+            .as_ref()
+            .map(drop)
+            .map_err(Clone::clone)
     }
 }
 

@@ -31,7 +31,11 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(connector: Connector) -> Self {
-        Self { plain: client(&connector), connector, lanes: [const { OnceLock::new() }; LANES] }
+        Self {
+            plain: client(&connector),
+            connector,
+            lanes: [const { OnceLock::new() }; LANES],
+        }
     }
 
     pub(super) fn connector(&self) -> &Connector {
@@ -43,7 +47,11 @@ impl Pool {
         if uri.scheme() != Some(&Scheme::HTTPS) {
             return (&self.plain, None);
         }
-        let lanes = || self.lanes.iter().map(|lane| lane.get_or_init(|| Arc::new(client(&self.connector))));
+        let lanes = || {
+            self.lanes
+                .iter()
+                .map(|lane| lane.get_or_init(|| Arc::new(client(&self.connector))))
+        };
         let lane = lanes().find(|lane| Arc::strong_count(lane) <= CALLS_PER_LANE);
         let lane = lane.or_else(|| lanes().min_by_key(|lane| Arc::strong_count(lane)));
         (lane.map_or(&self.plain, |lane| lane), lane.cloned())

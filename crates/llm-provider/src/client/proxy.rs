@@ -10,20 +10,36 @@ pub(super) struct Proxies(Arc<Matcher>);
 
 impl Proxies {
     /// Reads the usual variables, each in upper case or else in lower case.
-    pub(super) fn from_variables(read: impl Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
+    pub(super) fn from_variables(
+        read: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, ConfigError> {
         let value = |name: &str| {
             let values = [name, &name.to_lowercase()].map(|name| read(name).unwrap_or_default());
-            values.iter().map(|value| value.trim()).find(|value| !value.is_empty()).unwrap_or("").to_owned()
+            values
+                .iter()
+                .map(|value| value.trim())
+                .find(|value| !value.is_empty())
+                .unwrap_or("")
+                .to_owned()
         };
         let url = |name| checked(name, value(name));
-        let proxies = Matcher::builder().all(url("ALL_PROXY")?).https(url("HTTPS_PROXY")?);
+        let proxies = Matcher::builder()
+            .all(url("ALL_PROXY")?)
+            .https(url("HTTPS_PROXY")?);
         // Under CGI, a client's `Proxy` header arrives as HTTP_PROXY.
-        let http = if read("REQUEST_METHOD").is_none() { url("HTTP_PROXY")? } else { String::new() };
+        let http = if read("REQUEST_METHOD").is_none() {
+            url("HTTP_PROXY")?
+        } else {
+            String::new()
+        };
         Ok(Self::of(proxies.http(http).no(value("NO_PROXY"))))
     }
 
     pub(super) fn only(url: Option<&str>) -> Result<Self, ConfigError> {
-        Ok(Self::of(Matcher::builder().all(checked("proxy", url.unwrap_or_default().to_owned())?)))
+        Ok(Self::of(Matcher::builder().all(checked(
+            "proxy",
+            url.unwrap_or_default().to_owned(),
+        )?)))
     }
 
     fn of(proxies: Builder) -> Self {
@@ -41,14 +57,25 @@ fn checked(key: &str, url: String) -> Result<String, ConfigError> {
     match proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str()) {
         Some("http" | "https" | "socks5" | "socks5h") => Ok(url),
         _ if url.is_empty() => Ok(url),
-        _ => Err(ConfigError::new(key, "must be an http, https, socks5 or socks5h URL")),
+        _ => Err(ConfigError::new(
+            key,
+            "must be an http, https, socks5 or socks5h URL",
+        )),
     }
 }
 
 pub(super) fn is_loopback(target: &Uri) -> bool {
-    let host = target.host().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
-    host.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
-        || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
+    let host = target
+        .host()
+        .unwrap_or_default()
+        .trim_matches(['[', ']'])
+        .trim_end_matches('.');
+    host.rsplit('.')
+        .next()
+        .is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
 }
 
 #[cfg(test)]
@@ -56,7 +83,9 @@ mod tests {
     use super::*;
 
     fn proxies(variables: &[(&str, &str)]) -> Result<Proxies, ConfigError> {
-        Proxies::from_variables(|name| Some(variables.iter().find(|(key, _)| *key == name)?.1.to_owned()))
+        Proxies::from_variables(|name| {
+            Some(variables.iter().find(|(key, _)| *key == name)?.1.to_owned())
+        })
     }
 
     #[test]
@@ -68,24 +97,47 @@ mod tests {
             ("NO_PROXY", "inside.test, 10.0.0.0/8"),
         ])
         .unwrap();
-        let to = |target| proxies.to(&Uri::from_static(target)).map(|proxy| proxy.uri().to_string());
-        assert_eq!(to("https://provider.test").as_deref(), Some("http://secure:1/"));
-        assert_eq!(to("http://provider.test").as_deref(), Some("socks5h://rest:2/"));
+        let to = |target| {
+            proxies
+                .to(&Uri::from_static(target))
+                .map(|proxy| proxy.uri().to_string())
+        };
+        assert_eq!(
+            to("https://provider.test").as_deref(),
+            Some("http://secure:1/")
+        );
+        assert_eq!(
+            to("http://provider.test").as_deref(),
+            Some("socks5h://rest:2/")
+        );
         assert_eq!(to("https://llm.inside.test"), None);
         assert_eq!(to("http://10.1.2.3:8000"), None);
     }
 
     #[test]
     fn an_unusable_variable_is_named_but_not_quoted() {
-        let error = proxies(&[("HTTP_PROXY", "ftp://me:hunter2@proxy")]).err().unwrap().to_string();
-        assert!(error.contains("HTTP_PROXY") && !error.contains("hunter2"), "{error}");
+        let error = proxies(&[("HTTP_PROXY", "ftp://me:hunter2@proxy")])
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(
+            error.contains("HTTP_PROXY") && !error.contains("hunter2"),
+            "{error}"
+        );
     }
 
     #[test]
     fn loopback_has_many_names() {
-        for target in ["http://localhost:1", "http://A.LocalHost.", "http://127.9.0.1", "https://[::1]:2"] {
+        for target in [
+            "http://localhost:1",
+            "http://A.LocalHost.",
+            "http://127.9.0.1",
+            "https://[::1]:2",
+        ] {
             assert!(is_loopback(&Uri::from_static(target)), "{target}");
         }
-        assert!(!is_loopback(&Uri::from_static("http://localhost.provider.test")));
+        assert!(!is_loopback(&Uri::from_static(
+            "http://localhost.provider.test"
+        )));
     }
 }

@@ -21,7 +21,10 @@ pub(super) struct Configs {
 
 impl Default for Tls {
     fn default() -> Self {
-        Self { own_roots: RootCertStore::empty(), configs: OnceLock::new() }
+        Self {
+            own_roots: RootCertStore::empty(),
+            configs: OnceLock::new(),
+        }
     }
 }
 
@@ -29,25 +32,40 @@ impl Tls {
     pub(super) fn trusting(&self, pem: &[u8]) -> Result<Self, ConfigError> {
         let invalid = || ConfigError::new("trust", "must be one or more certificates in PEM form");
         let mut own_roots = self.own_roots.clone();
-        for certificate in CertificateDer::pem_slice_iter(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(pem)) {
-            own_roots.add(certificate.map_err(|_| invalid())?).map_err(|_| invalid())?;
+        for certificate in
+            CertificateDer::pem_slice_iter(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(pem))
+        {
+            own_roots
+                .add(certificate.map_err(|_| invalid())?)
+                .map_err(|_| invalid())?;
         }
         (own_roots.len() > self.own_roots.len())
-            .then(|| Self { own_roots, ..Self::default() })
+            .then(|| Self {
+                own_roots,
+                ..Self::default()
+            })
             .ok_or_else(invalid)
     }
 
     pub(super) fn configs(&self) -> Result<&Configs, String> {
-        self.configs.get_or_init(|| self.load()).as_ref().map_err(Clone::clone)
+        self.configs
+            .get_or_init(|| self.load())
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     fn load(&self) -> Result<Configs, String> {
         let mut roots = self.own_roots.clone();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         if roots.is_empty() {
-            return Err("the system has no root certificates: install them, or set SSL_CERT_FILE".into());
+            return Err(
+                "the system has no root certificates: install them, or set SSL_CERT_FILE".into(),
+            );
         }
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds in seconds"
+        )]
         let ring = || Arc::new(rustls::crypto::ring::default_provider());
         // An application that has installed a provider of its own, such as aws-lc, gets that one.
         let provider = CryptoProvider::get_default().cloned().unwrap_or_else(ring);
@@ -58,6 +76,9 @@ impl Tls {
             .with_no_client_auth();
         let mut for_provider = for_proxy.clone();
         for_provider.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Configs { for_provider: for_provider.into(), for_proxy: for_proxy.into() })
+        Ok(Configs {
+            for_provider: for_provider.into(),
+            for_proxy: for_proxy.into(),
+        })
     }
 }

@@ -17,7 +17,9 @@ pub(super) fn without_foreign_reasoning(request: &Request, route: &Route) -> Opt
                 remove_details(message, &target) | remove_thought_signatures(message, &target)
             })
         }
-        Wire::AnthropicMessages if holds("signature") && request.bytes().is_some_and(has_prefix) => {
+        Wire::AnthropicMessages
+            if holds("signature") && request.bytes().is_some_and(has_prefix) =>
+        {
             edit_messages(request, remove_thinking)
         }
         _ => None,
@@ -34,13 +36,22 @@ fn edit_messages(request: &Request, edit: impl Fn(&mut Json<'_>) -> bool) -> Opt
     });
     changed.then(|| {
         let mut edited = original.clone();
-        edited.set_raw("messages", messages.to_bytes(original.raw("messages").map_or(0, <[u8]>::len)).into());
+        edited.set_raw(
+            "messages",
+            messages
+                .to_bytes(original.raw("messages").map_or(0, <[u8]>::len))
+                .into(),
+        );
         request.with_json(edited)
     })
 }
 
 /// Removes entries from the list `name`. Returns how many are left, if any went.
-fn remove_from(message: &mut Json<'_>, name: &str, goes: impl Fn(&mut Json<'_>) -> bool) -> Option<usize> {
+fn remove_from(
+    message: &mut Json<'_>,
+    name: &str,
+    goes: impl Fn(&mut Json<'_>) -> bool,
+) -> Option<usize> {
     let entries = message.member(name)?.items()?;
     let before = entries.len();
     entries.retain_mut(|entry| !goes(entry));
@@ -49,7 +60,11 @@ fn remove_from(message: &mut Json<'_>, name: &str, goes: impl Fn(&mut Json<'_>) 
 
 fn remove_thinking(message: &mut Json<'_>) -> bool {
     let left = remove_from(message, "content", |block| {
-        block.says("type", "thinking") && block.raw("signature").text().starts_with(signed::FOREIGN_PREFIX)
+        block.says("type", "thinking")
+            && block
+                .raw("signature")
+                .text()
+                .starts_with(signed::FOREIGN_PREFIX)
     });
     if left == Some(0) {
         *message = Json::Absent;
@@ -81,6 +96,10 @@ fn remove_thought_signatures(message: &mut Json<'_>, target: &Target) -> bool {
     if target.relays(Api::Gemini) {
         return false;
     }
-    let calls = message.member("tool_calls").and_then(Json::items).into_iter().flatten();
+    let calls = message
+        .member("tool_calls")
+        .and_then(Json::items)
+        .into_iter()
+        .flatten();
     calls.filter_map(remove).count() + remove(message).iter().count() > 0
 }

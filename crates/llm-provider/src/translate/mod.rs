@@ -10,7 +10,9 @@ mod write;
 use std::fmt;
 
 use http::{HeaderMap, HeaderValue, header};
-use llm_core::{Api, Call, Context, Failed, Failure, Http, Kind, Next, Outcome, Request, Route, Step, Wire};
+use llm_core::{
+    Api, Call, Context, Failed, Failure, Http, Kind, Next, Outcome, Request, Route, Step, Wire,
+};
 
 use crate::target::Target;
 
@@ -38,8 +40,12 @@ impl Step<Http> for TranslateLayer {
         let mut caller = None;
         if let (Some(wire), Some(route)) = (call.request.wire(), call.cx.route()) {
             if let Some(api) = route.spoken_api().filter(|api| *api != wire.api()) {
-                let request = translate(&call.request, wire, route, api).map_err(|it| call.cx.refuse(it))?;
-                caller = Some((std::mem::replace(&mut call.request, request), call.cx.clone()));
+                let request =
+                    translate(&call.request, wire, route, api).map_err(|it| call.cx.refuse(it))?;
+                caller = Some((
+                    std::mem::replace(&mut call.request, request),
+                    call.cx.clone(),
+                ));
             } else if let Some(request) = foreign::without_foreign_reasoning(&call.request, route) {
                 call.request = request;
             }
@@ -63,27 +69,49 @@ fn translate(request: &Request, wire: Wire, route: &Route, api: Api) -> Result<R
         }
     };
     let model = route.model().map(str::to_owned).or_else(|| request.model());
-    let model = model.ok_or_else(|| Failure::new(Kind::InvalidRequest, "the request names no `model`"))?;
+    let model =
+        model.ok_or_else(|| Failure::new(Kind::InvalidRequest, "the request names no `model`"))?;
     let target = Target::of(request, Some(route));
     let (wire, body) = match api {
-        Api::OpenAi => (Wire::OpenAiChat, write::chat(&prompt, &model, route, &target)?),
-        Api::Anthropic => (Wire::AnthropicMessages, write::anthropic(&prompt, &model, route, &target)?),
+        Api::OpenAi => (
+            Wire::OpenAiChat,
+            write::chat(&prompt, &model, route, &target)?,
+        ),
+        Api::Anthropic => (
+            Wire::AnthropicMessages,
+            write::anthropic(&prompt, &model, route, &target)?,
+        ),
         Api::Gemini => (Wire::Gemini, write::gemini(&prompt, &target)?),
         _ => return Err(unsupported("requests in another API")),
     };
-    let size = request.bytes().map_or(0, |bytes| bytes.len() + bytes.len() / 4);
+    let size = request
+        .bytes()
+        .map_or(0, |bytes| bytes.len() + bytes.len() / 4);
     let mut translated = request.on_wire(wire, &model, body.into_object(size))?;
     replace_vendor_headers(&mut translated.parts_mut().headers, api);
     Ok(translated)
 }
 
 fn replace_vendor_headers(headers: &mut HeaderMap, api: Api) {
-    const VENDORS: [&str; 5] = ["anthropic-", "openai-", "x-anthropic-", "x-openai-", "x-stainless-"];
-    let names = headers.keys().filter(|name| VENDORS.iter().any(|vendor| name.as_str().starts_with(vendor)));
+    const VENDORS: [&str; 5] = [
+        "anthropic-",
+        "openai-",
+        "x-anthropic-",
+        "x-openai-",
+        "x-stainless-",
+    ];
+    let names = headers.keys().filter(|name| {
+        VENDORS
+            .iter()
+            .any(|vendor| name.as_str().starts_with(vendor))
+    });
     for name in names.cloned().collect::<Vec<_>>() {
         headers.remove(name);
     }
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    headers.insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    );
     if api == Api::Anthropic {
         let (name, version) = Api::ANTHROPIC_VERSION;
         headers.insert(name, HeaderValue::from_static(version));
@@ -93,7 +121,9 @@ fn replace_vendor_headers(headers: &mut HeaderMap, api: Api) {
 fn translate_back(outcome: Outcome<Http>, caller: &Request, cx: &Context) -> Outcome<Http> {
     let mut failed: Failed<Http> = match outcome {
         Ok(mut response) => {
-            caller.adopt(&mut response).inspect_err(|failure| cx.amend(failure.kind()))?;
+            caller
+                .adopt(&mut response)
+                .inspect_err(|failure| cx.amend(failure.kind()))?;
             return Ok(response);
         }
         Err(failed) => failed,
@@ -115,5 +145,8 @@ fn translate_back(outcome: Outcome<Http>, caller: &Request, cx: &Context) -> Out
 }
 
 fn unsupported(what: impl fmt::Display) -> Failure {
-    Failure::new(Kind::Unsupported, format!("the route's API cannot express {what}"))
+    Failure::new(
+        Kind::Unsupported,
+        format!("the route's API cannot express {what}"),
+    )
 }

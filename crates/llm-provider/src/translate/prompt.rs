@@ -57,9 +57,16 @@ pub(super) struct Block<'a> {
 pub(super) enum Content<'a> {
     Text(Str<'a>),
     Media(Media<'a>),
-    Reasoning { text: Str<'a>, seal: Option<Seal<'a>> },
+    Reasoning {
+        text: Str<'a>,
+        seal: Option<Seal<'a>>,
+    },
     ToolCall(usize),
-    ToolResult { call: usize, blocks: Vec<Block<'a>>, is_error: bool },
+    ToolResult {
+        call: usize,
+        blocks: Vec<Block<'a>>,
+        is_error: bool,
+    },
 }
 
 /// A provider's signature on reasoning.
@@ -70,7 +77,10 @@ pub(super) struct Seal<'a> {
 }
 
 pub(super) enum Media<'a> {
-    Inline { media_type: Str<'a>, base64: Str<'a> },
+    Inline {
+        media_type: Str<'a>,
+        base64: Str<'a>,
+    },
     ImageUrl(Str<'a>),
     PdfUrl(Str<'a>),
 }
@@ -133,17 +143,28 @@ pub(super) enum Effort {
 
 impl<'a> From<Content<'a>> for Block<'a> {
     fn from(content: Content<'a>) -> Self {
-        Self { content, cache_mark: None }
+        Self {
+            content,
+            cache_mark: None,
+        }
     }
 }
 
 impl Block<'_> {
     pub(super) fn text(&self) -> Option<&str> {
-        if let Content::Text(text) = &self.content { Some(text) } else { None }
+        if let Content::Text(text) = &self.content {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub(super) fn media(&self) -> Option<&Media<'_>> {
-        if let Content::Media(media) = &self.content { Some(media) } else { None }
+        if let Content::Media(media) = &self.content {
+            Some(media)
+        } else {
+            None
+        }
     }
 
     /// Anthropic and Gemini reject a text with nothing in it.
@@ -154,15 +175,25 @@ impl Block<'_> {
 
 /// The texts among `blocks`, as paragraphs.
 pub(super) fn joined_text(blocks: &[Block<'_>]) -> String {
-    blocks.iter().filter_map(Block::text).collect::<Vec<_>>().join("\n\n")
+    blocks
+        .iter()
+        .filter_map(Block::text)
+        .collect::<Vec<_>>()
+        .join("\n\n")
 }
 
 impl ToolCall<'_> {
     /// The arguments, for APIs that take them as an object.
     pub(super) fn arguments_object(&self) -> Result<Raw<'_>, Failure> {
-        let json = if self.arguments.trim_start().is_empty() { "{}" } else { &self.arguments };
+        let json = if self.arguments.trim_start().is_empty() {
+            "{}"
+        } else {
+            &self.arguments
+        };
         let object = Raw::parse(json).filter(|it| it.json().starts_with('{'));
-        object.ok_or_else(|| unsupported("an earlier tool call whose `arguments` are not a JSON object"))
+        object.ok_or_else(|| {
+            unsupported("an earlier tool call whose `arguments` are not a JSON object")
+        })
     }
 }
 
@@ -179,7 +210,10 @@ impl Effort {
 impl<'a> Prompt<'a> {
     pub(super) fn call(&mut self, call: ToolCall<'a>) -> Content<'a> {
         let position = self.calls.len();
-        self.unanswered.entry(call.id.clone()).or_default().push_back(position);
+        self.unanswered
+            .entry(call.id.clone())
+            .or_default()
+            .push_back(position);
         self.calls.push(call);
         Content::ToolCall(position)
     }
@@ -191,8 +225,13 @@ impl<'a> Prompt<'a> {
         is_error: bool,
     ) -> Result<Content<'a>, Failure> {
         let call = self.unanswered.get_mut(id).and_then(VecDeque::pop_front);
-        let call = call.ok_or_else(|| unsupported("a tool result that follows no call with its id"))?;
-        Ok(Content::ToolResult { call, blocks, is_error })
+        let call =
+            call.ok_or_else(|| unsupported("a tool result that follows no call with its id"))?;
+        Ok(Content::ToolResult {
+            call,
+            blocks,
+            is_error,
+        })
     }
 
     /// Adds a message, to the turn before it if that has the same role.
@@ -203,10 +242,14 @@ impl<'a> Prompt<'a> {
             Content::Reasoning { .. } | Content::ToolCall(_) => role == Role::Assistant,
         };
         if !blocks.iter().all(fits) {
-            return Err(unsupported("a message whose `content` does not suit its `role`"));
+            return Err(unsupported(
+                "a message whose `content` does not suit its `role`",
+            ));
         }
         blocks.retain(|block| !block.is_blank());
-        let says_nothing = blocks.iter().all(|block| matches!(block.content, Content::Reasoning { .. }));
+        let says_nothing = blocks
+            .iter()
+            .all(|block| matches!(block.content, Content::Reasoning { .. }));
         match self.turns.last_mut() {
             _ if says_nothing => {}
             _ if role == Role::System => self.system.extend(blocks),
@@ -219,7 +262,10 @@ impl<'a> Prompt<'a> {
     /// Puts a prompt that has been read into the form that writers rely on.
     pub(super) fn finish(mut self) -> Result<Self, Failure> {
         if self.turns.is_empty() && !self.system.is_empty() {
-            self.turns.push(Turn { role: Role::User, blocks: std::mem::take(&mut self.system) });
+            self.turns.push(Turn {
+                role: Role::User,
+                blocks: std::mem::take(&mut self.system),
+            });
         }
         match self.turns.last().map(|turn| turn.role) {
             Some(Role::User) => {}

@@ -11,15 +11,25 @@ pub(crate) fn of_call(error: &AnyError) -> Failure {
     if chain(error).any(<dyn Error>::is::<Failure>) {
         return Failure::new(Kind::InvalidRequest, "the request body broke off");
     }
-    let kind = if chain(error).any(is_timeout) { Kind::Timeout } else { Kind::Network };
+    let kind = if chain(error).any(is_timeout) {
+        Kind::Timeout
+    } else {
+        Kind::Network
+    };
     // The outermost message only says which of the client's functions failed.
     let reasons = reasons(error.source().unwrap_or(error));
-    Failure::new(kind, format!("the provider could not be reached: {reasons}"))
+    Failure::new(
+        kind,
+        format!("the provider could not be reached: {reasons}"),
+    )
 }
 
 /// Why a response's body stopped.
 pub(crate) fn of_body(error: &AnyError) -> Failure {
-    Failure::new(Kind::Interrupted, format!("the answer stopped before its end: {}", reasons(error)))
+    Failure::new(
+        Kind::Interrupted,
+        format!("the answer stopped before its end: {}", reasons(error)),
+    )
 }
 
 fn chain(error: &AnyError) -> impl Iterator<Item = &AnyError> {
@@ -27,10 +37,17 @@ fn chain(error: &AnyError) -> impl Iterator<Item = &AnyError> {
 }
 
 fn reasons(error: &AnyError) -> String {
-    chain(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain(error)
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 fn is_timeout(error: &AnyError) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::TimedOut)
-        || error.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_timeout)
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::TimedOut)
+        || error
+            .downcast_ref::<hyper::Error>()
+            .is_some_and(hyper::Error::is_timeout)
 }

@@ -24,7 +24,10 @@ pub(crate) fn receive(parts: &mut response::Parts) {
 }
 
 fn check_destination(parts: &Parts, wire: Option<Wire>) -> Result<(), &'static str> {
-    let api = parts.extensions.get::<Context>().and_then(|cx| cx.route()?.spoken_api());
+    let api = parts
+        .extensions
+        .get::<Context>()
+        .and_then(|cx| cx.route()?.spoken_api());
     if wire.zip(api).is_some_and(|(wire, api)| wire.api() != api) {
         return Err(
             "the route speaks another API than the request: put a `TranslateLayer` around the backend",

@@ -44,8 +44,7 @@ fn chat_history() -> Value {
 }
 
 fn anthropic_history() -> Value {
-    let image =
-        json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": "AAAA" } });
+    let image = json!({ "type": "image", "source": { "type": "base64", "media_type": "image/png", "data": "AAAA" } });
     json!({
         "system": [{ "type": "text", "text": "Be brief.", "cache_control": { "type": "ephemeral" } }],
         "messages": [
@@ -67,10 +66,10 @@ fn anthropic_history() -> Value {
 
 #[tokio::test]
 async fn chat_to_anthropic() {
-    let used =
-        |id, city| json!({ "type": "tool_use", "id": id, "name": "weather", "input": { "city": city } });
+    let used = |id, city| json!({ "type": "tool_use", "id": id, "name": "weather", "input": { "city": city } });
     let text = |text| json!({ "type": "text", "text": text });
-    let result = |id, says| json!({ "type": "tool_result", "tool_use_id": id, "content": [text(says)] });
+    let result =
+        |id, says| json!({ "type": "tool_result", "tool_use_id": id, "content": [text(says)] });
     let expected = json!({
         "model": "claude-sonnet-4-6", "max_tokens": 50, "system": [text("Be brief.")],
         "messages": [
@@ -128,7 +127,10 @@ async fn anthropic_to_chat() {
         "tool_choice": { "type": "function", "function": { "name": "weather" } },
         "max_completion_tokens": 50, "stream": true, "stream_options": { "include_usage": true },
     });
-    assert_eq!(sent(openai(), MESSAGES, anthropic_history()).await, expected);
+    assert_eq!(
+        sent(openai(), MESSAGES, anthropic_history()).await,
+        expected
+    );
 }
 
 #[tokio::test]
@@ -145,25 +147,44 @@ async fn anthropic_to_gemini() {
         { "inlineData": { "mimeType": "image/png", "data": "AAAA" } },
     ]);
     assert_eq!(body["contents"][2]["parts"], results);
-    assert_eq!(body["toolConfig"]["functionCallingConfig"]["allowedFunctionNames"], json!(["weather"]));
+    assert_eq!(
+        body["toolConfig"]["functionCallingConfig"]["allowedFunctionNames"],
+        json!(["weather"])
+    );
 }
 
 #[tokio::test]
 async fn tool_ids_become_acceptable_and_stay_paired() {
     let mut messages = vec![json!({ "role": "user", "content": "Hi" })];
     for id in ["functions.weather:0", "call_0", "call_0", "", "c00000001"] {
-        messages
-            .extend([json!({ "role": "assistant", "tool_calls": [call(id, "Seoul")] }), result(id, "18")]);
+        messages.extend([
+            json!({ "role": "assistant", "tool_calls": [call(id, "Seoul")] }),
+            result(id, "18"),
+        ]);
     }
     let body = sent(claude(), CHAT, json!({ "messages": messages })).await;
     let ids = |member| {
-        let blocks = body["messages"].as_array().unwrap().iter().map(|message| &message["content"][0]);
-        blocks.filter_map(|block| block[member].as_str()).collect::<Vec<_>>()
+        let blocks = body["messages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|message| &message["content"][0]);
+        blocks
+            .filter_map(|block| block[member].as_str())
+            .collect::<Vec<_>>()
     };
-    assert_eq!(ids("id"), ["c00000001", "call_0", "c00000002", "c00000003", "c00000004"]);
+    assert_eq!(
+        ids("id"),
+        ["c00000001", "call_0", "c00000002", "c00000003", "c00000004"]
+    );
     assert_eq!(ids("id"), ids("tool_use_id"));
 
-    let body = sent(compatible("mistral/mistral-large"), MESSAGES, anthropic_history()).await;
+    let body = sent(
+        compatible("mistral/mistral-large"),
+        MESSAGES,
+        anthropic_history(),
+    )
+    .await;
     assert_eq!(body["messages"][2]["tool_calls"][1]["id"], "c00000002");
     assert_eq!(
         (&body["messages"][4]["tool_call_id"], &body["max_tokens"]),
@@ -177,20 +198,37 @@ async fn sampling_goes_only_to_models_that_take_it() {
     for (route, path, kept) in [
         (claude(), CHAT, (true, false)),
         (Route::anthropic("claude-opus-4-7"), CHAT, (false, false)),
-        (claude().header("anthropic-version", "2026-10-21"), CHAT, (false, false)),
+        (
+            claude().header("anthropic-version", "2026-10-21"),
+            CHAT,
+            (false, false),
+        ),
         (openai(), MESSAGES, (true, true)),
         (Route::openai("gpt-5.5"), MESSAGES, (false, false)),
     ] {
         let body = sent(route.clone(), path, sampling.clone()).await;
-        assert_eq!((body.get("temperature").is_some(), body.get("top_p").is_some()), kept, "{route:?}");
+        assert_eq!(
+            (
+                body.get("temperature").is_some(),
+                body.get("top_p").is_some()
+            ),
+            kept,
+            "{route:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_route_can_choose_the_older_output_cap() {
-    for (route, cap) in [(openai().remove("max_completion_tokens"), 50), (openai().set("max_tokens", 7), 7)] {
+    for (route, cap) in [
+        (openai().remove("max_completion_tokens"), 50),
+        (openai().set("max_tokens", 7), 7),
+    ] {
         let body = sent(route, MESSAGES, json!({ "max_tokens": 50 })).await;
-        assert_eq!((&body["max_tokens"], body.get("max_completion_tokens")), (&json!(cap), None));
+        assert_eq!(
+            (&body["max_tokens"], body.get("max_completion_tokens")),
+            (&json!(cap), None)
+        );
     }
 }
 
@@ -200,7 +238,11 @@ async fn a_url_cannot_reach_geminis_stored_files() {
         let block = json!({ "type": "document", "source": { "type": "url", "url": url } });
         json!({ "messages": [{ "role": "user", "content": [block] }] })
     };
-    for url in ["https://generativelanguage.googleapis.com/v1beta/files/a", "gs://bucket/a.pdf", "files/a"] {
+    for url in [
+        "https://generativelanguage.googleapis.com/v1beta/files/a",
+        "gs://bucket/a.pdf",
+        "files/a",
+    ] {
         assert_unsupported(gemini(), MESSAGES, document(url), "public web").await;
     }
     let body = sent(gemini(), MESSAGES, document("https://files.test/a")).await;
@@ -218,38 +260,83 @@ async fn effort_is_said_in_each_vendors_terms() {
     );
     assert!(body.get("temperature").is_none());
     let config = |body: Value| body["generationConfig"]["thinkingConfig"].clone();
-    assert_eq!(config(sent(gemini(), CHAT, high.clone()).await), json!({ "thinkingLevel": "HIGH" }));
+    assert_eq!(
+        config(sent(gemini(), CHAT, high.clone()).await),
+        json!({ "thinkingLevel": "HIGH" })
+    );
     assert_eq!(
         config(sent(Route::gemini("gemini-2.5-pro"), CHAT, high).await),
         json!({ "thinkingBudget": 24576 })
     );
     let budget = json!({ "thinking": { "type": "enabled", "budget_tokens": 8000 } });
-    assert_eq!(sent(Route::openai("o3"), MESSAGES, budget.clone()).await["reasoning_effort"], "medium");
-    assert!(sent(openai(), MESSAGES, budget).await.get("reasoning_effort").is_none());
+    assert_eq!(
+        sent(Route::openai("o3"), MESSAGES, budget.clone()).await["reasoning_effort"],
+        "medium"
+    );
+    assert!(
+        sent(openai(), MESSAGES, budget)
+            .await
+            .get("reasoning_effort")
+            .is_none()
+    );
 }
 
 #[tokio::test]
 async fn what_a_route_cannot_express_is_named() {
     let part = |part| json!({ "messages": [{ "role": "user", "content": [part] }] });
-    let prefill =
-        json!({ "messages": [{ "role": "user", "content": "Hi" }, { "role": "assistant", "content": "{" }] });
+    let prefill = json!({ "messages": [{ "role": "user", "content": "Hi" }, { "role": "assistant", "content": "{" }] });
     for (route, path, more, named) in [
         (claude(), CHAT, json!({ "n": 2 }), "`n`"),
         (claude(), CHAT, json!({ "logprobs": true }), "`logprobs`"),
-        (gemini(), CHAT, json!({ "logit_bias": { "7": -100 } }), "`logit_bias`"),
-        (claude(), CHAT, json!({ "never_heard_of": 1 }), "`never_heard_of`"),
+        (
+            gemini(),
+            CHAT,
+            json!({ "logit_bias": { "7": -100 } }),
+            "`logit_bias`",
+        ),
+        (
+            claude(),
+            CHAT,
+            json!({ "never_heard_of": 1 }),
+            "`never_heard_of`",
+        ),
         (claude(), CHAT, json!({ "a private remark": 1 }), "`?`"),
-        (claude(), CHAT, json!({ "tools": [{ "type": "custom", "custom": {} }] }), "`tools.type` `custom`"),
-        (claude(), CHAT, part(json!({ "type": "text", "text": "Hi", "tone": "dry" })), "`content.tone`"),
-        (claude(), CHAT, part(json!({ "type": "file", "file": { "file_id": "f" } })), "file_id"),
+        (
+            claude(),
+            CHAT,
+            json!({ "tools": [{ "type": "custom", "custom": {} }] }),
+            "`tools.type` `custom`",
+        ),
+        (
+            claude(),
+            CHAT,
+            part(json!({ "type": "text", "text": "Hi", "tone": "dry" })),
+            "`content.tone`",
+        ),
+        (
+            claude(),
+            CHAT,
+            part(json!({ "type": "file", "file": { "file_id": "f" } })),
+            "file_id",
+        ),
         (
             claude(),
             CHAT,
             part(json!({ "type": "input_audio", "input_audio": { "data": "", "format": "wav" } })),
             "input_audio",
         ),
-        (claude(), CHAT, json!({ "messages": [result("a", "18")] }), "tool result"),
-        (Route::anthropic("claude-opus-5-5"), CHAT, chat_history(), "tool_choice"),
+        (
+            claude(),
+            CHAT,
+            json!({ "messages": [result("a", "18")] }),
+            "tool result",
+        ),
+        (
+            Route::anthropic("claude-opus-5-5"),
+            CHAT,
+            chat_history(),
+            "tool_choice",
+        ),
         (
             gemini(),
             CHAT,
@@ -257,8 +344,18 @@ async fn what_a_route_cannot_express_is_named() {
             "parallel_tool_calls",
         ),
         (openai(), MESSAGES, prefill, "assistant's turn"),
-        (openai(), MESSAGES, json!({ "inference_geo": "us" }), "`inference_geo`"),
-        (openai(), MESSAGES, json!({ "stop_sequences": ["a", "b", "c", "d", "e"] }), "stop sequences"),
+        (
+            openai(),
+            MESSAGES,
+            json!({ "inference_geo": "us" }),
+            "`inference_geo`",
+        ),
+        (
+            openai(),
+            MESSAGES,
+            json!({ "stop_sequences": ["a", "b", "c", "d", "e"] }),
+            "stop sequences",
+        ),
         (
             gemini(),
             MESSAGES,
@@ -266,7 +363,12 @@ async fn what_a_route_cannot_express_is_named() {
             "web_search",
         ),
         (claude(), "/v1/embeddings", json!({}), "kind of request"),
-        (openai(), "/v1beta/models/m:generateContent", json!({}), "kind of request"),
+        (
+            openai(),
+            "/v1beta/models/m:generateContent",
+            json!({}),
+            "kind of request",
+        ),
     ] {
         assert_unsupported(route, path, more, named).await;
     }
@@ -275,7 +377,13 @@ async fn what_a_route_cannot_express_is_named() {
 #[tokio::test]
 async fn one_vendors_headers_do_not_go_to_another() {
     let mut request = ask("/v1/messages?beta=true", json!({}));
-    for name in ["anthropic-beta", "anthropic-version", "x-api-key", "x-stainless-lang", "traceparent"] {
+    for name in [
+        "anthropic-beta",
+        "anthropic-version",
+        "x-api-key",
+        "x-stainless-lang",
+        "traceparent",
+    ] {
         request.headers_mut().insert(name, "1".parse().unwrap());
     }
     let arrived = arrival(openai().api_key("route-key"), request).await;
@@ -290,7 +398,10 @@ async fn on_the_same_api_only_the_model_changes() {
     let body = r#"{"model":"policy","n":2,"messages":[ {"role":"user", "content":"llm-stack: \"thought_signature\""} ],"new":1.10}"#;
     for (route, path) in [(openai(), CHAT), (claude(), MESSAGES)] {
         let expected = body.replace("policy", route.model().unwrap());
-        assert_eq!(text_of(&arrival(route, llm_mock::post(path, body)).await), expected);
+        assert_eq!(
+            text_of(&arrival(route, llm_mock::post(path, body)).await),
+            expected
+        );
     }
 }
 

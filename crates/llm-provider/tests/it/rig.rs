@@ -29,13 +29,20 @@ pub(crate) fn compatible(name: &str) -> Route {
 /// A request with one user turn, and the members of `more` added or replaced.
 pub(crate) fn ask(path: &str, more: Value) -> http::Request<Body> {
     let mut body = json!({ "model": "policy", "messages": [{ "role": "user", "content": "Hi" }] });
-    body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    body.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     llm_mock::post(path, body)
 }
 
-pub(crate) async fn send(route: Route, mock: &Mock, request: http::Request<Body>) -> Response<Body> {
-    let layers =
-        ServiceBuilder::new().layer(FallbackLayer::new([route]).unwrap()).layer(TranslateLayer::new());
+pub(crate) async fn send(
+    route: Route,
+    mock: &Mock,
+    request: http::Request<Body>,
+) -> Response<Body> {
+    let layers = ServiceBuilder::new()
+        .layer(FallbackLayer::new([route]).unwrap())
+        .layer(TranslateLayer::new());
     layers.service(mock.clone()).oneshot(request).await.unwrap()
 }
 
@@ -43,7 +50,11 @@ pub(crate) async fn send(route: Route, mock: &Mock, request: http::Request<Body>
 pub(crate) async fn arrival(route: Route, request: http::Request<Body>) -> Request {
     let mock = Mock::new([Reply::text("Hello")]);
     let response = send(route, &mock, request).await;
-    assert!(response.status().is_success(), "{:?}", response.extensions().get::<Failure>());
+    assert!(
+        response.status().is_success(),
+        "{:?}",
+        response.extensions().get::<Failure>()
+    );
     mock.requests().remove(0)
 }
 
@@ -59,10 +70,25 @@ pub(crate) async fn sent(route: Route, path: &str, more: Value) -> Value {
 pub(crate) async fn assert_unsupported(route: Route, path: &str, more: Value, named: &str) {
     let mock = Mock::new([Reply::text("Hello")]);
     let response = send(route, &mock, ask(path, more)).await;
-    let failure = response.extensions().get::<Failure>().unwrap_or_else(|| panic!("{named} went through"));
-    assert_eq!((failure.kind(), mock.calls()), (Kind::Unsupported, 0), "{failure}");
-    assert!(failure.to_string().contains(named), "{failure} should name {named}");
-    assert!(response.headers()["x-llm-trail"].to_str().unwrap().ends_with("=unsupported"));
+    let failure = response
+        .extensions()
+        .get::<Failure>()
+        .unwrap_or_else(|| panic!("{named} went through"));
+    assert_eq!(
+        (failure.kind(), mock.calls()),
+        (Kind::Unsupported, 0),
+        "{failure}"
+    );
+    assert!(
+        failure.to_string().contains(named),
+        "{failure} should name {named}"
+    );
+    assert!(
+        response.headers()["x-llm-trail"]
+            .to_str()
+            .unwrap()
+            .ends_with("=unsupported")
+    );
 }
 
 pub(crate) async fn body_of(response: Response<Body>) -> String {

@@ -36,7 +36,10 @@ impl Listener {
         F: Future<Output: Send> + Send + 'static,
     {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, log) = (listener.local_addr().unwrap(), Arc::new(Mutex::new(Vec::new())));
+        let (address, log) = (
+            listener.local_addr().unwrap(),
+            Arc::new(Mutex::new(Vec::new())),
+        );
         let lines = log.clone();
         let write: Log = Arc::new(move |line| lines.lock().unwrap().push(line));
         tokio::spawn(async move {
@@ -54,12 +57,19 @@ impl Listener {
 
 /// Answers with the request's HTTP version, and never ends the body at `/endless`. Returns its certificate too.
 pub(crate) async fn tls_server(protocol: &str) -> (Listener, String) {
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into(), "provider.test".into()]).unwrap();
+    let identity =
+        rcgen::generate_simple_self_signed(["127.0.0.1".into(), "provider.test".into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
     #[allow(deprecated, reason = "ring is the one provider that is built")]
-    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let mut config = config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
+    let config =
+        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = config
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
+    let mut config = config
+        .with_single_cert(vec![identity.cert.der().clone()], key)
+        .unwrap();
     config.alpn_protocols = vec![protocol.into()];
     let acceptor = TlsAcceptor::from(Arc::new(config));
     let listener = Listener::start(move |stream, log| {
@@ -68,7 +78,8 @@ pub(crate) async fn tls_server(protocol: &str) -> (Listener, String) {
             let stream = TokioIo::new(handshake.await.ok()?);
             log("connected".into());
             let service = service_fn(async |request: http::Request<_>| {
-                let endless = StreamBody::new(stream::pending::<Result<Frame<Bytes>, Infallible>>());
+                let endless =
+                    StreamBody::new(stream::pending::<Result<Frame<Bytes>, Infallible>>());
                 Ok::<_, Infallible>(http::Response::new(match request.uri().path() {
                     "/endless" => Body::new(endless),
                     _ => format!("{:?}", request.version()).into(),
@@ -87,7 +98,11 @@ pub(crate) async fn http_proxy(upstream: SocketAddr) -> Listener {
     Listener::start(move |client, log| async move {
         let (mut client, mut head) = (BufReader::new(client), String::new());
         while !head.ends_with("\r\n\r\n") {
-            client.read_line(&mut head).await.ok().filter(|read| *read > 0)?;
+            client
+                .read_line(&mut head)
+                .await
+                .ok()
+                .filter(|read| *read > 0)?;
         }
         let mut server = TcpStream::connect(upstream).await.ok()?;
         log(head.to_lowercase());
@@ -95,7 +110,9 @@ pub(crate) async fn http_proxy(upstream: SocketAddr) -> Listener {
             true => client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?,
             false => server.write_all(head.as_bytes()).await.ok()?,
         }
-        tokio::io::copy_bidirectional(&mut client, &mut server).await.ok()
+        tokio::io::copy_bidirectional(&mut client, &mut server)
+            .await
+            .ok()
     })
     .await
 }
@@ -109,9 +126,18 @@ pub(crate) async fn socks_proxy(upstream: SocketAddr) -> Listener {
         client.read_exact(&mut head).await.ok()?;
         let mut host = vec![0; head[4].into()];
         client.read_exact(&mut host).await.ok()?;
-        log(format!("{}:{}", String::from_utf8_lossy(&host), client.read_u16().await.ok()?));
-        client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await.ok()?;
-        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(upstream).await.ok()?).await.ok()
+        log(format!(
+            "{}:{}",
+            String::from_utf8_lossy(&host),
+            client.read_u16().await.ok()?
+        ));
+        client
+            .write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])
+            .await
+            .ok()?;
+        tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(upstream).await.ok()?)
+            .await
+            .ok()
     })
     .await
 }

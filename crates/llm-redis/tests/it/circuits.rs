@@ -29,8 +29,10 @@ async fn becomes(instance: &Instance, state: State) {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn an_open_circuit_and_a_pause_reach_the_others_and_those_who_join_later() {
-    for (reply, state) in [(Reply::status(503), State::Open), (Reply::rate_limited(secs(50)), State::Paused)]
-    {
+    for (reply, state) in [
+        (Reply::status(503), State::Open),
+        (Reply::rate_limited(secs(50)), State::Paused),
+    ] {
         let (server, provider) = (RedisServer::start(), Mock::new([reply]));
         let (first, second) = (Instance::on(&server).await, Instance::on(&server).await);
         call(&first, &provider).await;
@@ -50,14 +52,22 @@ async fn an_open_circuit_and_a_pause_reach_the_others_and_those_who_join_later()
 async fn a_closed_circuit_costs_no_round_trip() {
     let (server, provider) = (RedisServer::start(), provider());
     let instance = Instance::on(&server).await;
-    eventually(async || server.ask(&["INFO", "commandstats"]).contains("cmdstat_hgetall")).await;
+    eventually(async || {
+        server
+            .ask(&["INFO", "commandstats"])
+            .contains("cmdstat_hgetall")
+    })
+    .await;
     server.ask(&["CONFIG", "RESETSTAT"]);
     for _ in 0..100 {
         assert_eq!(call(&instance, &provider).await, None);
         tokio::task::yield_now().await;
     }
     let commands = server.ask(&["INFO", "commandstats"]);
-    assert!(!commands.contains("eval") && !commands.contains("publish"), "{commands}");
+    assert!(
+        !commands.contains("eval") && !commands.contains("publish"),
+        "{commands}"
+    );
 }
 
 #[tokio::test]

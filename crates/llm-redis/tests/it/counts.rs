@@ -10,21 +10,34 @@ use tokio::time::{sleep, timeout};
 use crate::{rig::*, server::RedisServer};
 
 fn slow(output: u64) -> Mock {
-    let usage = Usage { input: 23, output, ..Usage::default() };
-    Mock::new([Reply::text("one two").usage(usage).after(Duration::from_millis(30))])
+    let usage = Usage {
+        input: 23,
+        output,
+        ..Usage::default()
+    };
+    Mock::new([Reply::text("one two")
+        .usage(usage)
+        .after(Duration::from_millis(30))])
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn instances_share_each_kind_of_limit() {
     let at_once = Limit::new().max_wait(secs(0));
-    for (limit, expected) in
-        [(at_once.rpm(5).burst(secs(60)), 5), (at_once.tpm(700), 3), (Limit::new().max_in_flight(3), 20)]
-    {
+    for (limit, expected) in [
+        (at_once.rpm(5).burst(secs(60)), 5),
+        (at_once.tpm(700), 3),
+        (Limit::new().max_in_flight(3), 20),
+    ] {
         let (server, provider) = (RedisServer::start(), slow(200));
         let instances = [Instance::on(&server).await, Instance::on(&server).await];
-        let requests = (0..20).map(|at| failure(instances[at % 2].limit(limit).layer(provider.clone())));
-        let answered = join_all(requests).await.iter().filter(|failure| failure.is_none()).count();
+        let requests =
+            (0..20).map(|at| failure(instances[at % 2].limit(limit).layer(provider.clone())));
+        let answered = join_all(requests)
+            .await
+            .iter()
+            .filter(|failure| failure.is_none())
+            .count();
         assert_eq!(answered, expected, "{limit:?}");
         assert!(provider.peak() <= if expected == 20 { 3 } else { expected });
     }
@@ -36,9 +49,14 @@ async fn a_shared_bucket_refills_and_takes_back_unused_tokens() {
     let (server, provider) = (RedisServer::start(), slow(1));
     let instances = [Instance::on(&server).await, Instance::on(&server).await];
     // One fits at a time, and without the refund the third would wait half a minute.
-    let limit = Limit::new().rpm(600).burst(secs(0)).tpm(440).max_wait(secs(10));
+    let limit = Limit::new()
+        .rpm(600)
+        .burst(secs(0))
+        .tpm(440)
+        .max_wait(secs(10));
     let failures =
-        join_all((0..6).map(|at| failure(instances[at % 2].limit(limit).layer(provider.clone())))).await;
+        join_all((0..6).map(|at| failure(instances[at % 2].limit(limit).layer(provider.clone()))))
+            .await;
     assert_eq!((failures, provider.peak()), (vec![None; 6], 1));
 }
 
@@ -48,8 +66,15 @@ async fn instances_cannot_overspend_one_budget() {
     let (server, provider) = (RedisServer::start(), slow(200));
     let instances = [Instance::on(&server).await, Instance::on(&server).await];
     let failures =
-        join_all((0..40).map(|at| failure(instances[at % 2].budget(1000).layer(provider.clone())))).await;
-    assert_eq!(failures.iter().filter(|failure| **failure == Some(Kind::OverBudget)).count(), 36);
+        join_all((0..40).map(|at| failure(instances[at % 2].budget(1000).layer(provider.clone()))))
+            .await;
+    assert_eq!(
+        failures
+            .iter()
+            .filter(|failure| **failure == Some(Kind::OverBudget))
+            .count(),
+        36
+    );
     assert_eq!((provider.calls(), instances[0].used().await), (4, 4 * 223));
 }
 
@@ -58,9 +83,14 @@ async fn instances_cannot_overspend_one_budget() {
 async fn callers_who_leave_at_any_point_leave_nothing_held() {
     let (server, provider) = (RedisServer::start(), slow(200));
     let instance = Instance::on(&server).await;
-    let limited = instance.limit(Limit::new().max_in_flight(8)).layer(provider.clone());
+    let limited = instance
+        .limit(Limit::new().max_in_flight(8))
+        .layer(provider.clone());
     let service = instance.budget(1_000_000).layer(limited);
-    join_all((0..200).map(|at| timeout(Duration::from_micros(at * at * 5), failure(service.clone())))).await;
+    join_all(
+        (0..200).map(|at| timeout(Duration::from_micros(at * at * 5), failure(service.clone()))),
+    )
+    .await;
     assert_eq!(instance.used().await, provider.calls() as u64 * 223);
     assert_eq!(server.ask(&["KEYS", "*:leases"]), "");
 }
@@ -69,8 +99,16 @@ async fn callers_who_leave_at_any_point_leave_nothing_held() {
 #[ignore = "needs redis-server"]
 async fn a_lease_lasts_while_its_instance_lives_and_no_longer() {
     let server = RedisServer::start();
-    let options = RedisOptions::new(&server.url()).unwrap().lease(secs(2)).unwrap().timeout(secs(2)).unwrap();
-    let (doomed, survivor) = (Instance::with(options.clone()).await, Instance::with(options).await);
+    let options = RedisOptions::new(&server.url())
+        .unwrap()
+        .lease(secs(2))
+        .unwrap()
+        .timeout(secs(2))
+        .unwrap();
+    let (doomed, survivor) = (
+        Instance::with(options.clone()).await,
+        Instance::with(options).await,
+    );
 
     let service = |instance: &Instance| {
         let limit = instance.limit(Limit::new().max_in_flight(1).max_wait(secs(0)));
@@ -91,12 +129,19 @@ async fn a_lease_lasts_while_its_instance_lives_and_no_longer() {
 async fn every_count_expires() {
     let server = RedisServer::start();
     let instance = Instance::on(&server).await;
-    let limited = instance.limit(Limit::new().rpm(60).tpm(1000)).layer(provider());
-    let _open = send(instance.cache.layer(instance.budget(1000).layer(limited)), request(true)).await;
+    let limited = instance
+        .limit(Limit::new().rpm(60).tpm(1000))
+        .layer(provider());
+    let _open = send(
+        instance.cache.layer(instance.budget(1000).layer(limited)),
+        request(true),
+    )
+    .await;
     let keys = server.ask(&["KEYS", "*"]);
     assert!(keys.lines().count() >= 5, "{keys}");
     assert!(
-        keys.lines().all(|key| key.starts_with("llm:1:") && server.ask(&["PTTL", key]) != "-1"),
+        keys.lines()
+            .all(|key| key.starts_with("llm:1:") && server.ask(&["PTTL", key]) != "-1"),
         "{keys}"
     );
 }

@@ -24,7 +24,13 @@ pub(crate) struct Instance {
 impl Instance {
     /// With a timeout that a busy test machine does not reach.
     pub(crate) async fn on(server: &RedisServer) -> Self {
-        Self::with(RedisOptions::new(&server.url()).unwrap().timeout(secs(2)).unwrap()).await
+        Self::with(
+            RedisOptions::new(&server.url())
+                .unwrap()
+                .timeout(secs(2))
+                .unwrap(),
+        )
+        .await
     }
 
     pub(crate) async fn with(options: RedisOptions) -> Self {
@@ -32,18 +38,31 @@ impl Instance {
         redis.share_circuits(&circuits);
         // Far from the end of a day, whenever the test runs.
         let counters = Counters::new().advance_to(SystemTime::UNIX_EPOCH + secs(86_400 * 50_000));
-        let counters = counters.share_limits(redis.clone()).share_budgets(redis.clone());
-        let cache =
-            CacheLayer::new(secs(600)).sharing(&CacheStore::default().shared(redis.clone(), SECRET).unwrap());
-        Self { redis, counters, circuits, cache }
+        let counters = counters
+            .share_limits(redis.clone())
+            .share_budgets(redis.clone());
+        let cache = CacheLayer::new(secs(600))
+            .sharing(&CacheStore::default().shared(redis.clone(), SECRET).unwrap());
+        Self {
+            redis,
+            counters,
+            circuits,
+            cache,
+        }
     }
 
     pub(crate) fn limit(&self, limit: Limit) -> LimitLayer {
-        LimitLayer::new().limit(limit).unwrap().sharing(&self.counters)
+        LimitLayer::new()
+            .limit(limit)
+            .unwrap()
+            .sharing(&self.counters)
     }
 
     pub(crate) fn budget(&self, tokens: u64) -> QuotaLayer {
-        QuotaLayer::new().sharing(&self.counters, "p").budget(Budget::tokens(tokens, Per::Day)).unwrap()
+        QuotaLayer::new()
+            .sharing(&self.counters, "p")
+            .budget(Budget::tokens(tokens, Per::Day))
+            .unwrap()
     }
 
     pub(crate) async fn used(&self) -> u64 {
@@ -63,7 +82,10 @@ pub(crate) fn provider() -> Mock {
 
 /// A request that is estimated at 223 tokens.
 pub(crate) fn request(streams: bool) -> Request<Body> {
-    llm_mock::chat_with(if streams { "Hi!" } else { "Hi" }, json!({ "stream": streams, "max_tokens": 200 }))
+    llm_mock::chat_with(
+        if streams { "Hi!" } else { "Hi" },
+        json!({ "stream": streams, "max_tokens": 200 }),
+    )
 }
 
 pub(crate) async fn send(service: impl HttpService, request: Request<Body>) -> Response<Body> {
@@ -71,7 +93,11 @@ pub(crate) async fn send(service: impl HttpService, request: Request<Body>) -> R
 }
 
 pub(crate) async fn failure(service: impl HttpService) -> Option<Kind> {
-    send(service, request(false)).await.error_for_failure().err().map(|failure| failure.kind())
+    send(service, request(false))
+        .await
+        .error_for_failure()
+        .err()
+        .map(|failure| failure.kind())
 }
 
 pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
@@ -80,5 +106,7 @@ pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(secs(30), wait).await.expect("it comes to hold");
+    tokio::time::timeout(secs(30), wait)
+        .await
+        .expect("it comes to hold");
 }

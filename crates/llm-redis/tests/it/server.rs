@@ -25,10 +25,19 @@ impl RedisServer {
     /// A server with these arguments, in which `PORT` stands for a free port.
     pub(crate) fn with(arguments: &[&str]) -> Self {
         let arguments = arguments.iter().map(ToString::to_string).collect();
-        let mut server = Self { port: 0, arguments, folder: tempfile::tempdir().unwrap(), process: None };
+        let mut server = Self {
+            port: 0,
+            arguments,
+            folder: tempfile::tempdir().unwrap(),
+            process: None,
+        };
         // Another test may take the port first.
         let started = (0..5).any(|_| {
-            server.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            server.port = TcpListener::bind("127.0.0.1:0")
+                .unwrap()
+                .local_addr()
+                .unwrap()
+                .port();
             server.launch()
         });
         assert!(started, "{}", server.log());
@@ -36,16 +45,32 @@ impl RedisServer {
     }
 
     fn launch(&mut self) -> bool {
-        let arguments =
-            self.arguments.iter().map(|it| if it == "PORT" { self.port.to_string() } else { it.clone() });
+        let arguments = self.arguments.iter().map(|it| {
+            if it == "PORT" {
+                self.port.to_string()
+            } else {
+                it.clone()
+            }
+        });
         let process = Command::new("redis-server")
-            .args(["--bind", "127.0.0.1", "--save", "", "--rdbcompression", "no"])
+            .args([
+                "--bind",
+                "127.0.0.1",
+                "--save",
+                "",
+                "--rdbcompression",
+                "no",
+            ])
             .args(arguments)
             .current_dir(&self.folder)
             .stdout(fs::File::create(self.folder.path().join("log")).unwrap())
             .spawn();
         self.process = Some(process.expect("redis-server is installed"));
-        while self.process.as_mut().is_some_and(|process| process.try_wait().unwrap().is_none()) {
+        while self
+            .process
+            .as_mut()
+            .is_some_and(|process| process.try_wait().unwrap().is_none())
+        {
             if self.log().contains("Ready to accept connections") {
                 return true;
             }
@@ -84,13 +109,25 @@ impl RedisServer {
 
     fn signal(&self, name: &str) {
         let command = format!("kill -{name} {}", self.process.as_ref().unwrap().id());
-        assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &command])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub(crate) fn ask(&self, command: &[&str]) -> String {
         let mut client = Command::new("redis-cli");
-        let output = client.args(["-p", &self.port.to_string()]).args(command).stdin(Stdio::null()).output();
-        String::from_utf8_lossy(&output.unwrap().stdout).trim().to_owned()
+        let output = client
+            .args(["-p", &self.port.to_string()])
+            .args(command)
+            .stdin(Stdio::null())
+            .output();
+        String::from_utf8_lossy(&output.unwrap().stdout)
+            .trim()
+            .to_owned()
     }
 
     /// All that it stores, uncompressed.

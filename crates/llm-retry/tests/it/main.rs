@@ -12,5 +12,9 @@ fn secs(seconds: u64) -> Duration {
 }
 
 fn gaps(provider: &llm_mock::Mock) -> Vec<Duration> {
-    provider.arrivals().windows(2).map(|pair| pair[1] - pair[0]).collect()
+    provider
+        .arrivals()
+        .windows(2)
+        .map(|pair| pair[1] - pair[0])
+        .collect()
 }

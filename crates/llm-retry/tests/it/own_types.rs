@@ -34,8 +34,18 @@ async fn a_closure_decides_what_is_retried() {
     ] {
         let (calls, started) = (Arc::new(AtomicU32::new(0)), Instant::now());
         let service = ServiceBuilder::new()
-            .layer(RetryLayer::new().base(secs(0)).classify(classify).refuse_with(refuse))
-            .layer(TimeoutLayer::new().attempt(secs(1)).classify(classify).refuse_with(refuse))
+            .layer(
+                RetryLayer::new()
+                    .base(secs(0))
+                    .classify(classify)
+                    .refuse_with(refuse),
+            )
+            .layer(
+                TimeoutLayer::new()
+                    .attempt(secs(1))
+                    .classify(classify)
+                    .refuse_with(refuse),
+            )
             .service_fn(move |word: &'static str| {
                 let call = calls.fetch_add(1, Relaxed) + 1;
                 async move {
@@ -47,25 +57,48 @@ async fn a_closure_decides_what_is_retried() {
                     }
                 }
             });
-        assert_eq!((service.oneshot(word).await, started.elapsed()), (expected, secs(elapsed)));
+        assert_eq!(
+            (service.oneshot(word).await, started.elapsed()),
+            (expected, secs(elapsed))
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_refusal_is_seen_as_what_it_is_even_when_middleware_delays_it() {
-    let (unclaimed, refuse) = (|_: &Result<(), Error>| None::<Kind>, |it: Failure| Error::Layer(it.kind()));
+    let (unclaimed, refuse) = (
+        |_: &Result<(), Error>| None::<Kind>,
+        |it: Failure| Error::Layer(it.kind()),
+    );
     let service = ServiceBuilder::new()
-        .layer(RetryLayer::new().base(secs(0)).classify(unclaimed).refuse_with(refuse))
+        .layer(
+            RetryLayer::new()
+                .base(secs(0))
+                .classify(unclaimed)
+                .refuse_with(refuse),
+        )
         .then(async |result: Result<(), Error>| {
             tokio::time::sleep(secs(10)).await;
             result
         })
-        .layer(TimeoutLayer::new().attempt(secs(1)).classify(unclaimed).refuse_with(refuse))
-        .service_fn(async |hangs: bool| if hangs { std::future::pending().await } else { Err(Error::Busy) });
+        .layer(
+            TimeoutLayer::new()
+                .attempt(secs(1))
+                .classify(unclaimed)
+                .refuse_with(refuse),
+        )
+        .service_fn(async |hangs: bool| {
+            if hangs {
+                std::future::pending().await
+            } else {
+                Err(Error::Busy)
+            }
+        });
     let started = Instant::now();
     let timed = async |hangs| (service.clone().oneshot(hangs).await, started.elapsed());
     let (retried, untouched) = tokio::join!(timed(true), timed(false));
-    let mut crowd: tokio::task::JoinSet<_> = (0..5000).map(|_| service.clone().oneshot(true)).collect();
+    let mut crowd: tokio::task::JoinSet<_> =
+        (0..5000).map(|_| service.clone().oneshot(true)).collect();
     while crowd.join_next().await.is_some() {
         assert_eq!(started.elapsed(), secs(66), "one was not retried");
     }
@@ -75,13 +108,18 @@ async fn a_refusal_is_seen_as_what_it_is_even_when_middleware_delays_it() {
 
 #[tokio::test(start_paused = true)]
 async fn an_attempt_that_times_out_waiting_for_readiness_leaves_the_queue() {
-    let backend = ServiceBuilder::new().concurrency_limit(1).service_fn(async |seconds| {
-        tokio::time::sleep(secs(seconds)).await;
-        Ok::<_, Failure>(())
-    });
-    let steps = (RetryLayer::new().base(secs(5)).jitter(Jitter::None), TimeoutLayer::new().attempt(secs(1)));
-    let patient =
-        Classified::new(steps, |result: &Result<(), Failure>| result.clone().err()).layer(backend.clone());
+    let backend = ServiceBuilder::new()
+        .concurrency_limit(1)
+        .service_fn(async |seconds| {
+            tokio::time::sleep(secs(seconds)).await;
+            Ok::<_, Failure>(())
+        });
+    let steps = (
+        RetryLayer::new().base(secs(5)).jitter(Jitter::None),
+        TimeoutLayer::new().attempt(secs(1)),
+    );
+    let patient = Classified::new(steps, |result: &Result<(), Failure>| result.clone().err())
+        .layer(backend.clone());
     let started = Instant::now();
     let (_, retried, third) = tokio::join!(
         biased;

@@ -19,7 +19,14 @@ fn ahead() -> http::Request<Body> {
 async fn only_failures_that_may_pass_are_retried() {
     use Kind::*;
     let retried = [Overloaded, ServerError, Timeout, RateLimited].map(|kind| (kind, 3));
-    let left = [QuotaExhausted, ModelUnavailable, ContextTooLong, Auth, InvalidRequest].map(|kind| (kind, 1));
+    let left = [
+        QuotaExhausted,
+        ModelUnavailable,
+        ContextTooLong,
+        Auth,
+        InvalidRequest,
+    ]
+    .map(|kind| (kind, 1));
     for (kind, calls) in retried.into_iter().chain(left) {
         let provider = Mock::new([Reply::error(kind)]);
         let seen = ask(&RetryLayer::new().layer(provider.clone()), chat("Hi")).await;
@@ -33,17 +40,27 @@ async fn the_providers_word_overrides_the_status() {
     for (status, word, calls) in [(500, "false", 1), (400, "true", 3)] {
         let provider = Mock::new([Reply::status(status).header("x-should-retry", word)]);
         let seen = ask(&RetryLayer::new().layer(provider.clone()), chat("Hi")).await;
-        assert_eq!((provider.calls(), seen.header("x-should-retry")), (calls, "false"));
+        assert_eq!(
+            (provider.calls(), seen.header("x-should-retry")),
+            (calls, "false")
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn delays_grow_as_chosen_up_to_the_cap() {
-    let cases =
-        [(Growth::Exponential, [1, 2, 4, 5]), (Growth::Linear, [1, 2, 3, 4]), (Growth::Fixed, [1; 4])];
+    let cases = [
+        (Growth::Exponential, [1, 2, 4, 5]),
+        (Growth::Linear, [1, 2, 3, 4]),
+        (Growth::Fixed, [1; 4]),
+    ];
     for (growth, expected) in cases {
         let provider = Mock::new([Reply::status(503)]);
-        let retry = RetryLayer::new().max_retries(4).base(secs(1)).max_delay(secs(5)).jitter(Jitter::None);
+        let retry = RetryLayer::new()
+            .max_retries(4)
+            .base(secs(1))
+            .max_delay(secs(5))
+            .jitter(Jitter::None);
         ask(&retry.growth(growth).layer(provider.clone()), chat("Hi")).await;
         assert_eq!(gaps(&provider), expected.map(secs));
     }
@@ -52,12 +69,23 @@ async fn delays_grow_as_chosen_up_to_the_cap() {
 #[tokio::test(start_paused = true)]
 async fn jitter_covers_its_range_and_no_more() {
     fastrand::seed(1);
-    for (jitter, least) in [(Jitter::Full, 0.0), (Jitter::Equal, 0.5), (Jitter::Slight, 0.75)] {
+    for (jitter, least) in [
+        (Jitter::Full, 0.0),
+        (Jitter::Equal, 0.5),
+        (Jitter::Slight, 0.75),
+    ] {
         let provider = Mock::new([Reply::status(503)]);
-        let retry = RetryLayer::new().max_retries(200).base(secs(1)).growth(Growth::Fixed).jitter(jitter);
+        let retry = RetryLayer::new()
+            .max_retries(200)
+            .base(secs(1))
+            .growth(Growth::Fixed)
+            .jitter(jitter);
         ask(&retry.layer(provider.clone()), chat("Hi")).await;
         let gaps = gaps(&provider);
-        let (min, max) = (gaps.iter().min().unwrap().as_secs_f64(), gaps.iter().max().unwrap().as_secs_f64());
+        let (min, max) = (
+            gaps.iter().min().unwrap().as_secs_f64(),
+            gaps.iter().max().unwrap().as_secs_f64(),
+        );
         assert!(
             (least..least + 0.05).contains(&min) && (0.95..=1.001).contains(&max),
             "{jitter:?}: {min} {max}"
@@ -72,64 +100,134 @@ async fn a_long_stated_wait_is_sat_out_only_on_the_last_route() {
     assert_eq!((last.outcome(), last.elapsed), (Ok("A"), secs(50)));
 
     let too_long = ask(&RetryLayer::new().layer(script(61)), chat("Hi")).await;
-    assert_eq!((too_long.status, too_long.header("retry-after"), too_long.elapsed), (429, "61", secs(0)));
+    assert_eq!(
+        (
+            too_long.status,
+            too_long.header("retry-after"),
+            too_long.elapsed
+        ),
+        (429, "61", secs(0))
+    );
 
-    assert_eq!(ask(&RetryLayer::new().layer(script(8)), ahead()).await.elapsed, secs(8));
-    assert_eq!(ask(&RetryLayer::new().layer(script(9)), ahead()).await.outcome(), Err(Kind::RateLimited));
+    assert_eq!(
+        ask(&RetryLayer::new().layer(script(8)), ahead())
+            .await
+            .elapsed,
+        secs(8)
+    );
+    assert_eq!(
+        ask(&RetryLayer::new().layer(script(9)), ahead())
+            .await
+            .outcome(),
+        Err(Kind::RateLimited)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_wait_outlasts_the_deadline() {
-    let service =
-        |provider| DeadlineLayer::new(secs(5)).layer(RetryLayer::batch().base(secs(30)).layer(provider));
-    let stated = ask(&service(Mock::new([Reply::rate_limited(secs(6))])), chat("Hi")).await;
-    assert_eq!((stated.outcome(), stated.elapsed), (Err(Kind::RateLimited), secs(0)));
+    let service = |provider| {
+        DeadlineLayer::new(secs(5)).layer(RetryLayer::batch().base(secs(30)).layer(provider))
+    };
+    let stated = ask(
+        &service(Mock::new([Reply::rate_limited(secs(6))])),
+        chat("Hi"),
+    )
+    .await;
+    assert_eq!(
+        (stated.outcome(), stated.elapsed),
+        (Err(Kind::RateLimited), secs(0))
+    );
 
-    let backoff = ask(&service(Mock::new([Reply::status(503), Reply::text("A")])), chat("Hi")).await;
+    let backoff = ask(
+        &service(Mock::new([Reply::status(503), Reply::text("A")])),
+        chat("Hi"),
+    )
+    .await;
     assert_eq!(backoff.outcome(), Ok("A"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_budget_binds_only_where_another_route_remains() {
-    for (request, expected) in [(ahead as fn() -> _, 1290..=1305), (|| chat("Hi"), 3000..=3000)] {
+    for (request, expected) in [
+        (ahead as fn() -> _, 1290..=1305),
+        (|| chat("Hi"), 3000..=3000),
+    ] {
         let provider = Mock::new([Reply::status(503)]);
-        let service = RetryLayer::new().base(Duration::ZERO).layer(provider.clone());
+        let service = RetryLayer::new()
+            .base(Duration::ZERO)
+            .layer(provider.clone());
         for _ in 0..1000 {
             ask(&service, request()).await;
         }
-        assert!(expected.contains(&provider.calls()), "{} calls", provider.calls());
+        assert!(
+            expected.contains(&provider.calls()),
+            "{} calls",
+            provider.calls()
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_stream_is_retried_before_its_content_and_never_after() {
-    let provider =
-        Mock::new([Reply::text("a b").cut_after(0), Reply::text("c d").cut_after(1), Reply::text("e")]);
-    let seen = ask(&RetryLayer::new().layer(provider.clone()), chat_stream("Hi")).await;
+    let provider = Mock::new([
+        Reply::text("a b").cut_after(0),
+        Reply::text("c d").cut_after(1),
+        Reply::text("e"),
+    ]);
+    let seen = ask(
+        &RetryLayer::new().layer(provider.clone()),
+        chat_stream("Hi"),
+    )
+    .await;
     let failure = seen.text.unwrap_err();
     assert_eq!(
         (failure.kind(), failure.partial_text(), provider.calls()),
         (Kind::Interrupted, Some("c "), 2)
     );
-    assert_eq!(seen.report.unwrap().trail(), "backend=interrupted, backend=interrupted");
+    assert_eq!(
+        seen.report.unwrap().trail(),
+        "backend=interrupted, backend=interrupted"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_inner_error_comes_back_with_its_own_type() {
     let provider = Mock::new([Reply::disconnect()]);
-    let error = RetryLayer::new().layer(provider.clone()).oneshot(chat("Hi")).await.unwrap_err();
-    assert_eq!((error.kind(), provider.calls()), (std::io::ErrorKind::ConnectionReset, 3));
+    let error = RetryLayer::new()
+        .layer(provider.clone())
+        .oneshot(chat("Hi"))
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), provider.calls()),
+        (std::io::ErrorKind::ConnectionReset, 3)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_unknown_path_is_retried_by_status_but_an_upload_is_not() {
     let provider = Mock::new([Reply::status(503), Reply::status(204)]);
     let service = RetryLayer::new().layer(provider.clone());
-    assert_eq!(ask(&service, post("/v1/moderations", "{}")).await.status, 204);
+    assert_eq!(
+        ask(&service, post("/v1/moderations", "{}")).await.status,
+        204
+    );
 
     provider.play([Reply::status(503), Reply::status(204)]);
-    let upload = http::Request::post("/v1/files").header("content-type", "multipart/form-data; boundary=x");
+    let upload =
+        http::Request::post("/v1/files").header("content-type", "multipart/form-data; boundary=x");
     let seen = ask(&service, upload.body("--x".into()).unwrap()).await;
-    assert_eq!((seen.status, seen.header("x-should-retry"), provider.calls()), (503, "", 3));
-    assert_eq!(provider.requests()[2].to_http().into_body().bytes().await.unwrap(), "--x");
+    assert_eq!(
+        (seen.status, seen.header("x-should-retry"), provider.calls()),
+        (503, "", 3)
+    );
+    assert_eq!(
+        provider.requests()[2]
+            .to_http()
+            .into_body()
+            .bytes()
+            .await
+            .unwrap(),
+        "--x"
+    );
 }

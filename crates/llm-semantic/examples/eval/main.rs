@@ -54,7 +54,10 @@ impl Score {
             0 => "-".to_owned(),
             _ => format!("{:.1}%", 100.0 * part as f64 / of as f64),
         };
-        let (recall, false_hits) = (percent(self.hits, self.same), percent(self.false_hits, self.different));
+        let (recall, false_hits) = (
+            percent(self.hits, self.same),
+            percent(self.false_hits, self.different),
+        );
         println!("{method:<16}{recall:>8}{false_hits:>12}");
     }
 }
@@ -71,7 +74,9 @@ async fn main() -> ExitCode {
 }
 
 async fn evaluate(path: &Path) -> Result<(), ModelError> {
-    let pairs = std::fs::read(path).map_err(|error| error.to_string()).and_then(|file| pairs::parse(&file));
+    let pairs = std::fs::read(path)
+        .map_err(|error| error.to_string())
+        .and_then(|file| pairs::parse(&file));
     let pairs = pairs.map_err(|cause| format!("{}: {cause}", path.display()))?;
     let (embedder, verifier) = (LocalEmbedder::new()?, LocalVerifier::new()?);
 
@@ -82,24 +87,49 @@ async fn evaluate(path: &Path) -> Result<(), ModelError> {
             println!("false hit: {:?} and {:?}", pair.a, pair.b);
         }
         cache.count(pair, hit);
-        let cosine = cosine(&embedder.embed(&pair.a).await?, &embedder.embed(&pair.b).await?);
-        baselines.iter_mut().zip(COSINES).for_each(|(score, least)| score.count(pair, cosine >= least));
+        let cosine = cosine(
+            &embedder.embed(&pair.a).await?,
+            &embedder.embed(&pair.b).await?,
+        );
+        baselines
+            .iter_mut()
+            .zip(COSINES)
+            .for_each(|(score, least)| score.count(pair, cosine >= least));
     }
 
     println!("{:<16}{:>8}{:>12}", "", "recall", "false hits");
-    baselines.iter().zip(COSINES).for_each(|(score, least)| score.print(&format!("cosine {least}")));
+    baselines
+        .iter()
+        .zip(COSINES)
+        .for_each(|(score, least)| score.print(&format!("cosine {least}")));
     cache.print("semantic cache");
-    let Score { same, hits, different, false_hits } = cache;
-    println!(r#"{{"same": {same}, "hits": {hits}, "different": {different}, "false_hits": {false_hits}}}"#);
+    let Score {
+        same,
+        hits,
+        different,
+        false_hits,
+    } = cache;
+    println!(
+        r#"{{"same": {same}, "hits": {hits}, "different": {different}, "false_hits": {false_hits}}}"#
+    );
     Ok(())
 }
 
 /// Whether `b` gets the answer to `a`. Every setting is the default but the timeout, so that a busy machine
 /// cannot change the result.
-async fn hits(pair: &Pair, embedder: &LocalEmbedder, verifier: &LocalVerifier) -> Result<bool, ModelError> {
-    let cache = SemanticLayer::new(Duration::MAX, embedder.clone(), verifier.clone()).timeout(Duration::MAX);
+async fn hits(
+    pair: &Pair,
+    embedder: &LocalEmbedder,
+    verifier: &LocalVerifier,
+) -> Result<bool, ModelError> {
+    let cache = SemanticLayer::new(Duration::MAX, embedder.clone(), verifier.clone())
+        .timeout(Duration::MAX);
     let service = cache.layer(Mock::new([Reply::text("An answer.")]));
-    service.clone().oneshot(chat(&pair.a)).await?.error_for_failure()?;
+    service
+        .clone()
+        .oneshot(chat(&pair.a))
+        .await?
+        .error_for_failure()?;
     let second = service.oneshot(chat(&pair.b)).await?.error_for_failure()?;
     if cache.stats().unavailable > 0 {
         return Err(format!("a model failed on {:?} and {:?}", pair.a, pair.b).into());

@@ -23,7 +23,9 @@ pub(crate) fn parse(file: &[u8]) -> Result<Vec<Pair>, String> {
         .into_records()
         .collect::<Result<Vec<_>, _>>()
         .map_err(|error| error.to_string())?;
-    let mut rows = rows.iter().filter(|row| row.iter().any(|field| !field.is_empty()));
+    let mut rows = rows
+        .iter()
+        .filter(|row| row.iter().any(|field| !field.is_empty()));
     let columns = rows
         .find_map(header)
         .ok_or("no header row names the columns `a`, `b` and `same`, with tabs between them")?;
@@ -32,11 +34,18 @@ pub(crate) fn parse(file: &[u8]) -> Result<Vec<Pair>, String> {
             .map_err(|cause| format!("line {}: {cause}", row.position().map_or(0, |at| at.line())))
     });
     let pairs = pairs.collect::<Result<Vec<_>, _>>()?;
-    if pairs.is_empty() { Err("the file has no pairs".to_owned()) } else { Ok(pairs) }
+    if pairs.is_empty() {
+        Err("the file has no pairs".to_owned())
+    } else {
+        Ok(pairs)
+    }
 }
 
 fn header(row: &csv::StringRecord) -> Option<[usize; 3]> {
-    let [a, b, same] = COLUMNS.map(|name| row.iter().position(|field| field.eq_ignore_ascii_case(name)));
+    let [a, b, same] = COLUMNS.map(|name| {
+        row.iter()
+            .position(|field| field.eq_ignore_ascii_case(name))
+    });
     Some([a?, b?, same?])
 }
 

@@ -51,6 +51,11 @@ impl Model {
         let tokens = self.tokenizer.encode(question, true)?;
         // The start is enough to find candidates; the verifier reads the whole.
         let start = &tokens.get_ids()[..tokens.len().min(Encoder::MAX_TOKENS)];
-        Ok(self.encoder.encode(vec![start])?.mean(1)?.get(0)?.to_vec1()?)
+        Ok(self
+            .encoder
+            .encode(vec![start])?
+            .mean(1)?
+            .get(0)?
+            .to_vec1()?)
     }
 }

@@ -31,7 +31,11 @@ pub(super) struct Config {
 impl Config {
     pub(super) fn expect_type(&self, expected: &str) -> std::result::Result<(), String> {
         let found = &self.model_type;
-        if found == expected { Ok(()) } else { Err(format!("its type is `{found}`, not `{expected}`")) }
+        if found == expected {
+            Ok(())
+        } else {
+            Err(format!("its type is `{found}`, not `{expected}`"))
+        }
     }
 }
 
@@ -48,7 +52,12 @@ impl Encoder {
     pub(super) const MAX_TOKENS: usize = 128;
 
     pub(super) fn bert(config: &Config, weights: &VarBuilder) -> Result<Self> {
-        let table = |name, rows| weights.pp("embeddings").pp(name).get((rows, config.hidden_size), "weight");
+        let table = |name, rows| {
+            weights
+                .pp("embeddings")
+                .pp(name)
+                .get((rows, config.hidden_size), "weight")
+        };
         let first_segment = table("token_type_embeddings", config.type_vocab_size)?.get(0)?;
         let positions = table("position_embeddings", config.max_position_embeddings)?;
         let mut encoder = Self::load(config, weights, None)?;
@@ -62,7 +71,10 @@ impl Encoder {
             bail!("only version 3 of DeBERTa is supported");
         }
         let distances = weights
-            .get((2 * span, config.hidden_size), "encoder.rel_embeddings.weight")?
+            .get(
+                (2 * span, config.hidden_size),
+                "encoder.rel_embeddings.weight",
+            )?
             .narrow(0, span - Encoder::MAX_TOKENS, 2 * Encoder::MAX_TOKENS)?
             .apply(&norm(config, weights.pp("encoder"))?)?;
         Self::load(config, weights, Some(&distances))
@@ -81,7 +93,9 @@ impl Encoder {
             )?,
             absolute_positions: None,
             norm: norm(config, weights.pp("embeddings"))?,
-            layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?,
+            layers: (0..config.num_hidden_layers)
+                .map(layer)
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -92,7 +106,11 @@ impl Encoder {
         if let Some(positions) = &self.absolute_positions {
             hidden = hidden.broadcast_add(&positions.narrow(0, 0, ids.dim(1)?)?)?;
         }
-        self.layers.iter().try_fold(hidden.apply(&self.norm)?, |hidden, layer| layer.forward(&hidden))
+        self.layers
+            .iter()
+            .try_fold(hidden.apply(&self.norm)?, |hidden, layer| {
+                layer.forward(&hidden)
+            })
     }
 }
 
@@ -111,14 +129,27 @@ struct Layer {
 
 impl Layer {
     fn load(config: &Config, weights: &VarBuilder, distances: Option<&Tensor>) -> Result<Self> {
-        let (hidden, wide, heads) =
-            (config.hidden_size, config.intermediate_size, config.num_attention_heads);
+        let (hidden, wide, heads) = (
+            config.hidden_size,
+            config.intermediate_size,
+            config.num_attention_heads,
+        );
         let suffix = if distances.is_some() { "_proj" } else { "" };
-        let projection = |name| linear(hidden, hidden, weights.pp(format!("attention.self.{name}{suffix}")));
+        let projection = |name| {
+            linear(
+                hidden,
+                hidden,
+                weights.pp(format!("attention.self.{name}{suffix}")),
+            )
+        };
         let (query, key) = (projection("query")?, projection("key")?);
         let project = |distances: &Tensor| {
-            let through = |projection| split_heads(&distances.apply(projection)?.unsqueeze(0)?, heads);
-            Result::Ok(RelativePositions { queries: through(&query)?, keys: through(&key)? })
+            let through =
+                |projection| split_heads(&distances.apply(projection)?.unsqueeze(0)?, heads);
+            Result::Ok(RelativePositions {
+                queries: through(&query)?,
+                keys: through(&key)?,
+            })
         };
         Ok(Self {
             heads,
@@ -135,19 +166,34 @@ impl Layer {
     }
 
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        let attended = (self.attend(input)?.apply(&self.merge)? + input)?.apply(&self.attention_norm)?;
-        (attended.apply(&self.widen)?.gelu_erf()?.apply(&self.narrow)? + attended)?.apply(&self.output_norm)
+        let attended =
+            (self.attend(input)?.apply(&self.merge)? + input)?.apply(&self.attention_norm)?;
+        (attended
+            .apply(&self.widen)?
+            .gelu_erf()?
+            .apply(&self.narrow)?
+            + attended)?
+            .apply(&self.output_norm)
     }
 
     fn attend(&self, input: &Tensor) -> Result<Tensor> {
         let through = |projection| split_heads(&input.apply(projection)?, self.heads);
-        let (queries, keys, values) = (through(&self.query)?, through(&self.key)?, through(&self.value)?);
+        let (queries, keys, values) = (
+            through(&self.query)?,
+            through(&self.key)?,
+            through(&self.value)?,
+        );
         let (content, width) = (queries.matmul(&keys.t()?)?, queries.dim(D::Minus1)? as f64);
         let scores = match &self.relative_positions {
-            Some(positions) => (content + positions.scores(&queries, &keys)?)? / (3.0 * width).sqrt(),
+            Some(positions) => {
+                (content + positions.scores(&queries, &keys)?)? / (3.0 * width).sqrt()
+            }
             None => content / width.sqrt(),
         }?;
-        candle_nn::ops::softmax_last_dim(&scores)?.matmul(&values)?.transpose(1, 2)?.reshape(input.shape())
+        candle_nn::ops::softmax_last_dim(&scores)?
+            .matmul(&values)?
+            .transpose(1, 2)?
+            .reshape(input.shape())
     }
 }
 
@@ -165,8 +211,12 @@ impl RelativePositions {
         let rows = Tensor::from_iter(rows, &Device::Cpu)?.reshape((tokens, tokens))?;
         let rows = rows.broadcast_as((texts, heads, tokens, tokens))?;
         let against = |content: &Tensor, distances: &Tensor, rows: &Tensor| {
-            let in_reach = distances.narrow(2, Encoder::MAX_TOKENS - tokens, 2 * tokens)?.contiguous()?;
-            content.broadcast_matmul(&in_reach.t()?)?.gather(&rows.contiguous()?, D::Minus1)
+            let in_reach = distances
+                .narrow(2, Encoder::MAX_TOKENS - tokens, 2 * tokens)?
+                .contiguous()?;
+            content
+                .broadcast_matmul(&in_reach.t()?)?
+                .gather(&rows.contiguous()?, D::Minus1)
         };
         against(queries, &self.keys, &rows)? + against(keys, &self.queries, &rows.t()?)?.t()?
     }
@@ -175,9 +225,16 @@ impl RelativePositions {
 /// `[text, token, hidden]` to `[text, head, token, width]`.
 fn split_heads(hidden: &Tensor, heads: usize) -> Result<Tensor> {
     let (texts, tokens, _) = hidden.dims3()?;
-    hidden.reshape((texts, tokens, heads, ()))?.transpose(1, 2)?.contiguous()
+    hidden
+        .reshape((texts, tokens, heads, ()))?
+        .transpose(1, 2)?
+        .contiguous()
 }
 
 fn norm(config: &Config, weights: VarBuilder) -> Result<LayerNorm> {
-    layer_norm(config.hidden_size, config.layer_norm_eps, weights.pp("LayerNorm"))
+    layer_norm(
+        config.hidden_size,
+        config.layer_norm_eps,
+        weights.pp("LayerNorm"),
+    )
 }

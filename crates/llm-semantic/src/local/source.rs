@@ -27,8 +27,14 @@ pub struct LoadError {
 
 impl Source {
     /// Runs `load`, naming this model in its error.
-    pub(super) fn load<T>(&self, load: impl FnOnce(&Self) -> Result<T, ModelError>) -> Result<T, LoadError> {
-        load(self).map_err(|cause| LoadError { model: self.clone(), cause })
+    pub(super) fn load<T>(
+        &self,
+        load: impl FnOnce(&Self) -> Result<T, ModelError>,
+    ) -> Result<T, LoadError> {
+        load(self).map_err(|cause| LoadError {
+            model: self.clone(),
+            cause,
+        })
     }
 
     pub(super) fn config<T: DeserializeOwned>(&self) -> Result<T, ModelError> {
@@ -37,7 +43,11 @@ impl Source {
     }
 
     pub(super) fn weights(&self) -> Result<VarBuilder<'static>, ModelError> {
-        Ok(VarBuilder::from_buffered_safetensors(self.read("model.safetensors")?, DType::F32, &Device::Cpu)?)
+        Ok(VarBuilder::from_buffered_safetensors(
+            self.read("model.safetensors")?,
+            DType::F32,
+            &Device::Cpu,
+        )?)
     }
 
     pub(super) fn tokenizer(&self) -> Result<Tokenizer, ModelError> {
@@ -53,7 +63,11 @@ impl Source {
         let path = match self {
             Self::Hub(id) => {
                 let (owner, name) = split_id(id);
-                HFClientSync::new()?.model(owner, name).download_file().filename(file).send()?
+                HFClientSync::new()?
+                    .model(owner, name)
+                    .download_file()
+                    .filename(file)
+                    .send()?
             }
             Self::Folder(folder) => folder.join(file),
         };

@@ -29,13 +29,21 @@ impl LocalVerifier {
 
     /// Loads [`DEFAULT_MODEL`](Self::DEFAULT_MODEL) from the hub, for [`Language::KNOWN`].
     pub fn new() -> Result<Self, LoadError> {
-        Self::load(&Source::Hub(Self::DEFAULT_MODEL.to_owned()), Language::KNOWN)
+        Self::load(
+            &Source::Hub(Self::DEFAULT_MODEL.to_owned()),
+            Language::KNOWN,
+        )
     }
 
     /// Loads another model, or the default one from a folder, to be trusted with `languages`.
     pub fn load(source: &Source, languages: &[Language]) -> Result<Self, LoadError> {
-        let worker = source.load(|source| Ok(Worker::spawn("llm-verifier", Model::load(source)?)?))?;
-        Ok(Self { worker, languages: languages.to_vec(), min_entailment: 0.8 })
+        let worker =
+            source.load(|source| Ok(Worker::spawn("llm-verifier", Model::load(source)?)?))?;
+        Ok(Self {
+            worker,
+            languages: languages.to_vec(),
+            min_entailment: 0.8,
+        })
     }
 
     /// The probability that entailment must reach in both directions. The default, 0.8, suits the default
@@ -53,17 +61,26 @@ impl Verifier for LocalVerifier {
     }
 
     fn same_question<'a>(&'a self, stored: &'a str, asked: &'a str) -> ModelFuture<'a, bool> {
-        let (stored, asked, min_entailment) = (stored.to_owned(), asked.to_owned(), self.min_entailment);
+        let (stored, asked, min_entailment) =
+            (stored.to_owned(), asked.to_owned(), self.min_entailment);
         Box::pin(self.worker.run(move |model| {
             let (stored, asked) = (model.tokenize(&stored)?, model.tokenize(&asked)?);
             Ok(model.can_read(&stored)
                 && model.can_read(&asked)
-                && model.judge(stored, asked)?.iter().all(|way| way.entailment >= min_entailment))
+                && model
+                    .judge(stored, asked)?
+                    .iter()
+                    .all(|way| way.entailment >= min_entailment))
         }))
     }
 
     /// Compares the openings: one must follow from the other, and neither contradict the other.
-    fn same_answer<'a>(&'a self, _: &'a str, stored: &'a str, fresh: &'a str) -> ModelFuture<'a, bool> {
+    fn same_answer<'a>(
+        &'a self,
+        _: &'a str,
+        stored: &'a str,
+        fresh: &'a str,
+    ) -> ModelFuture<'a, bool> {
         let opening = |answer: &str| answer[..answer.floor_char_boundary(1024)].to_owned();
         let (stored, fresh) = (opening(stored), opening(fresh));
         Box::pin(self.worker.run(move |model| {
@@ -73,7 +90,8 @@ impl Verifier for LocalVerifier {
                 answer.take_overflowing();
             }
             let ways = model.judge(stored, fresh)?;
-            Ok(ways.iter().any(|way| way.entailment > 0.5) && ways.iter().all(|way| way.contradiction < 0.5))
+            Ok(ways.iter().any(|way| way.entailment > 0.5)
+                && ways.iter().all(|way| way.contradiction < 0.5))
         }))
     }
 }
@@ -104,20 +122,31 @@ struct Judgement {
 
 impl Model {
     fn load(source: &Source) -> Result<Self, ModelError> {
-        let ClassifierConfig { encoder: config, label2id: labels } = source.config()?;
+        let ClassifierConfig {
+            encoder: config,
+            label2id: labels,
+        } = source.config()?;
         config.expect_type("deberta-v2")?;
         let label = |name: &str| {
-            let found =
-                labels.iter().find(|&(label, &id)| label.eq_ignore_ascii_case(name) && id < labels.len());
-            found.map(|(_, &id)| id).ok_or_else(|| format!("it has no label `{name}`"))
+            let found = labels
+                .iter()
+                .find(|&(label, &id)| label.eq_ignore_ascii_case(name) && id < labels.len());
+            found
+                .map(|(_, &id)| id)
+                .ok_or_else(|| format!("it has no label `{name}`"))
         };
-        let (entailment_label, contradiction_label) = (label("entailment")?, label("contradiction")?);
+        let (entailment_label, contradiction_label) =
+            (label("entailment")?, label("contradiction")?);
         let (tokenizer, weights) = (source.tokenizer()?, source.weights()?);
         Ok(Self {
             unknown_token: tokenizer.token_to_id("[UNK]"),
             tokenizer,
             encoder: Encoder::deberta(&config, &weights.pp("deberta"))?,
-            pooler: linear(config.hidden_size, config.hidden_size, weights.pp("pooler.dense"))?,
+            pooler: linear(
+                config.hidden_size,
+                config.hidden_size,
+                weights.pp("pooler.dense"),
+            )?,
             classifier: linear(config.hidden_size, labels.len(), weights.pp("classifier"))?,
             entailment_label,
             contradiction_label,
@@ -131,19 +160,34 @@ impl Model {
     /// Characters that the model does not know all look the same to it.
     fn can_read(&self, text: &Encoding) -> bool {
         text.len() <= MAX_TOKENS_EACH
-            && self.unknown_token.is_none_or(|token| !text.get_ids().contains(&token))
+            && self
+                .unknown_token
+                .is_none_or(|token| !text.get_ids().contains(&token))
     }
 
     /// Judges both directions in one pass.
     fn judge(&self, a: Encoding, b: Encoding) -> Result<Vec<Judgement>, ModelError> {
-        let forth = self.tokenizer.post_process(a.clone(), Some(b.clone()), true)?;
+        let forth = self
+            .tokenizer
+            .post_process(a.clone(), Some(b.clone()), true)?;
         let back = self.tokenizer.post_process(b, Some(a), true)?;
-        let first_tokens = self.encoder.encode(vec![forth.get_ids(), back.get_ids()])?.i((.., 0))?;
-        let logits = first_tokens.contiguous()?.apply(&self.pooler)?.gelu_erf()?.apply(&self.classifier)?;
+        let first_tokens = self
+            .encoder
+            .encode(vec![forth.get_ids(), back.get_ids()])?
+            .i((.., 0))?;
+        let logits = first_tokens
+            .contiguous()?
+            .apply(&self.pooler)?
+            .gelu_erf()?
+            .apply(&self.classifier)?;
         let judgement = |probabilities: Vec<f32>| Judgement {
             entailment: probabilities[self.entailment_label],
             contradiction: probabilities[self.contradiction_label],
         };
-        Ok(softmax_last_dim(&logits)?.to_vec2()?.into_iter().map(judgement).collect())
+        Ok(softmax_last_dim(&logits)?
+            .to_vec2()?
+            .into_iter()
+            .map(judgement)
+            .collect())
     }
 }

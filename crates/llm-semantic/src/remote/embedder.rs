@@ -14,7 +14,10 @@ impl RouteEmbedder {
     pub fn new(service: impl HttpService, route: impl Into<Route>) -> Result<Self, ConfigError> {
         let route = route.into();
         if route.spoken_api().is_some_and(|api| api != Api::OpenAi) {
-            return Err(ConfigError::new(route.name(), "must speak OpenAI's API to serve as an embedder"));
+            return Err(ConfigError::new(
+                route.name(),
+                "must speak OpenAI's API to serve as an embedder",
+            ));
         }
         Client::new(service, route).map(Self)
     }
@@ -33,10 +36,14 @@ struct Embedding {
 impl Embedder for RouteEmbedder {
     fn embed<'a>(&'a self, question: &'a str) -> ModelFuture<'a, Vec<f32>> {
         Box::pin(async move {
-            let reply = self.0.post(Wire::OpenAiEmbeddings, json!({ "input": question })).await?;
-            let Embeddings { data: [Embedding { embedding }] } =
-                serde_json::from_slice(&reply.bytes().await?)
-                    .map_err(|_| "the reply is not one embedding")?;
+            let reply = self
+                .0
+                .post(Wire::OpenAiEmbeddings, json!({ "input": question }))
+                .await?;
+            let Embeddings {
+                data: [Embedding { embedding }],
+            } = serde_json::from_slice(&reply.bytes().await?)
+                .map_err(|_| "the reply is not one embedding")?;
             Ok(embedding)
         })
     }

@@ -6,8 +6,8 @@ mod verifier;
 use std::{fmt, sync::Arc};
 
 use llm_core::{
-    Body, Call, ConfigError, Failure, Http, HttpService, Kind, Layered, Next, Outcome, Position, ResponseExt,
-    ResponseFuture, Route, SizeLimits, Step, Wire,
+    Body, Call, ConfigError, Failure, Http, HttpService, Kind, Layered, Next, Outcome, Position,
+    ResponseExt, ResponseFuture, Route, SizeLimits, Step, Wire,
 };
 use parking_lot::Mutex;
 
@@ -16,7 +16,8 @@ use crate::ModelError;
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
-type SendFn = dyn Fn(http::Request<Body>) -> ResponseFuture<http::Response<Body>, Failure> + Send + Sync;
+type SendFn =
+    dyn Fn(http::Request<Body>) -> ResponseFuture<http::Response<Body>, Failure> + Send + Sync;
 
 /// A route, and the service that reaches it.
 #[derive(Clone)]
@@ -29,14 +30,22 @@ impl Client {
     fn new(service: impl HttpService, route: Route) -> Result<Self, ConfigError> {
         route.check()?;
         if route.model().is_none() {
-            return Err(ConfigError::new(route.name(), "must name a model, as `provider/model`"));
+            return Err(ConfigError::new(
+                route.name(),
+                "must name a model, as `provider/model`",
+            ));
         }
         let service = Mutex::new(Layered::new(service, OnRoute(route.clone())));
         let send = move |request| {
             let reply = service.lock().clone().send(request);
-            ResponseFuture::new(async move { reply.await.map_err(|_| Kind::Network)?.error_for_failure() })
+            ResponseFuture::new(async move {
+                reply.await.map_err(|_| Kind::Network)?.error_for_failure()
+            })
         };
-        Ok(Self { route, send: Arc::new(send) })
+        Ok(Self {
+            route,
+            send: Arc::new(send),
+        })
     }
 
     async fn post(&self, wire: Wire, mut body: serde_json::Value) -> Result<Body, ModelError> {
@@ -45,7 +54,9 @@ impl Client {
             .header(http::header::CONTENT_TYPE, "application/json")
             .body(body.into())?;
         // The kind alone, since a provider's message can quote the question.
-        let response = (self.send)(request).await.map_err(|failure| failure.kind().as_str())?;
+        let response = (self.send)(request)
+            .await
+            .map_err(|failure| failure.kind().as_str())?;
         Ok(response.into_body())
     }
 }
@@ -66,6 +77,9 @@ impl Step<Http> for OnRoute {
     }
 
     fn limits(&self) -> SizeLimits {
-        SizeLimits { answer_bytes: MAX_REPLY_BYTES, ..SizeLimits::DEFAULT }
+        SizeLimits {
+            answer_bytes: MAX_REPLY_BYTES,
+            ..SizeLimits::DEFAULT
+        }
     }
 }

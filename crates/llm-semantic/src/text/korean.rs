@@ -63,23 +63,36 @@ pub(super) fn is_syllable(c: char) -> bool {
 
 pub(super) fn parse(tokens: &[&str]) -> (Vec<Word>, Grammar) {
     // Loose letters such as ㅠㅠ are emoticons.
-    let tokens: Vec<&str> = tokens.iter().map(|t| t.trim_matches(|c| ('ㄱ'..='ㅣ').contains(&c))).collect();
+    let tokens: Vec<&str> = tokens
+        .iter()
+        .map(|t| t.trim_matches(|c| ('ㄱ'..='ㅣ').contains(&c)))
+        .collect();
     let inner = &tokens[..tokens.len().saturating_sub(1)];
     let grammar = Grammar {
         negations: tokens.iter().filter(|token| is_negation(token)).count(),
         past: Some(tokens.iter().any(|token| token.chars().any(marks_past))),
         obligation: inner.iter().any(|token| token.ends_with('야')),
-        condition: inner.iter().any(|token| token.ends_with('면') && !token.ends_with("려면")),
+        condition: inner
+            .iter()
+            .any(|token| token.ends_with('면') && !token.ends_with("려면")),
     };
     let words = tokens.iter().map(|token| word(token));
-    (words.filter(|word| !is_function_word(&word.stem)).collect(), grammar)
+    (
+        words.filter(|word| !is_function_word(&word.stem)).collect(),
+        grammar,
+    )
 }
 
 fn word(token: &str) -> Word {
     let split = |particles: &[(&str, Option<&'static str>)], shortest_stem| {
         particles.iter().find_map(|&(particle, role)| {
-            let stem = token.strip_suffix(particle).filter(|stem| stem.chars().count() >= shortest_stem)?;
-            Some(Word::new(stem.strip_suffix(['하', '되']).unwrap_or(stem), role))
+            let stem = token
+                .strip_suffix(particle)
+                .filter(|stem| stem.chars().count() >= shortest_stem)?;
+            Some(Word::new(
+                stem.strip_suffix(['하', '되']).unwrap_or(stem),
+                role,
+            ))
         })
     };
     split(PARTICLES, 1)
@@ -89,10 +102,14 @@ fn word(token: &str) -> Word {
 
 /// The noun in 환불되나요, the root in 먹나요, and any other word whole.
 fn stem(token: &str) -> &str {
-    let is_verb =
-        token.ends_with(ENDINGS) || token.ends_with(['고', '면', '야', '해', '돼', '할', '될', '임', '줘']);
+    let is_verb = token.ends_with(ENDINGS)
+        || token.ends_with(['고', '면', '야', '해', '돼', '할', '될', '임', '줘']);
     let mut syllables = token.char_indices();
-    let end = match syllables.clone().skip(2).find(|&(_, c)| LIGHT_VERBS.contains(c)) {
+    let end = match syllables
+        .clone()
+        .skip(2)
+        .find(|&(_, c)| LIGHT_VERBS.contains(c))
+    {
         Some(light_verb) if is_verb => Some(light_verb),
         _ if token.ends_with(ENDINGS) => syllables.nth(1),
         _ => None,
@@ -105,11 +122,15 @@ fn is_function_word(stem: &str) -> bool {
 }
 
 fn is_negation(token: &str) -> bool {
-    let attached = token.strip_prefix('안').is_some_and(|verb| verb.starts_with(|c| LIGHT_VERBS.contains(c)));
+    let attached = token
+        .strip_prefix('안')
+        .is_some_and(|verb| verb.starts_with(|c| LIGHT_VERBS.contains(c)));
     token == "안"
         || attached
         || token.contains(['못', '않', '없'])
-        || ["아니", "아닌", "아닙"].iter().any(|form| token.starts_with(form))
+        || ["아니", "아닌", "아닙"]
+            .iter()
+            .any(|form| token.starts_with(form))
 }
 
 /// The past tense closes a syllable with ㅆ, as only 있 and 겠 do otherwise.

@@ -17,12 +17,17 @@ impl Language {
     pub const KNOWN: &[Self] = &[Self::English, Self::Korean];
 
     pub(super) fn of(text: &str) -> Self {
-        let words = || text.split_whitespace().filter(|word| word.chars().any(char::is_alphabetic));
+        let words = || {
+            text.split_whitespace()
+                .filter(|word| word.chars().any(char::is_alphabetic))
+        };
         let korean = words().filter(|word| word.chars().any(is_syllable)).count();
         let latin = || words().count() > 0 && text.chars().all(|c| !c.is_alphabetic() || c <= 'ÿ');
         if korean > 0 && 2 * korean >= words().count() {
             Self::Korean
-        } else if latin() && whichlang::detect_language(&text.to_lowercase()) == whichlang::Lang::Eng {
+        } else if latin()
+            && whichlang::detect_language(&text.to_lowercase()) == whichlang::Lang::Eng
+        {
             Self::English
         } else {
             Self::Other

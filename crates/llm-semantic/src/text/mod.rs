@@ -18,8 +18,15 @@ pub(crate) struct Question {
 
 impl Question {
     pub(crate) fn new(text: &str) -> Self {
-        let text: String = text.trim().nfc().map(|c| if c == '’' { '\'' } else { c }).collect();
-        Self { language: Language::of(&text), text }
+        let text: String = text
+            .trim()
+            .nfc()
+            .map(|c| if c == '’' { '\'' } else { c })
+            .collect();
+        Self {
+            language: Language::of(&text),
+            text,
+        }
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -38,15 +45,24 @@ impl Question {
     fn parse(&self) -> Parse {
         let lowercase = self.text.to_lowercase();
         let tokens = lowercase.split(|c: char| !c.is_alphanumeric() && c != '\'');
-        let tokens: Vec<&str> = tokens.map(|t| t.trim_matches('\'')).filter(|t| !t.is_empty()).collect();
+        let tokens: Vec<&str> = tokens
+            .map(|t| t.trim_matches('\''))
+            .filter(|t| !t.is_empty())
+            .collect();
         let (words, grammar) = match self.language {
             Language::English => english::parse(&tokens),
             Language::Korean => korean::parse(&tokens),
-            Language::Other => {
-                (tokens.iter().map(|stem| Word::new(stem, None)).collect(), Grammar::default())
-            }
+            Language::Other => (
+                tokens.iter().map(|stem| Word::new(stem, None)).collect(),
+                Grammar::default(),
+            ),
         };
-        Parse { literals: literals::of(&self.text), letters: tokens.concat(), words, grammar }
+        Parse {
+            literals: literals::of(&self.text),
+            letters: tokens.concat(),
+            words,
+            grammar,
+        }
     }
 }
 
@@ -69,7 +85,11 @@ struct Word {
 
 impl Word {
     fn new(stem: &str, role: Option<&'static str>) -> Self {
-        Self { stem: stem.to_owned(), role, is_light: false }
+        Self {
+            stem: stem.to_owned(),
+            role,
+            is_light: false,
+        }
     }
 }
 

@@ -25,7 +25,10 @@ fn literals_must_be_equal_and_in_the_same_order() {
         ("Is the code aB3 valid?", "Is the code Ab3 valid?"),
         ("Is C# supported?", "Is C supported?"),
         ("Write to ann@example.com", "Write to ann@example.org"),
-        ("Count the letters in \"log in\"", "Count the letters in \"login\""),
+        (
+            "Count the letters in \"log in\"",
+            "Count the letters in \"login\"",
+        ),
         ("What does 👍 mean?", "What does 👎 mean?"),
         ("2월 7일에 열어요?", "7월 2일에 열어요?"),
     ];
@@ -50,8 +53,14 @@ fn grammar_must_agree() {
 fn words_must_keep_their_roles() {
     let pairs = [
         ("Cut the budget by half", "Cut the budget to half"),
-        ("How do I get from my office to the port?", "How do I get to my office from the port?"),
-        ("How do I translate French to Dutch?", "How do I translate Dutch to French?"),
+        (
+            "How do I get from my office to the port?",
+            "How do I get to my office from the port?",
+        ),
+        (
+            "How do I translate French to Dutch?",
+            "How do I translate Dutch to French?",
+        ),
         ("학교에서 가는 길", "학교로 가는 길"),
     ];
     assert_veto(Some(Veto::Role), &pairs);
@@ -60,8 +69,14 @@ fn words_must_keep_their_roles() {
 #[test]
 fn words_must_not_change_places() {
     let pairs = [
-        ("Can a tenant sue a landlord?", "Can a landlord sue a tenant?"),
-        ("Where can I buy a house boat?", "Where can I buy a boat house?"),
+        (
+            "Can a tenant sue a landlord?",
+            "Can a landlord sue a tenant?",
+        ),
+        (
+            "Where can I buy a house boat?",
+            "Where can I buy a boat house?",
+        ),
         ("Sieht Anna heute Paul?", "Sieht Paul heute Anna?"),
     ];
     assert_veto(Some(Veto::Order), &pairs);
@@ -79,8 +94,10 @@ fn one_word_for_another_is_taken_for_a_contrast() {
 
 #[test]
 fn added_words_are_taken_to_narrow_the_question() {
-    let pairs =
-        [("How do I print the map?", "How do I print half of the map?"), ("잠금 방법", "잠금 풀기 방법")];
+    let pairs = [
+        ("How do I print the map?", "How do I print half of the map?"),
+        ("잠금 방법", "잠금 풀기 방법"),
+    ];
     assert_veto(Some(Veto::Addition), &pairs);
 }
 
@@ -91,9 +108,18 @@ fn rewordings_are_left_to_the_verifier() {
         ("WHERE IS THE EXIT", "where's the exit??"),
         ("Is the fee $12,000.50?", "Is the fee $12000.50?"),
         ("Is order #17 due on the 3rd?", "Is order 17 due on the 3?"),
-        ("How do I get from the port to the office?", "How can I get to the office from the port?"),
-        ("If it rains, is the tour off?", "Is the tour off if it rains?"),
-        ("How do I set up the check list?", "How can I setup the checklist?"),
+        (
+            "How do I get from the port to the office?",
+            "How can I get to the office from the port?",
+        ),
+        (
+            "If it rains, is the tour off?",
+            "Is the tour off if it rains?",
+        ),
+        (
+            "How do I set up the check list?",
+            "How can I setup the checklist?",
+        ),
         ("회의실예약방법", "회의실 예약 방법"),
         ("회의실은 어떻게 예약하나요?", "회의실 예약 방법 알려주세요"),
     ];
@@ -106,7 +132,10 @@ fn tells_english_and_korean_from_the_rest() {
         ("How do I change the filter?", Language::English),
         ("WHERE IS THE CAFÉ", Language::English),
         ("PDF를 USB에 저장하는 법", Language::Korean),
-        ("\u{1112}\u{1161}\u{11AB}\u{1100}\u{1173}\u{11AF}", Language::Korean),
+        (
+            "\u{1112}\u{1161}\u{11AB}\u{1100}\u{1173}\u{11AF}",
+            Language::Korean,
+        ),
         ("Wie kann ich mein Passwort ändern?", Language::Other),
         ("Wat is de prijs?", Language::Other),
         ("¿Cómo cancelo mi pedido?", Language::Other),

@@ -32,9 +32,14 @@ pub(super) fn find(a: &Parse, b: &Parse) -> Option<Veto> {
     } else if places_changed(&shared) {
         Some(Veto::Order)
     } else {
-        match (&words_of_its_own(&a.words, &b.words)[..], &words_of_its_own(&b.words, &a.words)[..]) {
+        match (
+            &words_of_its_own(&a.words, &b.words)[..],
+            &words_of_its_own(&b.words, &a.words)[..],
+        ) {
             ([_], [_]) => Some(Veto::Substitution),
-            ([], added) | (added, []) if added.iter().any(|word| !word.is_light) => Some(Veto::Addition),
+            ([], added) | (added, []) if added.iter().any(|word| !word.is_light) => {
+                Some(Veto::Addition)
+            }
             _ => None,
         }
     }
@@ -59,7 +64,10 @@ fn shared_words(a: &[Word], b: &[Word]) -> Vec<Shared> {
     };
     let shared = |word: &Word| {
         let places = (only_place(a, &word.stem)?, only_place(b, &word.stem)?);
-        Some(Shared { places, roles: (word.role, b[places.1].role) })
+        Some(Shared {
+            places,
+            roles: (word.role, b[places.1].role),
+        })
     };
     a.iter().filter_map(shared).collect()
 }
@@ -77,11 +85,16 @@ fn roles_differ(shared: &[Shared]) -> bool {
 /// around a verb does, and neighbours without markers have only their order to relate them.
 fn places_changed(shared: &[Shared]) -> bool {
     let around_a_pivot = shared.iter().enumerate().any(|(index, pivot)| {
-        shared[..index].iter().any(|earlier| earlier.places.1 > pivot.places.1)
-            && shared[index..].iter().any(|later| later.places.1 < pivot.places.1)
+        shared[..index]
+            .iter()
+            .any(|earlier| earlier.places.1 > pivot.places.1)
+            && shared[index..]
+                .iter()
+                .any(|later| later.places.1 < pivot.places.1)
     });
     let neighbours = shared.array_windows().any(|[first, second]| {
-        let exchanged = first.places.0 + 1 == second.places.0 && second.places.1 + 1 == first.places.1;
+        let exchanged =
+            first.places.0 + 1 == second.places.0 && second.places.1 + 1 == first.places.1;
         exchanged && first.roles == (None, None) && second.roles == (None, None)
     });
     around_a_pivot || neighbours
@@ -103,7 +116,9 @@ fn words_of_its_own<'a>(words: &'a [Word], other: &[Word]) -> Vec<&'a Word> {
     };
     (0..words.len())
         .filter(|&place| !words[place].stem.starts_with(|c: char| c.is_ascii_digit()))
-        .filter(|&place| !(known(other, &words[place].stem) || joins(place) || place > 0 && joins(place - 1)))
+        .filter(|&place| {
+            !(known(other, &words[place].stem) || joins(place) || place > 0 && joins(place - 1))
+        })
         .map(|place| &words[place])
         .collect()
 }

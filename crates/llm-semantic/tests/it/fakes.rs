@@ -60,7 +60,13 @@ impl Model {
 
 impl Embedder for Model {
     fn embed<'a>(&'a self, _: &'a str) -> ModelFuture<'a, Vec<f32>> {
-        Box::pin(async { Ok(if self.act().await? { vec![1.0, 0.0] } else { vec![0.0, 1.0] }) })
+        Box::pin(async {
+            Ok(if self.act().await? {
+                vec![1.0, 0.0]
+            } else {
+                vec![0.0, 1.0]
+            })
+        })
     }
 }
 
@@ -98,17 +104,32 @@ impl Rig {
             Reply::text(&format!("answer {calls}"))
         });
         let cache = configure(SemanticLayer::new(TTL, embedder.clone(), verifier.clone()));
-        Self { embedder, verifier, provider, cache }
+        Self {
+            embedder,
+            verifier,
+            provider,
+            cache,
+        }
     }
 
     pub(crate) async fn send(&self, request: http::Request<Body>) -> http::Response<Body> {
-        self.cache.layer(self.provider.clone()).send(request).await.unwrap()
+        self.cache
+            .layer(self.provider.clone())
+            .send(request)
+            .await
+            .unwrap()
     }
 
     /// The text of the answer.
     pub(crate) async fn ask(&self, request: http::Request<Body>) -> String {
         let response = self.send(request).await.error_for_failure().unwrap();
-        response.into_body().into_answer().await.unwrap().text().into_owned()
+        response
+            .into_body()
+            .into_answer()
+            .await
+            .unwrap()
+            .text()
+            .into_owned()
     }
 }
 
@@ -121,7 +142,10 @@ pub(crate) fn with_header(
     request
 }
 
-pub(crate) fn with_scope(mut request: http::Request<Body>, scope: llm_core::Scope) -> http::Request<Body> {
+pub(crate) fn with_scope(
+    mut request: http::Request<Body>,
+    scope: llm_core::Scope,
+) -> http::Request<Body> {
     request.extensions_mut().insert(scope);
     request
 }

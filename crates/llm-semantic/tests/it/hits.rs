@@ -1,7 +1,9 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use llm_core::{Body, Contract, Failure, Finish, Http, Kind, Part, Request, ResponseExt, Served, Wire};
+use llm_core::{
+    Body, Contract, Failure, Finish, Http, Kind, Part, Request, ResponseExt, Served, Wire,
+};
 use llm_mock::{Reply, chat, chat_stream, chat_with, post};
 use serde_json::json;
 use tokio::time::advance;
@@ -13,14 +15,17 @@ async fn a_reworded_question_gets_the_stored_answer_whole_or_streamed() {
     for first in [chat, chat_stream] {
         let rig = Rig::new();
         rig.ask(first(QUESTION)).await;
-        for (again, content_type) in
-            [(chat(REWORDED), "application/json"), (chat_stream(REWORDED), "text/event-stream")]
-        {
+        for (again, content_type) in [
+            (chat(REWORDED), "application/json"),
+            (chat_stream(REWORDED), "text/event-stream"),
+        ] {
             let response = rig.send(again).await;
             assert_eq!(response.headers()["content-type"], content_type);
             assert_eq!(response.report().unwrap().served(), Some(Served::Semantic));
             assert!(
-                str::from_utf8(&response.into_body().bytes().await.unwrap()).unwrap().contains("answer 1")
+                str::from_utf8(&response.into_body().bytes().await.unwrap())
+                    .unwrap()
+                    .contains("answer 1")
             );
         }
         assert_eq!(rig.provider.calls(), 1);
@@ -33,7 +38,10 @@ async fn every_wire_is_served_in_its_own_format() {
         let turns = json!([{ "role": "user", "content": text }]);
         [
             post("/v1/responses", json!({ "model": "m", "input": text })),
-            post("/v1/messages", json!({ "model": "m", "max_tokens": 9, "messages": turns })),
+            post(
+                "/v1/messages",
+                json!({ "model": "m", "max_tokens": 9, "messages": turns }),
+            ),
             post(
                 "/v1beta/models/m:generateContent",
                 json!({ "contents": [{ "parts": [{ "text": text }] }] }),
@@ -42,7 +50,10 @@ async fn every_wire_is_served_in_its_own_format() {
     };
     let rig = Rig::new();
     for (first, again) in requests(QUESTION).into_iter().zip(requests(REWORDED)) {
-        let (wire, answer) = (Wire::of_path(first.uri().path()).unwrap(), rig.ask(first).await);
+        let (wire, answer) = (
+            Wire::of_path(first.uri().path()).unwrap(),
+            rig.ask(first).await,
+        );
         let bytes = rig.send(again).await.into_body().bytes().await.unwrap();
         assert_eq!(wire.read(&bytes).unwrap().text(), answer);
     }
@@ -57,12 +68,18 @@ async fn similarity_the_vetoes_and_the_verifier_must_all_agree() {
     assert_eq!(rig.ask(chat(REWORDED)).await, "answer 2");
 
     rig.embedder.set(Behaviour::Agrees);
-    assert_eq!(rig.ask(chat("How do I reset my 2 passwords?")).await, "answer 3");
+    assert_eq!(
+        rig.ask(chat("How do I reset my 2 passwords?")).await,
+        "answer 3"
+    );
     assert_eq!(rig.ask(chat("비밀번호 재설정 방법")).await, "answer 4");
     assert_eq!(rig.verifier.calls(), 0);
 
     rig.verifier.set(Behaviour::Disagrees);
-    assert_eq!(rig.ask(chat("How can I reset my password?")).await, "answer 5");
+    assert_eq!(
+        rig.ask(chat("How can I reset my password?")).await,
+        "answer 5"
+    );
     assert_eq!(rig.verifier.calls(), 1);
 }
 
@@ -82,14 +99,23 @@ async fn some_requests_never_reach_a_model() {
         with_header(chat(QUESTION), "cache-control", "no-store"),
         post("/v1/chat/completions", "{"),
     ];
-    let is_private =
-        |request: &Request| request.last_question().is_some_and(|(text, _)| text.contains("private"));
-    let (rig, count) = (Rig::with(|cache| cache.bypass_if(is_private)), requests.len());
+    let is_private = |request: &Request| {
+        request
+            .last_question()
+            .is_some_and(|(text, _)| text.contains("private"))
+    };
+    let (rig, count) = (
+        Rig::with(|cache| cache.bypass_if(is_private)),
+        requests.len(),
+    );
     for request in requests {
         rig.send(request).await;
     }
     let stats = rig.cache.stats();
-    assert_eq!((rig.provider.calls(), stats.bypassed as usize), (count, count));
+    assert_eq!(
+        (rig.provider.calls(), stats.bypassed as usize),
+        (count, count)
+    );
     assert_eq!((rig.embedder.calls(), stats.entries), (0, 0));
 }
 
@@ -118,26 +144,44 @@ async fn only_a_finished_first_hand_text_is_kept() {
 #[tokio::test(start_paused = true)]
 async fn a_stream_that_its_reader_left_is_not_kept() {
     let rig = Rig::new();
-    rig.provider.play([Reply::text("one two three").every(Duration::from_secs(1))]);
+    rig.provider
+        .play([Reply::text("one two three").every(Duration::from_secs(1))]);
     drop(rig.send(chat_stream(QUESTION)).await);
-    assert_eq!((rig.cache.stats().entries, rig.provider.in_flight()), (0, 0));
+    assert_eq!(
+        (rig.cache.stats().entries, rig.provider.in_flight()),
+        (0, 0)
+    );
 }
 
 #[tokio::test]
 async fn reasoning_about_another_wording_is_left_out() {
     let rig = Rig::new();
-    let parts = [Part::Reasoning("They wrote this.".into()), Part::Text("Done.".into())];
+    let parts = [
+        Part::Reasoning("They wrote this.".into()),
+        Part::Text("Done.".into()),
+    ];
     rig.provider.play([Reply::parts(parts, Finish::Stop)]);
     rig.ask(chat(QUESTION)).await;
-    let answer = rig.send(chat(REWORDED)).await.into_body().into_answer().await.unwrap();
+    let answer = rig
+        .send(chat(REWORDED))
+        .await
+        .into_body()
+        .into_answer()
+        .await
+        .unwrap();
     assert_eq!(answer.choices[0].parts, [Part::Text("Done.".into())]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_answer_lives_for_the_ttl_which_a_caller_can_only_shorten() {
-    for (directive, life) in [("", TTL), ("ttl=10", Duration::from_secs(10)), ("ttl=99999", TTL)] {
+    for (directive, life) in [
+        ("", TTL),
+        ("ttl=10", Duration::from_secs(10)),
+        ("ttl=99999", TTL),
+    ] {
         let rig = Rig::new();
-        rig.ask(with_header(chat(QUESTION), "cache-control", directive)).await;
+        rig.ask(with_header(chat(QUESTION), "cache-control", directive))
+            .await;
         advance(life - Duration::from_millis(1)).await;
         assert_eq!(rig.ask(chat(REWORDED)).await, "answer 1");
         advance(Duration::from_millis(1)).await;
@@ -148,8 +192,11 @@ async fn an_answer_lives_for_the_ttl_which_a_caller_can_only_shorten() {
 
 #[tokio::test(start_paused = true)]
 async fn the_application_can_set_a_ttl_for_each_request_and_turn_answers_away() {
-    let rig =
-        Rig::with(|cache| cache.ttl_for(|_| Some(2 * TTL)).store_if(|answer| answer.text() != "answer 1"));
+    let rig = Rig::with(|cache| {
+        cache
+            .ttl_for(|_| Some(2 * TTL))
+            .store_if(|answer| answer.text() != "answer 1")
+    });
     rig.ask(chat(QUESTION)).await;
     assert_eq!(rig.ask(chat(REWORDED)).await, "answer 2");
     advance(TTL).await;
@@ -180,7 +227,13 @@ async fn a_hit_must_meet_the_contract() {
             response: &http::Response<Body>,
         ) -> BoxFuture<'static, Result<(), Failure>> {
             let is_fine = response.body().answer().unwrap().text() != self.0;
-            Box::pin(async move { if is_fine { Ok(()) } else { Err(Kind::InvalidOutput.into()) } })
+            Box::pin(async move {
+                if is_fine {
+                    Ok(())
+                } else {
+                    Err(Kind::InvalidOutput.into())
+                }
+            })
         }
     }
 
@@ -199,10 +252,17 @@ async fn memory_is_bounded_and_the_oldest_answers_go_first() {
         ask(user).await;
         assert!(rig.cache.stats().bytes <= 8000);
     }
-    assert_eq!((ask(50).await.as_str(), ask(1).await.as_str()), ("answer 50", "answer 51"));
+    assert_eq!(
+        (ask(50).await.as_str(), ask(1).await.as_str()),
+        ("answer 50", "answer 51")
+    );
 
     let held = rig.cache.stats().entries;
     rig.provider.play([Reply::text(&"x".repeat(9000))]);
     ask(2).await;
-    assert_eq!(rig.cache.stats().entries, held, "an answer that cannot fit evicts nothing");
+    assert_eq!(
+        rig.cache.stats().entries,
+        held,
+        "an answer that cannot fit evicts nothing"
+    );
 }

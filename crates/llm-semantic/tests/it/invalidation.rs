@@ -13,7 +13,14 @@ const MOMENT: Duration = Duration::from_millis(100);
 
 fn rig() -> (Rig, Invalidator) {
     let invalidator = Invalidator::new();
-    (Rig::with(|cache| cache.sharing(&invalidator).namespace(Namespace::new("help", ""))), invalidator)
+    (
+        Rig::with(|cache| {
+            cache
+                .sharing(&invalidator)
+                .namespace(Namespace::new("help", ""))
+        }),
+        invalidator,
+    )
 }
 
 #[tokio::test]
@@ -31,7 +38,10 @@ async fn an_invalidation_frees_the_answers_that_it_selects_and_no_others() {
         rig.ask(with_scope(chat(QUESTION), scope())).await;
         invalidator.invalidate(selector).await.unwrap();
         assert_eq!(rig.cache.stats().bytes == 0, is_selected);
-        assert_eq!(rig.ask(with_scope(chat(REWORDED), scope())).await == "answer 2", is_selected);
+        assert_eq!(
+            rig.ask(with_scope(chat(REWORDED), scope())).await == "answer 2",
+            is_selected
+        );
     }
 }
 
@@ -51,7 +61,10 @@ async fn an_answer_in_flight_cannot_bring_back_what_was_invalidated() {
         let (rig, invalidator) = rig();
         rig.embedder.set(embedder);
         rig.provider.play([reply]);
-        tokio::join!(rig.ask(chat_stream(QUESTION)), invalidate_soon(&invalidator));
+        tokio::join!(
+            rig.ask(chat_stream(QUESTION)),
+            invalidate_soon(&invalidator)
+        );
         assert_eq!(rig.cache.stats().entries, 0);
     }
 }

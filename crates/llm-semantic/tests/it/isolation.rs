@@ -43,16 +43,22 @@ fn request(question: &str, fields: &[String; FIELDS]) -> http::Request<Body> {
     });
     let mut request = post(&format!("/v1/chat/completions?v={query}"), body);
     let label = format!("snapshot={label}");
-    for (name, value) in
-        [("authorization", key), ("cookie", cookie), ("x-llm-scope", &label), ("x-beta", beta)]
-    {
+    for (name, value) in [
+        ("authorization", key),
+        ("cookie", cookie),
+        ("x-llm-scope", &label),
+        ("x-beta", beta),
+    ] {
         request = with_header(request, name, value);
     }
     with_scope(request, Scope::new().tenant(tenant).permission(permission))
 }
 
 async fn ask(rig: &mut Rig, question: &str, fields: &[String; FIELDS]) -> String {
-    rig.cache = rig.cache.clone().namespace(Namespace::new(&fields[FIELDS - 1], ""));
+    rig.cache = rig
+        .cache
+        .clone()
+        .namespace(Namespace::new(&fields[FIELDS - 1], ""));
     rig.ask(request(question, fields)).await
 }
 

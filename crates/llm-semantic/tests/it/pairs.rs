@@ -7,8 +7,15 @@ use reader::{Pair, parse};
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
-    let pair = |a: &str, b: &str, same| Pair { a: a.into(), b: b.into(), same };
-    let expected = [pair("Is \"it\" on?", "켜져 있나요?", true), pair("One", "Two", false)];
+    let pair = |a: &str, b: &str, same| Pair {
+        a: a.into(),
+        b: b.into(),
+        same,
+    };
+    let expected = [
+        pair("Is \"it\" on?", "켜져 있나요?", true),
+        pair("One", "Two", false),
+    ];
     let clean = "a\tb\tsame\nIs \"it\" on?\t켜져 있나요?\t1\nOne\tTwo\t0";
     for file in [
         clean.into(),
@@ -28,7 +35,10 @@ fn a_bad_file_is_refused_with_its_line_and_cause() {
         (b"a\tb\tsame\n", "no pairs"),
         (b"a\tb\tsame\nx\ty\t1\nx\ty\t2", "line 3: `same` is `2`"),
         (b"a\tb\tsame\nx\t\t1", "line 2: `b` is missing"),
-        (b"a\tb\tsame\n\"x\ty\t1\nx\"\ty\t0", "line 2: a quotation mark"),
+        (
+            b"a\tb\tsame\n\"x\ty\t1\nx\"\ty\t0",
+            "line 2: a quotation mark",
+        ),
         (b"a\tb\tsame\n\xe9\ty\t1", "save it as UTF-8"),
     ] {
         let error = parse(file).unwrap_err();

@@ -33,10 +33,16 @@ impl HttpClientExt for Client {
         whole(self.clone(), encode(request))
     }
 
-    async fn send_streaming<T: Into<Bytes> + Send>(&self, request: Request<T>) -> Result<StreamingResponse> {
+    async fn send_streaming<T: Into<Bytes> + Send>(
+        &self,
+        request: Request<T>,
+    ) -> Result<StreamingResponse> {
         let response = successful(self, request.map(Into::into)).await?;
         Ok(response.map(|body| {
-            Box::pin(TryStreamExt::map_err(body.into_data_stream(), Error::instance)) as BoxedStream
+            Box::pin(TryStreamExt::map_err(
+                body.into_data_stream(),
+                Error::instance,
+            )) as BoxedStream
         }))
     }
 }
@@ -59,23 +65,36 @@ async fn successful(client: &Client, request: Request<Bytes>) -> Result<Response
     }
     let (parts, body) = response.into_parts();
     let text = String::from_utf8_lossy(&body.bytes().await.map_err(Error::instance)?).into_owned();
-    Err(Error::non_success_with_details(parts.status, parts.headers, text))
+    Err(Error::non_success_with_details(
+        parts.status,
+        parts.headers,
+        text,
+    ))
 }
 
 /// rig's encoder writes names as they are, and takes its boundary from the clock.
 fn encode(request: Request<MultipartForm>) -> Result<Request<Bytes>> {
     let (mut parts, form) = request.into_parts();
     let empty = MultipartForm::new().boundary(format!("{:032x}", fastrand::u128(..)));
-    let (boundary, body) =
-        form.into_parts().into_iter().map(escaped).fold(empty, MultipartForm::part).encode();
-    parts
-        .headers
-        .insert(CONTENT_TYPE, HeaderValue::try_from(format!("multipart/form-data; boundary={boundary}"))?);
+    let (boundary, body) = form
+        .into_parts()
+        .into_iter()
+        .map(escaped)
+        .fold(empty, MultipartForm::part)
+        .encode();
+    parts.headers.insert(
+        CONTENT_TYPE,
+        HeaderValue::try_from(format!("multipart/form-data; boundary={boundary}"))?,
+    );
     Ok(Request::from_parts(parts, body))
 }
 
 fn escaped(part: Part) -> Part {
-    let escape = |name: String| name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
+    let escape = |name: String| {
+        name.replace('"', "%22")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A")
+    };
     let (name, content, filename, content_type) = part.into_pieces();
     let part = match content {
         PartContent::Text(text) => Part::text(escape(name), text),

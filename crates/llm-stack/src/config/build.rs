@@ -17,7 +17,9 @@ use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set};
 impl Stack {
     /// The stack of `policy` in the TOML `text`. Keys come from the environment.
     pub fn from_toml(text: &str, policy: &str) -> Result<Self, ConfigError> {
-        parse::<Settings>(text)?.builder(policy, process_env)?.build()
+        parse::<Settings>(text)?
+            .builder(policy, process_env)?
+            .build()
     }
 
     /// The stack of `policy` in a TOML file. Keys come from the environment.
@@ -40,15 +42,25 @@ impl Settings {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path)
             .map_err(|error| ConfigError::new(path.display().to_string(), error))?;
-        Ok(parse::<Self>(&text).map_err(|error| error.in_file(path))?.beside(path))
+        Ok(parse::<Self>(&text)
+            .map_err(|error| error.in_file(path))?
+            .beside(path))
     }
 
     /// Takes the paths in these settings as relative to the file at `path`.
     pub fn beside(mut self, path: &Path) -> Self {
-        for file in self.policies.values_mut().filter_map(|policy| policy.validate.schema_file.as_mut()) {
+        for file in self
+            .policies
+            .values_mut()
+            .filter_map(|policy| policy.validate.schema_file.as_mut())
+        {
             *file = path.with_file_name(&*file);
         }
-        for semantic in self.policies.values_mut().filter_map(|policy| policy.semantic.as_mut()) {
+        for semantic in self
+            .policies
+            .values_mut()
+            .filter_map(|policy| policy.semantic.as_mut())
+        {
             semantic.beside = path.to_owned();
         }
         self
@@ -71,17 +83,26 @@ impl Settings {
     ) -> Result<BTreeMap<String, Stack>, ConfigError> {
         let is_used = |name: &str| {
             let mut steps = self.policies.values().flat_map(|policy| &policy.chain);
-            let mut semantic = self.policies.values().filter_map(|policy| policy.semantic.as_ref());
+            let mut semantic = self
+                .policies
+                .values()
+                .filter_map(|policy| policy.semantic.as_ref());
             steps.any(|step| step.routes().iter().any(|(used, _)| *used == name))
                 || semantic.any(|semantic| semantic.embedder == name || semantic.verifier == name)
         };
         // Most likely a misspelt name, which would leave the real route without its limits.
         if let Some(name) = self.routes.keys().find(|name| !is_used(name)) {
-            return Err(ConfigError::new(format!("routes.{name:?}"), "is in no policy's chain"));
+            return Err(ConfigError::new(
+                format!("routes.{name:?}"),
+                "is in no policy's chain",
+            ));
         }
         let build = |name: &String| {
             let stack = finish(name, self.builder(name, &env)?).build();
-            Ok((name.clone(), stack.map_err(|error| error.under(format_args!("policies.{name}")))?))
+            Ok((
+                name.clone(),
+                stack.map_err(|error| error.under(format_args!("policies.{name}")))?,
+            ))
         };
         self.policies.keys().map(build).collect()
     }
@@ -93,17 +114,26 @@ impl Settings {
         env: impl Fn(&str) -> Option<String>,
     ) -> Result<StackBuilder, ConfigError> {
         let key = format!("policies.{name}");
-        let policy =
-            self.policies.get(name).ok_or_else(|| ConfigError::new(&key, "there is no such policy"))?;
-        let mut builder = policy.builder().map_err(|error| error.under(&key))?.name(name);
+        let policy = self
+            .policies
+            .get(name)
+            .ok_or_else(|| ConfigError::new(&key, "there is no such policy"))?;
+        let mut builder = policy
+            .builder()
+            .map_err(|error| error.under(&key))?
+            .name(name);
         for step in &policy.chain {
             let mut members = Vec::new();
             for (name, weight) in step.routes() {
                 let own = self.routes.get(name).cloned().unwrap_or_default();
-                let layers =
-                    own.layers(policy).map_err(|error| error.under(format_args!("routes.{name:?}")))?;
+                let layers = own
+                    .layers(policy)
+                    .map_err(|error| error.under(format_args!("routes.{name:?}")))?;
                 builder = builder.for_route(name, layers);
-                members.push((own.apply(self.route(name, &format!("{key}.chain"), &env)?)?, weight));
+                members.push((
+                    own.apply(self.route(name, &format!("{key}.chain"), &env)?)?,
+                    weight,
+                ));
             }
             builder = builder.route(Link::group(members));
         }
@@ -111,11 +141,16 @@ impl Settings {
             let key = format!("{key}.semantic");
             let route = |member: &str, name: &str| {
                 let route = self.route(name, &format!("{key}.{member}"), &env)?;
-                self.routes.get(name).cloned().unwrap_or_default().apply(route)
+                self.routes
+                    .get(name)
+                    .cloned()
+                    .unwrap_or_default()
+                    .apply(route)
             };
             builder = semantic.add_to(builder, &key, route)?;
         }
-        let has_quota = policy.budget.is_some() || policy.each_tenant.is_some() || !self.tenants.is_empty();
+        let has_quota =
+            policy.budget.is_some() || policy.each_tenant.is_some() || !self.tenants.is_empty();
         builder.try_set(has_quota.then_some(policy), |builder, policy| {
             Ok(builder.quota(self.quota(policy, &key)?))
         })
@@ -133,8 +168,10 @@ impl Settings {
             return Err(wrong(format!("{name:?} is not of the form provider/model")));
         }
         let key = format!("providers.{}", route.provider());
-        let provider =
-            self.providers.get(route.provider()).ok_or_else(|| wrong(format!("{name:?} needs [{key}]")))?;
+        let provider = self
+            .providers
+            .get(route.provider())
+            .ok_or_else(|| wrong(format!("{name:?} needs [{key}]")))?;
         provider.apply(route, env).map_err(|error| error.under(key))
     }
 
@@ -142,49 +179,93 @@ impl Settings {
         let quota = QuotaLayer::new()
             .try_set(policy.budget, QuotaLayer::budget)
             .and_then(|quota| {
-                quota.try_set(policy.each_tenant.as_ref(), |it, each| it.each_tenant(each.quota()))
+                quota.try_set(policy.each_tenant.as_ref(), |it, each| {
+                    it.each_tenant(each.quota())
+                })
             })
             .map_err(|error| error.under(key))?;
-        self.tenants.iter().try_fold(quota, |quota, (name, tenant)| {
-            quota.tenant(name, tenant.quota()).map_err(|error| error.under(format_args!("tenants.{name}")))
-        })
+        self.tenants
+            .iter()
+            .try_fold(quota, |quota, (name, tenant)| {
+                quota
+                    .tenant(name, tenant.quota())
+                    .map_err(|error| error.under(format_args!("tenants.{name}")))
+            })
     }
 }
 
 impl ProviderSettings {
-    fn apply(&self, route: Route, env: impl Fn(&str) -> Option<String>) -> Result<Route, ConfigError> {
+    fn apply(
+        &self,
+        route: Route,
+        env: impl Fn(&str) -> Option<String>,
+    ) -> Result<Route, ConfigError> {
         let key = self
             .api_key_env
             .as_ref()
             .map(|variable| secret_from_env("api_key_env", variable, env))
             .transpose()?;
-        let route = route.api(self.wire).base_url(&self.base_url).set_some(key, Route::api_key);
+        let route = route
+            .api(self.wire)
+            .base_url(&self.base_url)
+            .set_some(key, Route::api_key);
         let route = route.set_some(self.api_key_header.as_deref(), Route::api_key_header);
-        let route = self.headers.iter().fold(route, |route, (name, value)| route.header(name, value));
-        let route =
-            route.set_some(self.signals.as_ref().map(SignalSettings::signals).transpose()?, Route::signals);
+        let route = self
+            .headers
+            .iter()
+            .fold(route, |route, (name, value)| route.header(name, value));
+        let route = route.set_some(
+            self.signals
+                .as_ref()
+                .map(SignalSettings::signals)
+                .transpose()?,
+            Route::signals,
+        );
         route.check().map(|()| route)
     }
 }
 
 impl RouteSettings {
     fn apply(&self, route: Route) -> Result<Route, ConfigError> {
-        let route = self.set.iter().fold(route, |route, (member, value)| route.set(member, value));
-        let route = self.remove.iter().fold(route, Route::remove).set_some(self.price, Route::priced);
-        route.check().map_err(|error| error.under(format_args!("routes.{:?}", route.name())))?;
+        let route = self
+            .set
+            .iter()
+            .fold(route, |route, (member, value)| route.set(member, value));
+        let route = self
+            .remove
+            .iter()
+            .fold(route, Route::remove)
+            .set_some(self.price, Route::priced);
+        route
+            .check()
+            .map_err(|error| error.under(format_args!("routes.{:?}", route.name())))?;
         Ok(route)
     }
 
     fn layers(&self, policy: &PolicySettings) -> Result<RouteLayers, ConfigError> {
-        let limit = policy.preset.limit().rpm(self.rpm).tpm(self.tpm).max_in_flight(self.max_in_flight);
-        let limit = limit.set_time(self.burst, Limit::burst).set_some(self.adaptive, Limit::adaptive);
+        let limit = policy
+            .preset
+            .limit()
+            .rpm(self.rpm)
+            .tpm(self.tpm)
+            .max_in_flight(self.max_in_flight);
+        let limit = limit
+            .set_time(self.burst, Limit::burst)
+            .set_some(self.adaptive, Limit::adaptive);
         let timeout = timeouts(
             policy.timeout()?,
-            [self.attempt_timeout, self.first_content_timeout, self.idle_timeout],
+            [
+                self.attempt_timeout,
+                self.first_content_timeout,
+                self.idle_timeout,
+            ],
         )?;
         Ok(RouteLayers::new()
             .retry(self.retry.apply(policy.retry.apply(policy.preset.retry())))
-            .breaker(self.breaker.apply(policy.breaker.apply(policy.preset.breaker())))
+            .breaker(
+                self.breaker
+                    .apply(policy.breaker.apply(policy.preset.breaker())),
+            )
             .limit(LimitLayer::new().limit(limit)?)
             .timeout(timeout))
     }
@@ -193,34 +274,67 @@ impl RouteSettings {
 impl PolicySettings {
     fn builder(&self) -> Result<StackBuilder, ConfigError> {
         if self.chain.is_empty() || self.chain.contains(&ChainStep::Group(BTreeMap::new())) {
-            return Err(ConfigError::new("chain", "needs at least one route, and no empty group"));
+            return Err(ConfigError::new(
+                "chain",
+                "needs at least one route, and no empty group",
+            ));
         }
-        if self.degrade.as_ref().is_some_and(|degrade| degrade.text.trim().is_empty()) {
+        if self
+            .degrade
+            .as_ref()
+            .is_some_and(|degrade| degrade.text.trim().is_empty())
+        {
             return Err(ConfigError::new("degrade.text", "must not be empty"));
         }
         self.timeout()?;
         Ok(Stack::builder()
             .preset(self.preset)
             .order(self.order)
-            .validate(self.validate.apply(self.preset.validate()).map_err(|error| error.under("validate"))?)
+            .validate(
+                self.validate
+                    .apply(self.preset.validate())
+                    .map_err(|error| error.under("validate"))?,
+            )
             .set_time(positive("deadline", self.deadline)?, StackBuilder::deadline)
             .set_some(self.fall_back_on.clone(), StackBuilder::fall_back_on)
-            .set_some(self.hedge, |builder, HedgeSetting(hedge)| builder.hedge(hedge))
-            .set_some(self.hedge_budget, |builder, Share(share)| builder.hedge_budget(share))
-            .set_some(self.cache.as_ref(), |builder, cache| builder.cache(cache.layer()))
+            .set_some(self.hedge, |builder, HedgeSetting(hedge)| {
+                builder.hedge(hedge)
+            })
+            .set_some(self.hedge_budget, |builder, Share(share)| {
+                builder.hedge_budget(share)
+            })
+            .set_some(self.cache.as_ref(), |builder, cache| {
+                builder.cache(cache.layer())
+            })
             .set_some(self.degrade.as_ref(), |builder, degrade| {
                 builder.degrade(DegradeLayer::text(&degrade.text))
             })
-            .set_some(self.shrink.then(ShrinkLayer::drop_oldest_turns), StackBuilder::shrink)
-            .set_some(self.prompt_cache.then(PromptCacheLayer::new), StackBuilder::prompt_cache))
+            .set_some(
+                self.shrink.then(ShrinkLayer::drop_oldest_turns),
+                StackBuilder::shrink,
+            )
+            .set_some(
+                self.prompt_cache.then(PromptCacheLayer::new),
+                StackBuilder::prompt_cache,
+            ))
     }
 
     fn timeout(&self) -> Result<TimeoutLayer, ConfigError> {
-        if self.timeout_growth.is_some_and(|factor| !(1.0..=100.0).contains(&factor)) {
+        if self
+            .timeout_growth
+            .is_some_and(|factor| !(1.0..=100.0).contains(&factor))
+        {
             return Err(ConfigError::new("timeout_growth", "must be from 1 to 100"));
         }
         let timeout = TimeoutLayer::new().set_some(self.timeout_growth, TimeoutLayer::growth);
-        timeouts(timeout, [self.attempt_timeout, self.first_content_timeout, self.idle_timeout])
+        timeouts(
+            timeout,
+            [
+                self.attempt_timeout,
+                self.first_content_timeout,
+                self.idle_timeout,
+            ],
+        )
     }
 }
 
@@ -230,16 +344,20 @@ fn timeouts(
 ) -> Result<TimeoutLayer, ConfigError> {
     Ok(timeout
         .set_time(positive("attempt_timeout", attempt)?, TimeoutLayer::attempt)
-        .set_time(positive("first_content_timeout", first_content)?, TimeoutLayer::first_content)
+        .set_time(
+            positive("first_content_timeout", first_content)?,
+            TimeoutLayer::first_content,
+        )
         .set_time(positive("idle_timeout", idle)?, TimeoutLayer::idle))
 }
 
 /// Zero means "no limit" to some programs. Here it would fail every request.
 pub(super) fn positive(key: &str, time: Option<Time>) -> Result<Option<Time>, ConfigError> {
     match time {
-        Some(Time(time)) if time.is_zero() => {
-            Err(ConfigError::new(key, "must be longer than zero; leave it out for the default"))
-        }
+        Some(Time(time)) if time.is_zero() => Err(ConfigError::new(
+            key,
+            "must be longer than zero; leave it out for the default",
+        )),
         _ => Ok(time),
     }
 }

@@ -82,7 +82,9 @@ impl BreakerSettings {
         let count = |count: Option<NonZeroU32>| count.map(NonZeroU32::get);
         breaker
             .set_some(count(self.failures), BreakerLayer::failures)
-            .set_some(self.failure_rate, |breaker, Share(share)| breaker.failure_rate(share))
+            .set_some(self.failure_rate, |breaker, Share(share)| {
+                breaker.failure_rate(share)
+            })
             .set_some(count(self.window), BreakerLayer::window)
             .set_time(self.cooldown, BreakerLayer::cooldown)
             .set_time(self.last_route_cooldown, BreakerLayer::last_route_cooldown)
@@ -149,7 +151,9 @@ impl ValidateSettings {
             .set_some(self.reask, ValidateLayer::reask);
         self.field_labels
             .iter()
-            .try_fold(validate, |validate, (field, labels)| validate.field_labels(field, labels))
+            .try_fold(validate, |validate, (field, labels)| {
+                validate.field_labels(field, labels)
+            })
     }
 }
 
@@ -178,21 +182,36 @@ table! {
 
 impl SignalSettings {
     pub(super) fn signals(&self) -> Result<Signals, ConfigError> {
-        let signals =
-            self.codes.iter().fold(Signals::new(), |signals, (code, kind)| signals.code(code, *kind));
-        let signals =
-            self.phrases.iter().fold(signals, |signals, (phrase, kind)| signals.phrase(phrase, *kind));
-        self.statuses.iter().try_fold(signals, |signals, (status, kind)| {
-            let not_a_status =
-                |_| ConfigError::new("signals.statuses", format!("{status:?} is not a status"));
-            Ok(signals.status(status.parse().map_err(not_a_status)?, *kind))
-        })
+        let signals = self
+            .codes
+            .iter()
+            .fold(Signals::new(), |signals, (code, kind)| {
+                signals.code(code, *kind)
+            });
+        let signals = self
+            .phrases
+            .iter()
+            .fold(signals, |signals, (phrase, kind)| {
+                signals.phrase(phrase, *kind)
+            });
+        self.statuses
+            .iter()
+            .try_fold(signals, |signals, (status, kind)| {
+                let not_a_status =
+                    |_| ConfigError::new("signals.statuses", format!("{status:?} is not a status"));
+                Ok(signals.status(status.parse().map_err(not_a_status)?, *kind))
+            })
     }
 }
 
 impl QuotaSettings {
     pub(super) fn quota(&self) -> Quota {
-        let limit = Limit::new().rpm(self.rpm).tpm(self.tpm).max_in_flight(self.max_in_flight);
-        Quota::new().limit(limit).set_some(self.budget, Quota::budget)
+        let limit = Limit::new()
+            .rpm(self.rpm)
+            .tpm(self.tpm)
+            .max_in_flight(self.max_in_flight);
+        Quota::new()
+            .limit(limit)
+            .set_some(self.budget, Quota::budget)
     }
 }

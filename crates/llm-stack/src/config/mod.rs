@@ -28,7 +28,8 @@ pub use llm_core::secret_from_env;
 
 pub use self::{
     layers::{
-        BreakerSettings, CacheSettings, DegradeSettings, RetrySettings, SignalSettings, ValidateSettings,
+        BreakerSettings, CacheSettings, DegradeSettings, RetrySettings, SignalSettings,
+        ValidateSettings,
     },
     parse::parse,
     semantic::SemanticSettings,

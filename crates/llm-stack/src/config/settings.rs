@@ -53,7 +53,9 @@ pub struct ProviderSettings {
 // People put keys in URLs and headers, whatever they are told.
 impl std::fmt::Debug for ProviderSettings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ProviderSettings").field("wire", &self.wire).finish_non_exhaustive()
+        f.debug_struct("ProviderSettings")
+            .field("wire", &self.wire)
+            .finish_non_exhaustive()
     }
 }
 
@@ -97,7 +99,9 @@ pub struct RouteSettings {
 // `set` can hold a system prompt.
 impl std::fmt::Debug for RouteSettings {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("RouteSettings").field("set", &self.set.keys()).finish_non_exhaustive()
+        f.debug_struct("RouteSettings")
+            .field("set", &self.set.keys())
+            .finish_non_exhaustive()
     }
 }
 

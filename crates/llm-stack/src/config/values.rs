@@ -7,7 +7,11 @@ use serde::Deserialize;
 
 /// A duration with its unit, such as `"500ms"`, `"8s"` or `"1h 30m"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(with = "String"))]
+#[cfg_attr(
+    feature = "schemars",
+    derive(schemars::JsonSchema),
+    schemars(with = "String")
+)]
 #[serde(try_from = "String")]
 pub struct Time(pub Duration);
 
@@ -16,13 +20,18 @@ impl TryFrom<String> for Time {
 
     fn try_from(text: String) -> Result<Self, String> {
         let time = humantime::parse_duration(&text);
-        time.map(Self).map_err(|error| format!("expected a duration such as \"500ms\" or \"8s\": {error}"))
+        time.map(Self)
+            .map_err(|error| format!("expected a duration such as \"500ms\" or \"8s\": {error}"))
     }
 }
 
 /// A number from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(with = "f64"))]
+#[cfg_attr(
+    feature = "schemars",
+    derive(schemars::JsonSchema),
+    schemars(with = "f64")
+)]
 #[serde(try_from = "f64")]
 pub struct Share(pub f64);
 
@@ -30,13 +39,20 @@ impl TryFrom<f64> for Share {
     type Error = &'static str;
 
     fn try_from(share: f64) -> Result<Self, Self::Error> {
-        (0.0..=1.0).contains(&share).then_some(Self(share)).ok_or("expected a number from 0 to 1")
+        (0.0..=1.0)
+            .contains(&share)
+            .then_some(Self(share))
+            .ok_or("expected a number from 0 to 1")
     }
 }
 
 /// When to hedge: `"auto"`, a percentile of the route's latency such as `"p95"`, or a delay such as `"2s"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(with = "String"))]
+#[cfg_attr(
+    feature = "schemars",
+    derive(schemars::JsonSchema),
+    schemars(with = "String")
+)]
 #[serde(try_from = "String")]
 pub struct HedgeSetting(pub Hedge);
 
@@ -46,12 +62,16 @@ impl TryFrom<String> for HedgeSetting {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let hedge = match text.strip_prefix('p') {
             _ if text == "auto" => Some(Hedge::Auto),
-            Some(percent) => {
-                percent.parse().ok().filter(|percent| (1..100).contains(percent)).map(Hedge::Percentile)
-            }
+            Some(percent) => percent
+                .parse()
+                .ok()
+                .filter(|percent| (1..100).contains(percent))
+                .map(Hedge::Percentile),
             None => humantime::parse_duration(&text).ok().map(Hedge::After),
         };
-        hedge.map(Self).ok_or("expected \"auto\", a percentile such as \"p95\", or a delay such as \"2s\"")
+        hedge
+            .map(Self)
+            .ok_or("expected \"auto\", a percentile such as \"p95\", or a delay such as \"2s\"")
     }
 }
 
@@ -74,7 +94,10 @@ impl ChainStep {
     pub fn routes(&self) -> Vec<(&str, u32)> {
         match self {
             Self::Route(name) => vec![(name, 1)],
-            Self::Group(weights) => weights.iter().map(|(name, weight)| (name.as_str(), *weight)).collect(),
+            Self::Group(weights) => weights
+                .iter()
+                .map(|(name, weight)| (name.as_str(), *weight))
+                .collect(),
         }
     }
 }

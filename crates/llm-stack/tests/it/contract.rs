@@ -36,7 +36,10 @@ impl Clone for Strict {
 }
 
 fn strict(provider: &Mock) -> Strict {
-    Strict { provider: provider.clone(), polls: 0 }
+    Strict {
+        provider: provider.clone(),
+        polls: 0,
+    }
 }
 
 impl Service<http::Request<Body>> for Strict {
@@ -47,11 +50,18 @@ impl Service<http::Request<Body>> for Strict {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
         self.polls += 1;
         cx.waker().wake_by_ref();
-        if self.polls < 2 { Poll::Pending } else { Poll::Ready(Ok(())) }
+        if self.polls < 2 {
+            Poll::Pending
+        } else {
+            Poll::Ready(Ok(()))
+        }
     }
 
     fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
-        assert!(std::mem::take(&mut self.polls) >= 2, "called before this clone was ready");
+        assert!(
+            std::mem::take(&mut self.polls) >= 2,
+            "called before this clone was ready"
+        );
         request.extensions_mut().remove::<Witness>();
         Box::pin(self.provider.call(request))
     }
@@ -61,8 +71,12 @@ async fn respects_readiness(layer: impl Step<Http>) {
     let provider = Mock::new([Reply::status(503), Reply::text("Hello")]);
     let mut service = Layered::new(strict(&provider), layer);
     let readiness =
-        poll_fn(|cx| Poll::Ready(Service::<http::Request<Body>>::poll_ready(&mut service, cx))).await;
-    assert!(readiness.is_ready(), "waits belong in the future, under the deadline");
+        poll_fn(|cx| Poll::Ready(Service::<http::Request<Body>>::poll_ready(&mut service, cx)))
+            .await;
+    assert!(
+        readiness.is_ready(),
+        "waits belong in the future, under the deadline"
+    );
     ask(&service, chat("First")).await;
     assert_eq!(ask(&service, chat("Second")).await.outcome(), Ok("Hello"));
 }
@@ -71,10 +85,18 @@ async fn respects_readiness(layer: impl Step<Http>) {
 async fn history<L: Step<Http>>(layer: impl Fn() -> L) -> Vec<(u16, String)> {
     fastrand::seed(1);
     let (provider, mut history) = (Mock::new([Reply::text("Hello").after(secs(1))]), Vec::new());
-    for prompts in [["Same"; 3].to_vec(), ["a", "b", "c", "d", "e", "f", "g"].to_vec()] {
-        let calls = prompts.iter().map(|prompt| ask(&Layered::new(provider.clone(), layer()), chat(prompt)));
+    for prompts in [
+        ["Same"; 3].to_vec(),
+        ["a", "b", "c", "d", "e", "f", "g"].to_vec(),
+    ] {
+        let calls = prompts
+            .iter()
+            .map(|prompt| ask(&Layered::new(provider.clone(), layer()), chat(prompt)));
         for seen in futures_util::future::join_all(calls).await {
-            history.push((seen.status, format!("{} {:?}", seen.header("x-llm-trail"), seen.elapsed)));
+            history.push((
+                seen.status,
+                format!("{} {:?}", seen.header("x-llm-trail"), seen.elapsed),
+            ));
         }
         provider.play([Reply::status(503)]);
     }
@@ -91,17 +113,27 @@ async fn a_drop_at_any_await_frees_everything<L: Step<Http>>(make: impl Fn() -> 
     let answer = Reply::text("a b c").after(secs(1)).every(secs(1));
     for request in [chat, chat_stream] {
         for polls in 1.. {
-            let (provider, witness) =
-                (Mock::new([Reply::status(503).after(secs(1)), answer.clone()]), Witness::default());
+            let (provider, witness) = (
+                Mock::new([Reply::status(503).after(secs(1)), answer.clone()]),
+                Witness::default(),
+            );
             let service = Layered::new(strict(&provider), make());
             let mut first = request("Hi");
             first.extensions_mut().insert(witness.clone());
             let has_ended = drop_after(polls, ask(&service, first)).await;
-            assert_eq!((provider.in_flight(), Arc::strong_count(&witness.0)), (0, 1), "after {polls} polls");
+            assert_eq!(
+                (provider.in_flight(), Arc::strong_count(&witness.0)),
+                (0, 1),
+                "after {polls} polls"
+            );
 
             provider.play([Reply::text("a b c")]);
             let next = ask(&service, request("Hi")).await;
-            assert_eq!((next.outcome(), next.elapsed), (Ok("a b c"), secs(0)), "after {polls} polls");
+            assert_eq!(
+                (next.outcome(), next.elapsed),
+                (Ok("a b c"), secs(0)),
+                "after {polls} polls"
+            );
             if has_ended {
                 break;
             }
@@ -127,7 +159,8 @@ fn is_send_and_sync<T: Send + Sync + Clone + std::fmt::Debug + 'static>(_: &T) {
 
 fn router() -> Router {
     let provider = Mock::new([Reply::text("Hello")]);
-    let answer = |request: axum::extract::Request| async move { provider.oneshot(request).await.unwrap() };
+    let answer =
+        |request: axum::extract::Request| async move { provider.oneshot(request).await.unwrap() };
     Router::new().route("/v1/chat/completions", post(answer))
 }
 

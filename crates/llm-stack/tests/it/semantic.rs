@@ -18,8 +18,15 @@ fn stack(models_url: &str, semantic: &str) -> Result<Stack, ConfigError> {
 #[cfg(not(feature = "semantic"))]
 #[test]
 fn the_key_names_the_missing_feature() {
-    let error = stack("http://127.0.0.1:1", r#"embedder = "aid/a", verifier = "aid/b""#).unwrap_err();
-    assert_eq!(error.to_string(), "policies.help.semantic: needs a build with the cargo feature `semantic`");
+    let error = stack(
+        "http://127.0.0.1:1",
+        r#"embedder = "aid/a", verifier = "aid/b""#,
+    )
+    .unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "policies.help.semantic: needs a build with the cargo feature `semantic`"
+    );
 }
 
 #[cfg(feature = "semantic")]
@@ -27,8 +34,14 @@ fn the_key_names_the_missing_feature() {
 fn a_model_that_cannot_work_is_named() {
     for (models, key) in [
         (r#"embedder = "nobody/a", verifier = "aid/b""#, "embedder"),
-        (r#"embedder = "aid/a", verifier = "folder:no/such""#, "verifier"),
-        (r#"embedder = "aid/a", verifier = "aid/b", timeout = "0s""#, "timeout"),
+        (
+            r#"embedder = "aid/a", verifier = "folder:no/such""#,
+            "verifier",
+        ),
+        (
+            r#"embedder = "aid/a", verifier = "aid/b", timeout = "0s""#,
+            "timeout",
+        ),
     ] {
         assert_eq!(
             stack("http://127.0.0.1:1", models).unwrap_err().key(),
@@ -51,7 +64,11 @@ async fn it_serves_behind_the_exact_cache_and_is_invalidated_with_it() {
         _ => Reply::text("YES"),
     });
     let server = models.serve().unwrap();
-    let stack = stack(&server.url(), r#"embedder = "aid/a", verifier = "aid/b", timeout = "1m""#).unwrap();
+    let stack = stack(
+        &server.url(),
+        r#"embedder = "aid/a", verifier = "aid/b", timeout = "1m""#,
+    )
+    .unwrap();
     let service = stack.layer(Mock::new([Reply::text("Hello")]));
     let served = async |question| {
         let response = service.clone().oneshot(chat(question)).await.unwrap();
@@ -64,7 +81,11 @@ async fn it_serves_behind_the_exact_cache_and_is_invalidated_with_it() {
     for _ in 0..2 {
         assert_eq!(served("How can I reset my password?").await, "semantic");
     }
-    stack.invalidator().invalidate(Selector::all().policy("help")).await.unwrap();
+    stack
+        .invalidator()
+        .invalidate(Selector::all().policy("help"))
+        .await
+        .unwrap();
     assert_eq!(served("How can I reset my password?").await, "primary");
     assert_eq!(stack.semantic_stats().unwrap().hits, 2);
 }

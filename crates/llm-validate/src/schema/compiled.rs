@@ -31,7 +31,12 @@ impl Schemas {
             .weight_capacity(CAPACITY_BYTES)
             .build();
         let options = options.expect("both capacities are set");
-        Self(Cache::with_options(options, Weight, <_>::default(), <_>::default()))
+        Self(Cache::with_options(
+            options,
+            Weight,
+            <_>::default(),
+            <_>::default(),
+        ))
     }
 
     /// The schema that `text` spells, or the 400 for one that cannot be checked.

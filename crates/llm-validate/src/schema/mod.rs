@@ -31,12 +31,16 @@ impl Schema {
     /// The error says why the schema cannot be checked, and may quote it.
     pub(crate) fn compile(text: &[u8]) -> Result<Self, String> {
         refuse_huge(text)?;
-        let json: Value =
-            serde_json::from_slice(text).map_err(|error| format!("it is not usable JSON: {error}"))?;
+        let json: Value = serde_json::from_slice(text)
+            .map_err(|error| format!("it is not usable JSON: {error}"))?;
         let cost = vet::vet(&json)?;
         let (patterns, (little, more)) = (&cost.patterns, cost.patterns.allowances());
-        let build =
-            |allowance| Ok((patterns.options(allowance).offline().build(&json)?, patterns.weight(allowance)));
+        let build = |allowance| {
+            Ok((
+                patterns.options(allowance).offline().build(&json)?,
+                patterns.weight(allowance),
+            ))
+        };
         let (validator, pattern_bytes) = build(little)
             .or_else(|error| more.map_or(Err(error), build))
             .map_err(|error: ValidationError| describe(&error, &error.to_string()))?;
@@ -44,7 +48,12 @@ impl Schema {
             true => u32::MAX.into(),
             false => cost.spread.subschemas + (text.len() / 64 + pattern_bytes / 1024) as u64,
         };
-        Ok(Self { validator, cost, effort, weight: 32 * text.len() + pattern_bytes })
+        Ok(Self {
+            validator,
+            cost,
+            effort,
+            weight: 32 * text.len() + pattern_bytes,
+        })
     }
 
     pub(crate) fn effort(&self) -> u64 {
@@ -63,12 +72,18 @@ impl Schema {
         if !self.cost.can_explain(json) {
             return Err("some part of it breaks a rule".into());
         }
-        self.validator.validate(json).map_err(|error| describe(&error, &error.masked().to_string()))
+        self.validator
+            .validate(json)
+            .map_err(|error| describe(&error, &error.masked().to_string()))
     }
 }
 
 fn refuse_huge(text: &[u8]) -> Result<(), String> {
-    if text.len() > MAX_BYTES { Err(format!("it is larger than {MAX_BYTES} bytes")) } else { Ok(()) }
+    if text.len() > MAX_BYTES {
+        Err(format!("it is larger than {MAX_BYTES} bytes"))
+    } else {
+        Ok(())
+    }
 }
 
 fn describe(error: &ValidationError, what: &str) -> String {
@@ -84,7 +99,9 @@ pub(crate) async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Failure> {
     static CORES: LazyLock<Arc<Semaphore>> = LazyLock::new(|| {
-        Arc::new(Semaphore::new(available_parallelism().map_or(2, |cores| cores.get().max(2))))
+        Arc::new(Semaphore::new(
+            available_parallelism().map_or(2, |cores| cores.get().max(2)),
+        ))
     });
     let core = CORES.clone().acquire_owned().await;
     let done = tokio::task::spawn_blocking(move || (work(), core).0).await;

@@ -21,8 +21,10 @@ pub(super) struct Patterns {
 
 impl Patterns {
     pub(super) fn add(&mut self, pattern: &str) -> Result<(), String> {
-        let lookarounds: usize =
-            ["(?=", "(?!", "(?<=", "(?<!"].iter().map(|it| pattern.matches(it).count()).sum();
+        let lookarounds: usize = ["(?=", "(?!", "(?<=", "(?<!"]
+            .iter()
+            .map(|it| pattern.matches(it).count())
+            .sum();
         self.count += 1 + lookarounds;
         self.backtrack |= lookarounds > 0;
         if self.count > MAX_PATTERNS || pattern.len() > MAX_PATTERN_BYTES {
@@ -33,7 +35,9 @@ impl Patterns {
         let mut bytes = pattern.bytes();
         while bytes.any(|byte| byte == b'\\') {
             if matches!(bytes.next(), Some(b'1'..=b'9' | b'k')) {
-                return Err("a pattern has a backreference, which can take exponential time".into());
+                return Err(
+                    "a pattern has a backreference, which can take exponential time".into(),
+                );
             }
         }
         Ok(())
@@ -56,7 +60,9 @@ impl Patterns {
             options.with_pattern_options(engine.size_limit(allowance).dfa_size_limit(SMALL_BYTES))
         } else {
             options.with_pattern_options(
-                PatternOptions::regex().size_limit(allowance).dfa_size_limit(SMALL_BYTES),
+                PatternOptions::regex()
+                    .size_limit(allowance)
+                    .dfa_size_limit(SMALL_BYTES),
             )
         }
     }

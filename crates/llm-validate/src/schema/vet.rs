@@ -39,16 +39,29 @@ impl Cost {
             return true;
         }
         let (values, depth) = measure(json);
-        let visits = self.spread.width.saturating_pow(if self.is_recursive { depth } else { 1 });
-        visits.saturating_mul(values).saturating_mul(1 + self.most_quoted as u64 / 16) <= MAX_ERRORS
+        let visits = self
+            .spread
+            .width
+            .saturating_pow(if self.is_recursive { depth } else { 1 });
+        visits
+            .saturating_mul(values)
+            .saturating_mul(1 + self.most_quoted as u64 / 16)
+            <= MAX_ERRORS
     }
 }
 
 /// How many values `json` holds, and how deep they nest.
 fn measure(json: &Value) -> (u64, u32) {
-    let members = json.as_object().into_iter().flat_map(|members| members.values());
-    let inner = members.chain(json.as_array().into_iter().flatten()).map(measure);
-    inner.fold((1, 1), |(values, depth), inner| (values + inner.0, depth.max(1 + inner.1)))
+    let members = json
+        .as_object()
+        .into_iter()
+        .flat_map(|members| members.values());
+    let inner = members
+        .chain(json.as_array().into_iter().flatten())
+        .map(measure);
+    inner.fold((1, 1), |(values, depth), inner| {
+        (values + inner.0, depth.max(1 + inner.1))
+    })
 }
 
 pub(super) fn vet(root: &Value) -> Result<Cost, String> {
@@ -56,7 +69,10 @@ pub(super) fn vet(root: &Value) -> Result<Cost, String> {
     graph.index(root);
     graph.cost.spread = graph.expand(root, 0)?;
     let mut chains = Visits::new();
-    graph.reached.iter().try_for_each(|node| graph.chain(node, 0, &mut chains).map(drop))?;
+    graph
+        .reached
+        .iter()
+        .try_for_each(|node| graph.chain(node, 0, &mut chains).map(drop))?;
     Ok(graph.cost)
 }
 
@@ -76,15 +92,27 @@ struct Graph<'a> {
 impl<'a> Graph<'a> {
     fn new(root: &'a Value) -> Self {
         let (anchors, spreads, reached, cost) = <_>::default();
-        Self { root, anchors, is_rebased: false, spreads, reached, cost }
+        Self {
+            root,
+            anchors,
+            is_rebased: false,
+            spreads,
+            reached,
+            cost,
+        }
     }
 
     fn index(&mut self, node: &'a Value) {
         if let Some(anchor) = node["$anchor"].as_str() {
-            self.anchors.entry(anchor).and_modify(|repeated| *repeated = None).or_insert(Some(node));
+            self.anchors
+                .entry(anchor)
+                .and_modify(|repeated| *repeated = None)
+                .or_insert(Some(node));
         }
         self.is_rebased |= has_id(node) && !ptr::eq(node, self.root);
-        let definitions = ["$defs", "definitions"].into_iter().flat_map(|keyword| members(node, keyword));
+        let definitions = ["$defs", "definitions"]
+            .into_iter()
+            .flat_map(|keyword| members(node, keyword));
         beside(node)
             .chain(below(node))
             .chain(properties(node))
@@ -93,25 +121,42 @@ impl<'a> Graph<'a> {
     }
 
     fn target(&self, node: &Value) -> Result<Option<&'a Value>, String> {
-        if node.get("$dynamicRef").or(node.get("$recursiveRef")).is_some() {
+        if node
+            .get("$dynamicRef")
+            .or(node.get("$recursiveRef"))
+            .is_some()
+        {
             return Err("dynamic references are not supported".into());
         }
-        let Some(reference) = node["$ref"].as_str() else { return Ok(None) };
+        let Some(reference) = node["$ref"].as_str() else {
+            return Ok(None);
+        };
         if self.is_rebased {
             return Err("it has both a `$ref` and a subschema with an id of its own".into());
         }
-        let own_id = self.root["$id"].as_str().unwrap_or_default().trim_end_matches('#');
+        let own_id = self.root["$id"]
+            .as_str()
+            .unwrap_or_default()
+            .trim_end_matches('#');
         let (document, fragment) = reference.split_once('#').unwrap_or((reference, ""));
         if !document.is_empty() && document != own_id {
             return Err("a `$ref` points outside the schema, and nothing is ever fetched".into());
         }
         let fragment = percent_encoding::percent_decode_str(fragment).decode_utf8_lossy();
-        let target = self.root.pointer(&fragment).or_else(|| *self.anchors.get(&*fragment)?);
-        target.map(Some).ok_or_else(|| "a `$ref` points to nothing".into())
+        let target = self
+            .root
+            .pointer(&fragment)
+            .or_else(|| *self.anchors.get(&*fragment)?);
+        target
+            .map(Some)
+            .ok_or_else(|| "a `$ref` points to nothing".into())
     }
 
     fn expand(&mut self, node: &'a Value, depth: usize) -> Result<Spread, String> {
-        const ONE: Spread = Spread { subschemas: 1, width: 1 };
+        const ONE: Spread = Spread {
+            subschemas: 1,
+            width: 1,
+        };
         if let Some(known) = self.spreads.get(&ptr::from_ref(node)) {
             self.cost.is_recursive |= known.is_none();
             return Ok(known.unwrap_or(ONE));
@@ -123,9 +168,14 @@ impl<'a> Graph<'a> {
         self.reached.push(node);
         self.is_rebased |= depth > 0 && has_id(node);
         self.count_keywords(node)?;
-        let overlapping = self.target(node)?.into_iter().chain(beside(node)).chain(below(node));
-        let children =
-            overlapping.map(|child| (child, true)).chain(properties(node).map(|child| (child, false)));
+        let overlapping = self
+            .target(node)?
+            .into_iter()
+            .chain(beside(node))
+            .chain(below(node));
+        let children = overlapping
+            .map(|child| (child, true))
+            .chain(properties(node).map(|child| (child, false)));
         let (mut spread, mut widest_property) = (ONE, 0);
         for (child, overlaps) in children {
             let Spread { subschemas, width } = self.expand(child, depth + 1)?;
@@ -135,7 +185,9 @@ impl<'a> Graph<'a> {
                 false => widest_property = widest_property.max(width),
             }
             if spread.subschemas > MAX_EXPANSION {
-                return Err(format!("its references expand to more than {MAX_EXPANSION} subschemas"));
+                return Err(format!(
+                    "its references expand to more than {MAX_EXPANSION} subschemas"
+                ));
             }
         }
         spread.width += widest_property;
@@ -144,9 +196,16 @@ impl<'a> Graph<'a> {
     }
 
     /// The longest run of subschemas from `node` that all apply to one value.
-    fn chain(&self, node: &'a Value, depth: usize, chains: &mut Visits<usize>) -> Result<usize, String> {
+    fn chain(
+        &self,
+        node: &'a Value,
+        depth: usize,
+        chains: &mut Visits<usize>,
+    ) -> Result<usize, String> {
         let length = match chains.get(&ptr::from_ref(node)) {
-            Some(known) => known.ok_or("its references form a cycle that never reaches into the value")?,
+            Some(known) => {
+                known.ok_or("its references form a cycle that never reaches into the value")?
+            }
             None if depth > MAX_CHAIN => 0,
             None => {
                 chains.insert(node, None);
@@ -159,19 +218,37 @@ impl<'a> Graph<'a> {
             }
         };
         match depth + length > MAX_CHAIN {
-            true => Err(format!("it chains more than {MAX_CHAIN} references and combinators on one value")),
+            true => Err(format!(
+                "it chains more than {MAX_CHAIN} references and combinators on one value"
+            )),
             false => Ok(length),
         }
     }
 
     fn count_keywords(&mut self, node: &Value) -> Result<(), String> {
-        const QUOTED: [&str; 7] =
-            ["const", "dependencies", "dependentRequired", "enum", "not", "pattern", "required"];
-        let quoted = QUOTED.iter().filter_map(|keyword| node.get(keyword)).map(|it| json::to_bytes(it).len());
+        const QUOTED: [&str; 7] = [
+            "const",
+            "dependencies",
+            "dependentRequired",
+            "enum",
+            "not",
+            "pattern",
+            "required",
+        ];
+        let quoted = QUOTED
+            .iter()
+            .filter_map(|keyword| node.get(keyword))
+            .map(|it| json::to_bytes(it).len());
         self.cost.most_quoted = self.cost.most_quoted.max(quoted.sum());
         self.cost.has_alternatives |= node.get("anyOf").or(node.get("oneOf")).is_some();
-        let names = node["patternProperties"].as_object().into_iter().flatten().map(|(name, _)| &**name);
-        names.chain(node["pattern"].as_str()).try_for_each(|pattern| self.cost.patterns.add(pattern))
+        let names = node["patternProperties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| &**name);
+        names
+            .chain(node["pattern"].as_str())
+            .try_for_each(|pattern| self.cost.patterns.add(pattern))
     }
 }
 
@@ -210,12 +287,27 @@ fn below(node: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// What the keywords in `direct` hold, singly or in a list, and what those in `named` hold by name.
-fn subschemas<'a>(node: &'a Value, direct: &'a [&str], named: &'a [&str]) -> impl Iterator<Item = &'a Value> {
-    let listed = |held: &'a Value| held.as_array().map_or(std::slice::from_ref(held), Vec::as_slice);
-    let direct = direct.iter().filter_map(|keyword| node.get(keyword)).flat_map(listed);
-    direct.chain(named.iter().flat_map(|keyword| members(node, keyword))).filter(|child| child.is_object())
+fn subschemas<'a>(
+    node: &'a Value,
+    direct: &'a [&str],
+    named: &'a [&str],
+) -> impl Iterator<Item = &'a Value> {
+    let listed = |held: &'a Value| {
+        held.as_array()
+            .map_or(std::slice::from_ref(held), Vec::as_slice)
+    };
+    let direct = direct
+        .iter()
+        .filter_map(|keyword| node.get(keyword))
+        .flat_map(listed);
+    direct
+        .chain(named.iter().flat_map(|keyword| members(node, keyword)))
+        .filter(|child| child.is_object())
 }
 
 fn members<'a>(node: &'a Value, keyword: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    node[keyword].as_object().into_iter().flat_map(|members| members.values())
+    node[keyword]
+        .as_object()
+        .into_iter()
+        .flat_map(|members| members.values())
 }

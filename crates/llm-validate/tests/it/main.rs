@@ -23,15 +23,29 @@ fn format(schema: Value) -> Value {
 }
 
 async fn send(layer: &ValidateLayer, provider: &Mock, members: Value) -> http::Response<Body> {
-    layer.layer(provider.clone()).oneshot(llm_mock::chat_with("Hi", members)).await.unwrap()
+    layer
+        .layer(provider.clone())
+        .oneshot(llm_mock::chat_with("Hi", members))
+        .await
+        .unwrap()
 }
 
 /// The text that the caller gets when the provider gives `reply`.
 async fn outcome(layer: &ValidateLayer, reply: Reply, members: Value) -> Result<String, Failure> {
-    let response = send(layer, &Mock::new([reply]), members).await.error_for_failure()?;
-    Ok(response.into_body().into_answer().await?.text().into_owned())
+    let response = send(layer, &Mock::new([reply]), members)
+        .await
+        .error_for_failure()?;
+    Ok(response
+        .into_body()
+        .into_answer()
+        .await?
+        .text()
+        .into_owned())
 }
 
 async fn passes(layer: &ValidateLayer, reply: Reply, members: Value) -> bool {
-    outcome(layer, reply, members).await.inspect_err(|it| assert_eq!(it.kind(), Kind::InvalidOutput)).is_ok()
+    outcome(layer, reply, members)
+        .await
+        .inspect_err(|it| assert_eq!(it.kind(), Kind::InvalidOutput))
+        .is_ok()
 }

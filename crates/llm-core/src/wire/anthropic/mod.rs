@@ -14,8 +14,15 @@ use crate::{
 pub(super) struct Messages;
 
 /// The types of the tools that the caller runs, or that only choose among them.
-const CALLERS_TOOLS: [&str; 7] =
-    ["custom", "bash_", "browser_", "computer_", "memory_", "text_editor_", "tool_search_"];
+const CALLERS_TOOLS: [&str; 7] = [
+    "custom",
+    "bash_",
+    "browser_",
+    "computer_",
+    "memory_",
+    "text_editor_",
+    "tool_search_",
+];
 
 impl Format for Messages {
     fn path(&self, _model: &str, _streams: bool) -> String {
@@ -23,12 +30,17 @@ impl Format for Messages {
     }
 
     fn path_on_route(&self, request: &Request, base: Option<&str>, _model: Option<&str>) -> String {
-        base.map_or_else(|| request.uri().path().into(), |base| crate::address::join(base, "/v1/messages"))
+        base.map_or_else(
+            || request.uri().path().into(),
+            |base| crate::address::join(base, "/v1/messages"),
+        )
     }
 
     fn complete_headers(&self, headers: &mut HeaderMap) {
         const VERSION: HeaderName = HeaderName::from_static(Api::ANTHROPIC_VERSION.0);
-        headers.entry(VERSION).or_insert(HeaderValue::from_static(Api::ANTHROPIC_VERSION.1));
+        headers
+            .entry(VERSION)
+            .or_insert(HeaderValue::from_static(Api::ANTHROPIC_VERSION.1));
     }
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64> {
@@ -38,12 +50,17 @@ impl Format for Messages {
     fn shape(&self, request: &Object) -> Shape {
         let shape = facts::shape(request, &["output_config", "output_format"]);
         // A hosted tool can meet the demand without any call for the caller.
-        Shape { tool_required: shape.tool_required && !self.uses_live_data(request), ..shape }
+        Shape {
+            tool_required: shape.tool_required && !self.uses_live_data(request),
+            ..shape
+        }
     }
 
     fn uses_stored_state(&self, request: &Object) -> bool {
         facts::has_any(request, &["container", "thread"])
-            || request.raw("resumption").is_some_and(|it| facts::mentions(it, "\"token\""))
+            || request
+                .raw("resumption")
+                .is_some_and(|it| facts::mentions(it, "\"token\""))
             || stored::is_pointed_at(request, &["messages", "system", "tools"])
     }
 

@@ -68,13 +68,19 @@ members! {
 pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread<'a>> {
     let mut message = Message::default();
     lenient::parse_object(body, &mut message)?;
-    if message.error.is_said() || (message.content.first().is_none() && !message.stop_reason.is_said()) {
+    if message.error.is_said()
+        || (message.content.first().is_none() && !message.stop_reason.is_said())
+    {
         return Err(Unread::Error(body));
     }
     message.read(emit)?;
     // A fallback block on the way may have named another model.
     emit(Delta::Model(&message.model.text()))?;
-    Ok(stop(&message.stop_reason.text(), message.stop_sequence.or(message.stop_details), emit)?)
+    Ok(stop(
+        &message.stop_reason.text(),
+        message.stop_sequence.or(message.stop_details),
+        emit,
+    )?)
 }
 
 pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unread<'a>> {
@@ -83,14 +89,27 @@ pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unre
     let key = Some(event.index.index().unwrap_or(0));
     match &*event.r#type.text() {
         _ if event.error.is_said() => return Err(Unread::Error(data)),
-        "content_block_delta" => event.delta.iter().try_for_each(|delta| delta.read_delta(key, emit))?,
-        "content_block_start" => {
-            event.content_block.each::<Block>().iter().try_for_each(|it| it.read(key, emit))?
-        }
-        "message_start" => event.message.each::<Message>().iter().try_for_each(|it| it.read(emit))?,
+        "content_block_delta" => event
+            .delta
+            .iter()
+            .try_for_each(|delta| delta.read_delta(key, emit))?,
+        "content_block_start" => event
+            .content_block
+            .each::<Block>()
+            .iter()
+            .try_for_each(|it| it.read(key, emit))?,
+        "message_start" => event
+            .message
+            .each::<Message>()
+            .iter()
+            .try_for_each(|it| it.read(emit))?,
         "message_delta" => {
             usage(event.usage, emit)?;
-            if let Some(delta) = event.delta.first().filter(|delta| delta.stop_reason.is_said()) {
+            if let Some(delta) = event
+                .delta
+                .first()
+                .filter(|delta| delta.stop_reason.is_said())
+            {
                 stop(&delta.stop_reason.text(), delta.stop_sequence, emit)?;
             }
         }
@@ -109,7 +128,9 @@ impl Message<'_> {
         if self.container.is_said() {
             emit(Delta::Extra)?;
         }
-        self.content.iter().try_for_each(|block| block.read(None, emit))
+        self.content
+            .iter()
+            .try_for_each(|block| block.read(None, emit))
     }
 }
 
@@ -119,7 +140,11 @@ impl Block<'_> {
         match &*self.r#type.text() {
             "text" => {
                 emit(Delta::Text(&self.text.text()))?;
-                if self.citations.is_said() { emit(Delta::Extra) } else { Ok(()) }
+                if self.citations.is_said() {
+                    emit(Delta::Extra)
+                } else {
+                    Ok(())
+                }
             }
             "thinking" => {
                 emit(Delta::Reasoning(&self.thinking.text()))?;
@@ -127,19 +152,29 @@ impl Block<'_> {
             }
             "redacted_thinking" => emit(Delta::signature(Api::Anthropic, &self.data.text(), true)),
             "tool_use" => {
-                emit(Delta::ToolCall { key, id: &self.id.text(), name: &self.name.text(), freeform: false })?;
+                emit(Delta::ToolCall {
+                    key,
+                    id: &self.id.text(),
+                    name: &self.name.text(),
+                    freeform: false,
+                })?;
                 // A stream starts every call with `{}`, and the real arguments follow.
                 let is_placeholder =
                     key.is_some() && self.input.json().trim_matches(['{', '}', ' ']).is_empty();
                 if is_placeholder {
                     Ok(())
                 } else {
-                    emit(Delta::Arguments { key, text: &self.input.text_or_json() })
+                    emit(Delta::Arguments {
+                        key,
+                        text: &self.input.text_or_json(),
+                    })
                 }
             }
             // The provider's own fallback: what follows is another model's.
             "fallback" => {
-                emit(Delta::Model(&self.to.each::<Message>().member(|to| to.model).text()))?;
+                emit(Delta::Model(
+                    &self.to.each::<Message>().member(|to| to.model).text(),
+                ))?;
                 emit(Delta::Extra)
             }
             _ => emit(Delta::Other),
@@ -150,7 +185,10 @@ impl Block<'_> {
         match &*self.r#type.text() {
             "text_delta" => emit(Delta::Text(&self.text.text())),
             "thinking_delta" => emit(Delta::Reasoning(&self.thinking.text())),
-            "input_json_delta" => emit(Delta::Arguments { key, text: &self.partial_json.text() }),
+            "input_json_delta" => emit(Delta::Arguments {
+                key,
+                text: &self.partial_json.text(),
+            }),
             "signature_delta" => self.read_signature(emit),
             _ => emit(Delta::Extra),
         }
@@ -158,21 +196,32 @@ impl Block<'_> {
 
     fn read_signature(&self, emit: &mut Emit<'_>) -> Result<(), Failure> {
         let signature = self.signature.text();
-        signed::read_thinking_signature(&signature)
-            .map_or(Ok(()), |(signer, value)| emit(Delta::signature(signer, value, false)))
+        signed::read_thinking_signature(&signature).map_or(Ok(()), |(signer, value)| {
+            emit(Delta::signature(signer, value, false))
+        })
     }
 }
 
 fn stop(reason: &str, detail: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
     let finish = match reason {
-        "max_tokens" | "model_context_window_exceeded" | "server_timeout" | "pause_turn" => Finish::Truncated,
+        "max_tokens" | "model_context_window_exceeded" | "server_timeout" | "pause_turn" => {
+            Finish::Truncated
+        }
         "refusal" | "guardrail_intervened" | "content_filtered" => Finish::Refused,
         _ if reason == "schema_enforcement_failed" || reason.starts_with("malformed_") => {
-            return Err(Failure::new(Kind::InvalidOutput, "the provider found the model's output malformed"));
+            return Err(Failure::new(
+                Kind::InvalidOutput,
+                "the provider found the model's output malformed",
+            ));
         }
         _ => Finish::Stop,
     };
-    if detail.is_said() || !matches!(reason, "" | "end_turn" | "tool_use" | "max_tokens" | "refusal") {
+    if detail.is_said()
+        || !matches!(
+            reason,
+            "" | "end_turn" | "tool_use" | "max_tokens" | "refusal"
+        )
+    {
         emit(Delta::Extra)?;
     }
     emit(Delta::Finish(finish))
@@ -180,23 +229,39 @@ fn stop(reason: &str, detail: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failur
 
 fn usage(usage: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
     let tokens = usage.each::<Tokens>();
-    let Some(tokens) = tokens.first() else { return Ok(()) };
+    let Some(tokens) = tokens.first() else {
+        return Ok(());
+    };
     // The top level leaves out compaction and the models that declined. One that wrote nothing is not billed.
     let iterations = tokens.iterations.each::<Tokens>();
-    let billed: Usage = iterations.iter().map(Tokens::usage).filter(|usage| usage.output > 0).sum();
+    let billed: Usage = iterations
+        .iter()
+        .map(Tokens::usage)
+        .filter(|usage| usage.output > 0)
+        .sum();
     emit(Delta::Usage(tokens.usage().combine(billed, u64::max)))
 }
 
 impl Tokens<'_> {
     fn usage(&self) -> Usage {
-        let (cached_input, cache_write) =
-            (self.cache_read_input_tokens.count(), self.cache_creation_input_tokens.count());
+        let (cached_input, cache_write) = (
+            self.cache_read_input_tokens.count(),
+            self.cache_creation_input_tokens.count(),
+        );
         Usage {
-            input: self.input_tokens.count().saturating_add(cached_input).saturating_add(cache_write),
+            input: self
+                .input_tokens
+                .count()
+                .saturating_add(cached_input)
+                .saturating_add(cache_write),
             cached_input,
             cache_write,
             output: self.output_tokens.count(),
-            reasoning: self.output_tokens_details.each::<Tokens>().member(|it| it.thinking_tokens).count(),
+            reasoning: self
+                .output_tokens_details
+                .each::<Tokens>()
+                .member(|it| it.thinking_tokens)
+                .count(),
         }
     }
 }

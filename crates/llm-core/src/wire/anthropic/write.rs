@@ -15,19 +15,30 @@ use crate::{
 const NAMING: Naming = Naming {
     answer_prefix: "msg_",
     call_prefix: "toolu_",
-    accepts_call_id: |id| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')),
+    accepts_call_id: |id| {
+        id.bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
+    },
 };
 
 pub(super) fn whole(request: &Request, answer: &Answer) -> Option<Vec<u8>> {
     let (head, blocks) = blocks::of_answer(request, answer, NAMING);
     // An input must be an object. An empty one in place of broken arguments would be another call, which is
     // harmless only where the stop reason tells the caller not to run it.
-    let is_broken = |block: &Block| matches!(block.kind, BlockKind::Call(_)) && block.arguments().is_none();
+    let is_broken =
+        |block: &Block| matches!(block.kind, BlockKind::Call(_)) && block.arguments().is_none();
     if head.finish == Finish::ToolCalls && blocks.iter().any(is_broken) {
         return None;
     }
-    let content: Vec<_> = blocks.iter().map(|block| content(block, &signature(block))).collect();
-    Some(json::to_bytes(&message(&head, &content, Some(reason(&head)))))
+    let content: Vec<_> = blocks
+        .iter()
+        .map(|block| content(block, &signature(block)))
+        .collect();
+    Some(json::to_bytes(&message(
+        &head,
+        &content,
+        Some(reason(&head)),
+    )))
 }
 
 pub(super) fn stream(request: &Request) -> Box<dyn StreamWriter> {
@@ -51,7 +62,11 @@ pub(super) fn error(failure: &Failure) -> impl Serialize {
     object! { "error": object! { "type": kind, "message": failure.message(), "details": details } }
 }
 
-fn message<'a>(head: &'a Head, content: &'a [Box<RawValue>], reason: Option<&'a str>) -> impl Serialize {
+fn message<'a>(
+    head: &'a Head,
+    content: &'a [Box<RawValue>],
+    reason: Option<&'a str>,
+) -> impl Serialize {
     object! {
         "id": &head.id,
         "type": "message",
@@ -66,24 +81,39 @@ fn message<'a>(head: &'a Head, content: &'a [Box<RawValue>], reason: Option<&'a 
 
 fn content(block: &Block, signature: &str) -> Box<RawValue> {
     match &block.kind {
-        BlockKind::Text | BlockKind::Refusal => erased(object! { "type": "text", "text": &block.text }),
+        BlockKind::Text | BlockKind::Refusal => {
+            erased(object! { "type": "text", "text": &block.text })
+        }
         BlockKind::Reasoning => match redacted(block) {
             Some(data) => erased(object! { "type": "redacted_thinking", "data": data }),
-            None => erased(object! { "type": "thinking", "thinking": &block.text, "signature": signature }),
+            None => erased(
+                object! { "type": "thinking", "thinking": &block.text, "signature": signature },
+            ),
         },
         BlockKind::Call(call) => {
-            let input = block.arguments().map_or_else(|| erased(object! {}), RawValue::to_owned);
-            erased(object! { "type": "tool_use", "id": &call.id, "name": &call.name, "input": input })
+            let input = block
+                .arguments()
+                .map_or_else(|| erased(object! {}), RawValue::to_owned);
+            erased(
+                object! { "type": "tool_use", "id": &call.id, "name": &call.name, "input": input },
+            )
         }
     }
 }
 
 fn redacted(block: &Block) -> Option<&str> {
-    block.signature.as_ref().filter(|it| it.redacted && it.signer == Api::Anthropic).map(|it| &*it.value)
+    block
+        .signature
+        .as_ref()
+        .filter(|it| it.redacted && it.signer == Api::Anthropic)
+        .map(|it| &*it.value)
 }
 
 fn signature(block: &Block) -> Cow<'_, str> {
-    block.signature.as_ref().map_or(signed::UNSIGNED.into(), signed::thinking_signature)
+    block
+        .signature
+        .as_ref()
+        .map_or(signed::UNSIGNED.into(), signed::thinking_signature)
 }
 
 fn reason(head: &Head) -> &'static str {
@@ -96,7 +126,10 @@ fn reason(head: &Head) -> &'static str {
 }
 
 fn usage(usage: Usage) -> impl Serialize {
-    let thinking = Member("output_tokens_details", Member("thinking_tokens", usage.reasoning));
+    let thinking = Member(
+        "output_tokens_details",
+        Member("thinking_tokens", usage.reasoning),
+    );
     object! {
         "input_tokens": usage.input.saturating_sub(usage.cached_input).saturating_sub(usage.cache_write),
         "cache_read_input_tokens": usage.cached_input,
@@ -118,7 +151,11 @@ fn delta(out: &mut Vec<u8>, block: &Block, kind: &str, member: Member<&str>) {
 
 impl BlockWriter for Events {
     fn start(&mut self, head: &Head, out: &mut Vec<u8>) {
-        event(out, "message_start", Member("message", message(head, &[], None)));
+        event(
+            out,
+            "message_start",
+            Member("message", message(head, &[], None)),
+        );
     }
 
     fn open(&mut self, _: &Head, block: &Block, out: &mut Vec<u8>) {
@@ -140,7 +177,12 @@ impl BlockWriter for Events {
 
     fn close(&mut self, _: &Head, block: Block, out: &mut Vec<u8>) {
         if block.kind == BlockKind::Reasoning && redacted(&block).is_none() {
-            delta(out, &block, "signature_delta", Member("signature", &signature(&block)));
+            delta(
+                out,
+                &block,
+                "signature_delta",
+                Member("signature", &signature(&block)),
+            );
         }
         event(out, "content_block_stop", Member("index", block.index));
     }

@@ -18,7 +18,9 @@ impl Format for Chat {
     }
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64> {
-        let each = request.get::<u64>("max_completion_tokens").or_else(|| request.get("max_tokens"))?;
+        let each = request
+            .get::<u64>("max_completion_tokens")
+            .or_else(|| request.get("max_tokens"))?;
         Some(each.saturating_mul(request.get("n").unwrap_or(1).max(1)))
     }
 
@@ -35,15 +37,26 @@ impl Format for Chat {
         request.raw("web_search_options").is_some()
             || request.raw("search_parameters").is_some()
             || facts::has_any(request, &["enable_search", "data_sources"])
-            || request.raw("plugins").is_some_and(|plugins| facts::mentions(plugins, "\"web\""))
-            || [":online", "-search-", "sonar", "compound"].iter().any(|it| model.contains(it))
+            || request
+                .raw("plugins")
+                .is_some_and(|plugins| facts::mentions(plugins, "\"web\""))
+            || [":online", "-search-", "sonar", "compound"]
+                .iter()
+                .any(|it| model.contains(it))
             || facts::has_hosted_tool(request, &["function", "custom"])
     }
 
     fn ask_for_usage(&self, request: &Request) -> Option<Object> {
-        let mut edited = (request.streams() && !wants_usage(request)).then(|| request.json().ok())??.clone();
-        let mut options =
-            edited.shared("stream_options").as_ref().map(Object::parse).transpose().ok()?.unwrap_or_default();
+        let mut edited = (request.streams() && !wants_usage(request))
+            .then(|| request.json().ok())??
+            .clone();
+        let mut options = edited
+            .shared("stream_options")
+            .as_ref()
+            .map(Object::parse)
+            .transpose()
+            .ok()?
+            .unwrap_or_default();
         options.set("include_usage", &true);
         edited.set_raw("stream_options", options.to_bytes());
         Some(edited)
@@ -67,6 +80,9 @@ impl Format for Chat {
 }
 
 fn wants_usage(request: &Request) -> bool {
-    let options = request.json().ok().and_then(|json| Object::parse(&json.shared("stream_options")?).ok());
+    let options = request
+        .json()
+        .ok()
+        .and_then(|json| Object::parse(&json.shared("stream_options")?).ok());
     options.is_some_and(|options| options.get("include_usage") == Some(true))
 }

@@ -98,11 +98,18 @@ members! {
 }
 
 /// Reads a `whole` completion, or one chunk.
-pub(super) fn completion<'a>(json: &'a str, whole: bool, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+pub(super) fn completion<'a>(
+    json: &'a str,
+    whole: bool,
+    sink: &mut Sink<'_>,
+) -> Result<(), Unread<'a>> {
     let mut completion = Completion::default();
     lenient::parse_object(json, &mut completion)?;
     let choices = || completion.choices.iter().flat_map(Each::iter);
-    if completion.error.or(completion.x_groq.member(|groq| groq.error)).is_said()
+    if completion
+        .error
+        .or(completion.x_groq.member(|groq| groq.error))
+        .is_said()
         || choices().any(|choice| choice.error.is_said())
         || (completion.choices.is_none() && (whole || completion.object.text() == "error"))
     {
@@ -110,7 +117,11 @@ pub(super) fn completion<'a>(json: &'a str, whole: bool, sink: &mut Sink<'_>) ->
     }
     sink(0, Delta::Id(&completion.id.text()))?;
     sink(0, Delta::Model(&completion.model.text()))?;
-    if let Some(usage) = openai::usage(completion.usage.or(completion.x_groq.member(|groq| groq.usage))) {
+    if let Some(usage) = openai::usage(
+        completion
+            .usage
+            .or(completion.x_groq.member(|groq| groq.usage)),
+    ) {
         sink(0, Delta::Usage(usage))?;
     }
     for (position, choice) in choices().enumerate() {
@@ -120,12 +131,17 @@ pub(super) fn completion<'a>(json: &'a str, whole: bool, sink: &mut Sink<'_>) ->
             emit(Delta::Extra)?;
         }
         // Some servers send both: an empty delta beside a whole message, or the message so far beside a delta.
-        let (own, other) =
-            if whole { (&choice.message, &choice.delta) } else { (&choice.delta, &choice.message) };
+        let (own, other) = if whole {
+            (&choice.message, &choice.delta)
+        } else {
+            (&choice.delta, &choice.message)
+        };
         if let Some(message) = own.first().or(other.first()) {
             message.read(whole, emit)?;
         }
-        if let Some(finish) = finish(&choice.finish_reason.text())?.or(whole.then_some(Finish::Stop)) {
+        if let Some(finish) =
+            finish(&choice.finish_reason.text())?.or(whole.then_some(Finish::Stop))
+        {
             emit(Delta::Finish(finish))?;
         }
     }
@@ -162,13 +178,23 @@ impl Message<'_> {
             call.read(whole, emit)?;
         }
         if self.function_call.is_said() {
-            ToolCall { function: self.function_call.each(), ..ToolCall::default() }.read(whole, emit)?;
+            ToolCall {
+                function: self.function_call.each(),
+                ..ToolCall::default()
+            }
+            .read(whole, emit)?;
         }
         if self.audio.or(self.images).is_said() {
             emit(Delta::Other)?;
         }
         // Written anew, these would be lost or would move to a member that the caller does not read.
-        if self.annotations.or(self.function_call).or(self.reasoning).or(self.extra_content).is_said() {
+        if self
+            .annotations
+            .or(self.function_call)
+            .or(self.reasoning)
+            .or(self.extra_content)
+            .is_said()
+        {
             emit(Delta::Extra)?;
         }
         Ok(())
@@ -180,7 +206,8 @@ impl Message<'_> {
         let mut unsaid = &*all;
         let details = self.reasoning_details.each::<Entry>();
         // In a stream, the entry with the signature repeats what earlier chunks have said.
-        let tells = |detail: &Entry| detail.text.is_said() && (whole || !detail.signature.is_said());
+        let tells =
+            |detail: &Entry| detail.text.is_said() && (whole || !detail.signature.is_said());
         if !details.iter().any(tells) {
             reasoning(std::mem::take(&mut unsaid), emit)?;
         }
@@ -193,7 +220,9 @@ impl Message<'_> {
                 unsaid = unsaid.strip_prefix(&*text).unwrap_or_default();
             }
             match signer {
-                Some(signer) if seal.is_said() => emit(Delta::signature(signer, &seal.text(), redacted))?,
+                Some(signer) if seal.is_said() => {
+                    emit(Delta::signature(signer, &seal.text(), redacted))?
+                }
                 _ => emit(Delta::Extra)?,
             }
         }
@@ -202,39 +231,64 @@ impl Message<'_> {
 }
 
 fn reasoning(text: &str, emit: &mut Emit<'_>) -> Result<(), Failure> {
-    if text.is_empty() { Ok(()) } else { emit(Delta::Reasoning(text)) }
+    if text.is_empty() {
+        Ok(())
+    } else {
+        emit(Delta::Reasoning(text))
+    }
 }
 
 fn content(content: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
     if !content.json().starts_with(['[', '{']) {
         return emit(Delta::Text(&content.text_or_json()));
     }
-    content.each::<Entry>().iter().try_for_each(|entry| match &*entry.r#type.text() {
-        "thinking" | "reasoning" => {
-            let nested = entry.thinking.each::<Entry>();
-            let mut texts = nested.iter().map(|it| it.text).chain([entry.thinking, entry.text]);
-            texts.try_for_each(|text| emit(Delta::Reasoning(&text.text())))
-        }
-        "refusal" => emit(Delta::Refusal(&entry.refusal.text())),
-        "reference" => emit(Delta::Extra),
-        _ if entry.text.is_text() => emit(Delta::Text(&entry.text.text())),
-        _ => emit(Delta::Other),
-    })
+    content
+        .each::<Entry>()
+        .iter()
+        .try_for_each(|entry| match &*entry.r#type.text() {
+            "thinking" | "reasoning" => {
+                let nested = entry.thinking.each::<Entry>();
+                let mut texts = nested
+                    .iter()
+                    .map(|it| it.text)
+                    .chain([entry.thinking, entry.text]);
+                texts.try_for_each(|text| emit(Delta::Reasoning(&text.text())))
+            }
+            "refusal" => emit(Delta::Refusal(&entry.refusal.text())),
+            "reference" => emit(Delta::Extra),
+            _ if entry.text.is_text() => emit(Delta::Text(&entry.text.text())),
+            _ => emit(Delta::Other),
+        })
 }
 
 fn google_signature(extra_content: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
-    let google = extra_content.each::<ExtraContent>().member(|extra| extra.google);
-    let signature = google.each::<ExtraContent>().member(|google| google.thought_signature).text();
-    if signature.is_empty() { Ok(()) } else { emit(Delta::signature(Api::Gemini, &signature, false)) }
+    let google = extra_content
+        .each::<ExtraContent>()
+        .member(|extra| extra.google);
+    let signature = google
+        .each::<ExtraContent>()
+        .member(|google| google.thought_signature)
+        .text();
+    if signature.is_empty() {
+        Ok(())
+    } else {
+        emit(Delta::signature(Api::Gemini, &signature, false))
+    }
 }
 
 impl ToolCall<'_> {
     fn read(&self, whole: bool, emit: &mut Emit<'_>) -> Result<(), Failure> {
         google_signature(self.extra_content, emit)?;
         let freeform = self.function.first().is_none();
-        let Some(function) = self.function.first().or(self.custom.first()) else { return Ok(()) };
+        let Some(function) = self.function.first().or(self.custom.first()) else {
+            return Ok(());
+        };
         let (id, name) = (self.id.text(), function.name.text());
-        let text = if freeform { function.input.text() } else { function.arguments.text_or_json() };
+        let text = if freeform {
+            function.input.text()
+        } else {
+            function.arguments.text_or_json()
+        };
         // Gemini streams each call whole, with no id, and can give them all the same index.
         let stands_alone = || {
             id.is_empty()
@@ -244,7 +298,12 @@ impl ToolCall<'_> {
         };
         let key = (!whole && !stands_alone()).then(|| self.index.index().unwrap_or(0));
         if whole || !name.is_empty() || !id.is_empty() {
-            emit(Delta::ToolCall { key, id: &id, name: &name, freeform })?;
+            emit(Delta::ToolCall {
+                key,
+                id: &id,
+                name: &name,
+                freeform,
+            })?;
         }
         emit(Delta::Arguments { key, text: &text })
     }

@@ -10,7 +10,11 @@ use crate::{
     },
 };
 
-const NAMING: Naming = Naming { answer_prefix: "chatcmpl-", call_prefix: "call_", accepts_call_id: |_| true };
+const NAMING: Naming = Naming {
+    answer_prefix: "chatcmpl-",
+    call_prefix: "call_",
+    accepts_call_id: |_| true,
+};
 
 pub(super) fn whole(request: &Request, answer: &Answer) -> Vec<u8> {
     let (head, blocks) = blocks::of_answer(request, answer, NAMING);
@@ -22,8 +26,11 @@ pub(super) fn whole(request: &Request, answer: &Answer) -> Vec<u8> {
         }
     }
     let joined = |kind: BlockKind| {
-        let text: String =
-            blocks.iter().filter(|block| block.kind == kind).map(|block| &*block.text).collect();
+        let text: String = blocks
+            .iter()
+            .filter(|block| block.kind == kind)
+            .map(|block| &*block.text)
+            .collect();
         Some(text).filter(|text| !text.is_empty())
     };
     let refusal = joined(BlockKind::Refusal);
@@ -43,7 +50,15 @@ pub(super) fn whole(request: &Request, answer: &Answer) -> Vec<u8> {
 }
 
 pub(super) fn stream(request: &Request, with_usage: bool) -> Box<dyn StreamWriter> {
-    Box::new(Blocks::new(request, NAMING, Chunks { with_usage, seals: Seals::default(), opening: None }))
+    Box::new(Blocks::new(
+        request,
+        NAMING,
+        Chunks {
+            with_usage,
+            seals: Seals::default(),
+            opening: None,
+        },
+    ))
 }
 
 /// Hands signatures to the caller, as [`signed`] describes.
@@ -58,7 +73,8 @@ impl Seals {
     fn detail(&mut self, block: &Block) -> Option<Box<RawValue>> {
         let signature = block.signature.as_ref()?;
         // The SDK merges the entries of a stream by their index.
-        let common = object! { "format": signed::format_of(signature.signer)?, "index": self.details };
+        let common =
+            object! { "format": signed::format_of(signature.signer)?, "index": self.details };
         self.details += 1;
         if signature.signer == Api::Gemini {
             self.for_next_call = Some(signature.value.clone());
@@ -74,8 +90,10 @@ impl Seals {
 
     fn call<'a>(&mut self, call: &'a Call, text: &'a str) -> impl Serialize + use<'a> {
         let (kind, input) = members(call);
-        let google =
-            self.for_next_call.take().map(|seal| Member("google", Member("thought_signature", seal)));
+        let google = self
+            .for_next_call
+            .take()
+            .map(|seal| Member("google", Member("thought_signature", seal)));
         object! {
             "id": &call.id,
             "type": kind,
@@ -87,7 +105,11 @@ impl Seals {
 
 /// The member that holds a call, and the one within it that holds the arguments.
 fn members(call: &Call) -> (&'static str, &'static str) {
-    if call.freeform { ("custom", "input") } else { ("function", "arguments") }
+    if call.freeform {
+        ("custom", "input")
+    } else {
+        ("function", "arguments")
+    }
 }
 
 fn envelope<'a>(head: &'a Head, kind: &'a str) -> impl Serialize {
@@ -104,7 +126,8 @@ fn reason(head: &Head) -> &'static str {
 }
 
 fn usage(usage: Usage) -> impl Serialize {
-    let read = object! { "cached_tokens": usage.cached_input, "cache_write_tokens": usage.cache_write };
+    let read =
+        object! { "cached_tokens": usage.cached_input, "cache_write_tokens": usage.cache_write };
     let tokens = object! {
         "prompt_tokens": usage.input,
         "completion_tokens": usage.output,
@@ -126,7 +149,13 @@ const CHUNK: &str = "chat.completion.chunk";
 
 impl Chunks {
     /// Most of a chunk is the same as the last one's, so that is written once for each model that the stream names.
-    fn chunk(&mut self, out: &mut Vec<u8>, head: &Head, delta: impl Serialize, finish: Option<&str>) {
+    fn chunk(
+        &mut self,
+        out: &mut Vec<u8>,
+        head: &Head,
+        delta: impl Serialize,
+        finish: Option<&str>,
+    ) {
         self.opening.take_if(|(model, _)| *model != head.model);
         let (_, opening) = self.opening.get_or_insert_with(|| {
             let mut opening = b"data: ".to_vec();
@@ -144,13 +173,26 @@ impl Chunks {
     }
 
     fn call_chunk(&mut self, out: &mut Vec<u8>, head: &Head, call: &Call, members: impl Serialize) {
-        self.chunk(out, head, Member("tool_calls", [object! { "index": call.position, ..members }]), None);
+        self.chunk(
+            out,
+            head,
+            Member(
+                "tool_calls",
+                [object! { "index": call.position, ..members }],
+            ),
+            None,
+        );
     }
 }
 
 impl BlockWriter for Chunks {
     fn start(&mut self, head: &Head, out: &mut Vec<u8>) {
-        self.chunk(out, head, object! { "role": "assistant", "content": "" }, None);
+        self.chunk(
+            out,
+            head,
+            object! { "role": "assistant", "content": "" },
+            None,
+        );
     }
 
     fn open(&mut self, head: &Head, block: &Block, out: &mut Vec<u8>) {
@@ -182,7 +224,10 @@ impl BlockWriter for Chunks {
     fn finish(&mut self, head: &Head, out: &mut Vec<u8>) {
         self.chunk(out, head, object! {}, Some(reason(head)));
         if let Some(tokens) = head.usage.filter(|_| self.with_usage) {
-            data(out, object! { ..envelope(head, CHUNK), "choices": NONE, ..usage(tokens) });
+            data(
+                out,
+                object! { ..envelope(head, CHUNK), "choices": NONE, ..usage(tokens) },
+            );
         }
         out.extend_from_slice(b"data: [DONE]\n\n");
     }

@@ -41,14 +41,17 @@ const GENERATION: [&str; 2] = ["generationConfig", "generation_config"];
 
 /// The member that goes by either of `names`: its bytes, and what they say.
 fn either<'a, T: Read<'a>>(request: &'a Object, names: [&str; 2]) -> Option<(Bytes, Each<T>)> {
-    names.iter().find_map(|name| Some((request.shared(name)?, request.value(name).each())))
+    names
+        .iter()
+        .find_map(|name| Some((request.shared(name)?, request.value(name).each())))
 }
 
 fn has_tool(request: &Object, is_wanted: impl Fn(&str) -> bool) -> bool {
     let (tools, mut found) = (request.value("tools"), false);
     let mut look = |tool: Raw<'_>| {
         tool.visit_members(|kind, settings| {
-            found |= settings.json() != "null" && is_wanted(&kind.replace('_', "").to_ascii_lowercase());
+            found |=
+                settings.json() != "null" && is_wanted(&kind.replace('_', "").to_ascii_lowercase());
         });
     };
     if !tools.visit_items(&mut look) {
@@ -81,34 +84,58 @@ impl Format for Gemini {
     fn max_output_tokens(&self, request: &Object) -> Option<u64> {
         let (_, config) = either::<Generation>(request, GENERATION)?;
         let config = config.first()?;
-        Some(config.max_output_tokens.number()?.saturating_mul(config.candidate_count.count().max(1)))
+        Some(
+            config
+                .max_output_tokens
+                .number()?
+                .saturating_mul(config.candidate_count.count().max(1)),
+        )
     }
 
     fn shape(&self, request: &Object) -> Shape {
         let demand = either::<Generation>(request, GENERATION).and_then(|(bytes, config)| {
-            let config = config.first().filter(|it| it.response_mime_type.text() == "application/json")?;
+            let config = config
+                .first()
+                .filter(|it| it.response_mime_type.text() == "application/json")?;
             let converted = || schema::to_json_schema(config.response_schema.json());
             Some(facts::slice(&bytes, config.response_json_schema).or_else(converted))
         });
-        let tool_required =
-            either::<ToolConfig>(request, ["toolConfig", "tool_config"]).is_some_and(|(_, config)| {
-                let calling = config.member(|it| it.function_calling_config).each::<ToolConfig>();
-                calling.member(|it| it.mode).text().eq_ignore_ascii_case("any")
+        let tool_required = either::<ToolConfig>(request, ["toolConfig", "tool_config"])
+            .is_some_and(|(_, config)| {
+                let calling = config
+                    .member(|it| it.function_calling_config)
+                    .each::<ToolConfig>();
+                calling
+                    .member(|it| it.mode)
+                    .text()
+                    .eq_ignore_ascii_case("any")
             });
-        Shape { json: demand.is_some(), schema: demand.flatten(), strict_tools: Vec::new(), tool_required }
+        Shape {
+            json: demand.is_some(),
+            schema: demand.flatten(),
+            strict_tools: Vec::new(),
+            tool_required,
+        }
     }
 
     fn uses_stored_state(&self, request: &Object) -> bool {
         facts::has_any(request, &["cachedContent", "cached_content"])
             || stored::is_pointed_at(
                 request,
-                &["contents", "systemInstruction", "system_instruction", "tools"],
+                &[
+                    "contents",
+                    "systemInstruction",
+                    "system_instruction",
+                    "tools",
+                ],
             )
             || has_tool(request, |kind| kind == "filesearch")
     }
 
     fn uses_live_data(&self, request: &Object) -> bool {
-        has_tool(request, |kind| !matches!(kind, "functiondeclarations" | "computeruse"))
+        has_tool(request, |kind| {
+            !matches!(kind, "functiondeclarations" | "computeruse")
+        })
     }
 
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
@@ -121,7 +148,11 @@ impl Format for Gemini {
 
     fn write_whole(&self, request: &Request, answer: &Answer) -> Option<Vec<u8>> {
         let whole = write::whole(request, answer);
-        Some(if path::streams(request.uri().path()) { [b"[", &whole[..], b"]"].concat() } else { whole })
+        Some(if path::streams(request.uri().path()) {
+            [b"[", &whole[..], b"]"].concat()
+        } else {
+            whole
+        })
     }
 
     fn stream_writer(&self, request: &Request) -> Option<Box<dyn StreamWriter>> {

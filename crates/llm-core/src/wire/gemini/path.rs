@@ -11,10 +11,18 @@ const MODELS: &str = "/models/";
 const TUNED_MODELS: &str = "/tunedModels/";
 
 /// What a model's name may not hold, lest it reach another path or add to the query.
-const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'@');
+const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'@');
 
 pub(super) fn usual(model: &str, streams: bool) -> String {
-    let ending = if streams { [STREAM, "?", AS_EVENTS] } else { [WHOLE, "", ""] };
+    let ending = if streams {
+        [STREAM, "?", AS_EVENTS]
+    } else {
+        [WHOLE, "", ""]
+    };
     [VERSION, &resource(model), &ending.concat()].concat()
 }
 
@@ -27,8 +35,16 @@ pub(super) fn on_route(path: &str, base: Option<&str>, model: Option<&str>) -> S
         Some(base) if version(base).is_some() => base.into(),
         Some(base) => [base, version(root).unwrap_or(VERSION)].concat(),
     };
-    let resource = model.map(str::to_owned).or_else(|| self::model(path)).map(|model| resource(&model));
-    [&*root, resource.as_deref().unwrap_or(MODELS), if streams(path) { STREAM } else { WHOLE }].concat()
+    let resource = model
+        .map(str::to_owned)
+        .or_else(|| self::model(path))
+        .map(|model| resource(&model));
+    [
+        &*root,
+        resource.as_deref().unwrap_or(MODELS),
+        if streams(path) { STREAM } else { WHOLE },
+    ]
+    .concat()
 }
 
 pub(super) fn model(path: &str) -> Option<String> {
@@ -48,9 +64,23 @@ pub(super) fn asks_for_events(uri: &Uri) -> bool {
 
 /// The path and query that ask for a whole answer in place of the events that `uri` asks for.
 pub(in crate::wire) fn whole_answer_target(uri: &Uri) -> Option<String> {
-    let (model, _) = uri.path().rsplit_once(STREAM).filter(|_| asks_for_events(uri))?;
-    let query = pairs(uri).filter(|pair| *pair != AS_EVENTS).collect::<Vec<_>>().join("&");
-    Some([model, WHOLE, if query.is_empty() { "" } else { "?" }, &query].concat())
+    let (model, _) = uri
+        .path()
+        .rsplit_once(STREAM)
+        .filter(|_| asks_for_events(uri))?;
+    let query = pairs(uri)
+        .filter(|pair| *pair != AS_EVENTS)
+        .collect::<Vec<_>>()
+        .join("&");
+    Some(
+        [
+            model,
+            WHOLE,
+            if query.is_empty() { "" } else { "?" },
+            &query,
+        ]
+        .concat(),
+    )
 }
 
 fn pairs(uri: &Uri) -> impl Iterator<Item = &str> {
@@ -64,8 +94,9 @@ fn split(path: &str) -> Option<(&str, &str)> {
 }
 
 fn resource(model: &str) -> String {
-    let named =
-        [MODELS, TUNED_MODELS].into_iter().find_map(|all| Some((all, model.strip_prefix(&all[1..])?)));
+    let named = [MODELS, TUNED_MODELS]
+        .into_iter()
+        .find_map(|all| Some((all, model.strip_prefix(&all[1..])?)));
     let (collection, name) = named.unwrap_or((MODELS, model));
     format!("{collection}{}", utf8_percent_encode(name, UNSAFE))
 }
@@ -74,5 +105,8 @@ fn resource(model: &str) -> String {
 fn version(path: &str) -> Option<&str> {
     let from = &path[path.find("/v1")?..];
     let segment = from[1..].find('/').map_or(from, |end| &from[..=end]);
-    segment[1..].bytes().all(|byte| byte.is_ascii_alphanumeric()).then_some(segment)
+    segment[1..]
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric())
+        .then_some(segment)
 }

@@ -83,49 +83,64 @@ pub(super) fn whole<'a>(body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread
     let mut responses = Each::<Response>::default();
     lenient::parse(body, &mut responses)?;
     let says_nothing = |it: &Response| {
-        it.candidates.is_none() && it.prompt_feedback.first().is_none() && it.usage_metadata.first().is_none()
+        it.candidates.is_none()
+            && it.prompt_feedback.first().is_none()
+            && it.usage_metadata.first().is_none()
     };
     if responses.iter().any(|it| it.error.is_said()) || responses.iter().all(says_nothing) {
         return Err(Unread::Error(body));
     }
-    Ok(responses.iter().try_for_each(|response| response.read(!is_list, sink))?)
+    Ok(responses
+        .iter()
+        .try_for_each(|response| response.read(!is_list, sink))?)
 }
 
 pub(super) fn event<'a>(data: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
     let mut response = Response::default();
     lenient::parse_object(data, &mut response)?;
-    if response.error.is_said() { Err(Unread::Error(data)) } else { Ok(response.read(false, sink)?) }
+    if response.error.is_said() {
+        Err(Unread::Error(data))
+    } else {
+        Ok(response.read(false, sink)?)
+    }
 }
 
 /// What a `finishReason` means; `None` if the answer goes on.
 pub(in crate::wire) fn finish(reason: &str) -> Result<Option<Finish>, Failure> {
-    let failed = |kind| Err(Failure::from(kind).with_message(format!("the model stopped with {reason}")));
-    Ok(Some(match reason.strip_prefix("IMAGE_").unwrap_or(reason) {
-        "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
-        "MAX_TOKENS" | "CONTINUATION" => Finish::Truncated,
-        "SAFETY"
-        | "RECITATION"
-        | "BLOCKLIST"
-        | "PROHIBITED_CONTENT"
-        | "SPII"
-        | "LANGUAGE"
-        | "ESCALATION"
-        | "MODEL_ARMOR"
-        | "PUP_LIMITED_DISABLED" => Finish::Refused,
-        "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "MISSING_THOUGHT_SIGNATURE" => {
-            return failed(Kind::InvalidOutput);
-        }
-        _ if reason.starts_with("MALFORMED_") => return failed(Kind::InvalidOutput),
-        "OTHER" => return failed(Kind::ServerError),
-        _ => Finish::Stop,
-    }))
+    let failed =
+        |kind| Err(Failure::from(kind).with_message(format!("the model stopped with {reason}")));
+    Ok(Some(
+        match reason.strip_prefix("IMAGE_").unwrap_or(reason) {
+            "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
+            "MAX_TOKENS" | "CONTINUATION" => Finish::Truncated,
+            "SAFETY"
+            | "RECITATION"
+            | "BLOCKLIST"
+            | "PROHIBITED_CONTENT"
+            | "SPII"
+            | "LANGUAGE"
+            | "ESCALATION"
+            | "MODEL_ARMOR"
+            | "PUP_LIMITED_DISABLED" => Finish::Refused,
+            "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "MISSING_THOUGHT_SIGNATURE" => {
+                return failed(Kind::InvalidOutput);
+            }
+            _ if reason.starts_with("MALFORMED_") => return failed(Kind::InvalidOutput),
+            "OTHER" => return failed(Kind::ServerError),
+            _ => Finish::Stop,
+        },
+    ))
 }
 
 impl Response<'_> {
     fn read(&self, whole: bool, sink: &mut Sink<'_>) -> Result<(), Failure> {
         sink(0, Delta::Id(&self.response_id.text()))?;
         sink(0, Delta::Model(&self.model_version.text()))?;
-        if let Some(usage) = self.usage_metadata.first().map(Tokens::usage).filter(|usage| usage.total() > 0)
+        if let Some(usage) = self
+            .usage_metadata
+            .first()
+            .map(Tokens::usage)
+            .filter(|usage| usage.total() > 0)
         {
             sink(0, Delta::Usage(usage))?;
         }
@@ -133,7 +148,11 @@ impl Response<'_> {
             let index = candidate.index.index().unwrap_or(position);
             candidate.read(whole, &mut |delta| sink(index, delta))?;
         }
-        if self.prompt_feedback.member(|feedback| feedback.block_reason).is_said() {
+        if self
+            .prompt_feedback
+            .member(|feedback| feedback.block_reason)
+            .is_said()
+        {
             sink(0, Delta::Finish(Finish::Refused))?;
         }
         Ok(())
@@ -142,11 +161,17 @@ impl Response<'_> {
 
 impl Candidate<'_> {
     fn read(&self, whole: bool, emit: &mut Emit<'_>) -> Result<(), Failure> {
-        let sources = self.citation_metadata.or(self.grounding_metadata).or(self.url_context_metadata);
+        let sources = self
+            .citation_metadata
+            .or(self.grounding_metadata)
+            .or(self.url_context_metadata);
         if sources.or(self.logprobs_result).is_said() {
             emit(Delta::Extra)?;
         }
-        self.content.iter().flat_map(|content| content.parts.iter()).try_for_each(|part| part.read(emit))?;
+        self.content
+            .iter()
+            .flat_map(|content| content.parts.iter())
+            .try_for_each(|part| part.read(emit))?;
         let finish = finish(&self.finish_reason.text())?.or(whole.then_some(Finish::Stop));
         finish.map_or(Ok(()), |finish| emit(Delta::Finish(finish)))
     }
@@ -155,11 +180,19 @@ impl Candidate<'_> {
 impl Part<'_> {
     fn read(&self, emit: &mut Emit<'_>) -> Result<(), Failure> {
         let text = self.text.text();
-        let (reasoning, text) = if self.thought.is_true() { (&*text, "") } else { ("", &*text) };
+        let (reasoning, text) = if self.thought.is_true() {
+            (&*text, "")
+        } else {
+            ("", &*text)
+        };
         emit(Delta::Reasoning(reasoning))?;
         // The signature seals the reasoning that led to this part.
         if self.thought_signature.is_said() {
-            emit(Delta::signature(Api::Gemini, &self.thought_signature.text(), false))?;
+            emit(Delta::signature(
+                Api::Gemini,
+                &self.thought_signature.text(),
+                false,
+            ))?;
         }
         emit(Delta::Text(text))?;
         if let Some(call) = self.function_call.first() {
@@ -169,10 +202,16 @@ impl Part<'_> {
                 name: &call.name.text(),
                 freeform: false,
             })?;
-            emit(Delta::Arguments { key: None, text: &call.args.text_or_json() })?;
+            emit(Delta::Arguments {
+                key: None,
+                text: &call.args.text_or_json(),
+            })?;
         }
-        let hosted =
-            self.executable_code.or(self.code_execution_result).or(self.tool_call).or(self.tool_response);
+        let hosted = self
+            .executable_code
+            .or(self.code_execution_result)
+            .or(self.tool_call)
+            .or(self.tool_response);
         let is_known = self.text.is_text() || self.function_call.first().is_some();
         match hosted.or(self.inline_data).or(self.file_data).is_said() {
             false if !self.unknown.is_said() => Ok(()),
@@ -187,10 +226,16 @@ impl Tokens<'_> {
     fn usage(&self) -> Usage {
         let reasoning = self.thoughts_token_count.count();
         Usage {
-            input: self.prompt_token_count.count().saturating_add(self.tool_use_prompt_token_count.count()),
+            input: self
+                .prompt_token_count
+                .count()
+                .saturating_add(self.tool_use_prompt_token_count.count()),
             cached_input: self.cached_content_token_count.count(),
             cache_write: 0,
-            output: self.candidates_token_count.count().saturating_add(reasoning),
+            output: self
+                .candidates_token_count
+                .count()
+                .saturating_add(reasoning),
             reasoning,
         }
     }

@@ -10,7 +10,11 @@ use crate::{
     },
 };
 
-const NAMING: Naming = Naming { answer_prefix: "", call_prefix: "call_", accepts_call_id: |_| true };
+const NAMING: Naming = Naming {
+    answer_prefix: "",
+    call_prefix: "call_",
+    accepts_call_id: |_| true,
+};
 
 pub(super) fn whole(request: &Request, answer: &Answer) -> Vec<u8> {
     let (head, blocks) = blocks::of_answer(request, answer, NAMING);
@@ -87,7 +91,9 @@ struct Parts {
 
 impl Parts {
     fn seal(&mut self) -> Option<Member<String>> {
-        self.signature.take().map(|signature| Member("thoughtSignature", signature))
+        self.signature
+            .take()
+            .map(|signature| Member("thoughtSignature", signature))
     }
 
     fn text<'a>(&mut self, block: &Block, text: &'a str) -> Option<impl Serialize + use<'a>> {
@@ -104,11 +110,14 @@ impl Parts {
             self.has_broken_call |= arguments.is_none();
             let call = object! { "id": &call.id, "name": &call.name, "args": arguments? };
             // Line breaks between the arguments' tokens would split the event.
-            let part =
-                erased(object! { "functionCall": call, ..self.seal() }).get().replace(['\r', '\n'], " ");
+            let part = erased(object! { "functionCall": call, ..self.seal() })
+                .get()
+                .replace(['\r', '\n'], " ");
             return RawValue::from_string(part).ok();
         }
-        let signature = block.signature.filter(|signature| signature.signer == Api::Gemini)?;
+        let signature = block
+            .signature
+            .filter(|signature| signature.signer == Api::Gemini)?;
         let earlier = self.leftover();
         self.signature = Some(signature.value);
         earlier
@@ -116,7 +125,8 @@ impl Parts {
 
     /// An empty part for a signature that no part has taken.
     fn leftover(&mut self) -> Option<Box<RawValue>> {
-        self.seal().map(|seal| erased(object! { "text": "", ..seal }))
+        self.seal()
+            .map(|seal| erased(object! { "text": "", ..seal }))
     }
 
     fn reason(&self, head: &Head) -> &'static str {
@@ -143,7 +153,9 @@ impl BlockWriter for Parts {
     }
 
     fn finish(&mut self, head: &Head, out: &mut Vec<u8>) {
-        let part = self.leftover().unwrap_or_else(|| erased(Member("text", "")));
+        let part = self
+            .leftover()
+            .unwrap_or_else(|| erased(Member("text", "")));
         data(out, response(head, [part], Some(self.reason(head))));
     }
 }

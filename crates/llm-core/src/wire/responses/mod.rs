@@ -13,8 +13,15 @@ use crate::{Answer, Failure, Request, Shape, json::Object};
 pub(super) struct Responses;
 
 /// The types of the tools that the caller runs, or that only choose among them.
-const CALLERS_TOOLS: [&str; 7] =
-    ["function", "custom", "namespace", "computer", "local_shell", "apply_patch", "tool_search"];
+const CALLERS_TOOLS: [&str; 7] = [
+    "function",
+    "custom",
+    "namespace",
+    "computer",
+    "local_shell",
+    "apply_patch",
+    "tool_search",
+];
 
 impl Format for Responses {
     fn path(&self, _model: &str, _streams: bool) -> String {
@@ -32,13 +39,23 @@ impl Format for Responses {
     fn shape(&self, request: &Object) -> Shape {
         let shape = facts::shape(request, &["text"]);
         // A hosted tool can meet the demand without any call for the caller.
-        Shape { tool_required: shape.tool_required && !self.uses_live_data(request), ..shape }
+        Shape {
+            tool_required: shape.tool_required && !self.uses_live_data(request),
+            ..shape
+        }
     }
 
     fn uses_stored_state(&self, request: &Object) -> bool {
         // A background response is itself stored state, which the caller comes back for.
-        facts::has_any(request, &["previous_response_id", "conversation", "prompt", "background"])
-            || stored::is_an_item(request)
+        facts::has_any(
+            request,
+            &[
+                "previous_response_id",
+                "conversation",
+                "prompt",
+                "background",
+            ],
+        ) || stored::is_an_item(request)
             || stored::is_pointed_at(request, &["input", "instructions", "tools"])
     }
 

@@ -73,11 +73,16 @@ pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread
     let mut response = Response::default();
     lenient::parse_object(body, &mut response)?;
     let status = response.status.text();
-    if response.error.is_said() || status == "failed" || (response.output.is_none() && status.is_empty()) {
+    if response.error.is_said()
+        || status == "failed"
+        || (response.output.is_none() && status.is_empty())
+    {
         return Err(Unread::Error(body));
     }
     response.read_head(emit)?;
-    response.items().try_for_each(|item| item.read(Arrival::Whole, emit))?;
+    response
+        .items()
+        .try_for_each(|item| item.read(Arrival::Whole, emit))?;
     // A background response is the handle that the caller asked for.
     if matches!(&*status, "queued" | "in_progress") {
         emit(Delta::Other)?;
@@ -90,7 +95,13 @@ pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unre
     lenient::parse_object(data, &mut event)?;
     let kind = event.r#type.text();
     let index = event.output_index.index().unwrap_or(0);
-    let mut item = |arrival| event.item.each::<Item>().iter().try_for_each(|item| item.read(arrival, emit));
+    let mut item = |arrival| {
+        event
+            .item
+            .each::<Item>()
+            .iter()
+            .try_for_each(|item| item.read(arrival, emit))
+    };
     match kind.strip_prefix("response.").unwrap_or(&kind) {
         "error" | "failed" => return Err(Unread::Error(data)),
         _ if event.error.is_said() => return Err(Unread::Error(data)),
@@ -102,19 +113,32 @@ pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unre
             emit(Delta::Reasoning(&event.delta.text()))?;
         }
         "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
-            emit(Delta::Arguments { key: Some(index), text: &event.delta.text() })?;
+            emit(Delta::Arguments {
+                key: Some(index),
+                text: &event.delta.text(),
+            })?;
         }
         "created" | "queued" | "in_progress" => {
-            event.response.each::<Response>().iter().try_for_each(|response| response.read_head(emit))?;
+            event
+                .response
+                .each::<Response>()
+                .iter()
+                .try_for_each(|response| response.read_head(emit))?;
         }
         status @ ("completed" | "incomplete" | "cancelled") => {
             let response = event.response.each::<Response>();
             let response = response.first().ok_or(Unread::Malformed)?;
             response.read_head(emit)?;
-            let mut messages = response.items().filter(|item| item.r#type.text() == "message");
+            let mut messages = response
+                .items()
+                .filter(|item| item.r#type.text() == "message");
             messages.try_for_each(|message| message.read(Arrival::Repeated(0), emit))?;
             let stated = response.status.text();
-            emit(Delta::Finish(response.finish(if stated.is_empty() { status } else { &stated })?))?;
+            emit(Delta::Finish(response.finish(if stated.is_empty() {
+                status
+            } else {
+                &stated
+            })?))?;
             return Ok(Flow::Done);
         }
         "audio.delta" => emit(Delta::Other)?,
@@ -141,7 +165,13 @@ impl<'a> Response<'a> {
     }
 
     fn finish(&self, status: &str) -> Result<Finish, Failure> {
-        match (status, &*self.incomplete_details.member(|details| details.reason).text()) {
+        match (
+            status,
+            &*self
+                .incomplete_details
+                .member(|details| details.reason)
+                .text(),
+        ) {
             ("failed", _) => Err(Kind::ServerError.into()),
             ("cancelled", _) => Err(Kind::Interrupted.into()),
             ("incomplete", "content_filter") => Ok(Finish::Refused),
@@ -157,8 +187,11 @@ impl Item<'_> {
             "message" => self.read_message(arrival, emit),
             // The caller sends the item back by its id or with its encrypted content.
             "reasoning" => {
-                let mut texts =
-                    self.summary.iter().chain(self.content.iter()).filter(|_| arrival == Arrival::Whole);
+                let mut texts = self
+                    .summary
+                    .iter()
+                    .chain(self.content.iter())
+                    .filter(|_| arrival == Arrival::Whole);
                 texts.try_for_each(|content| emit(Delta::Reasoning(&content.text.text())))?;
                 emit(Delta::Extra)
             }
@@ -169,7 +202,11 @@ impl Item<'_> {
     }
 
     fn read_message(&self, arrival: Arrival, emit: &mut Emit<'_>) -> Result<(), Failure> {
-        if self.content.iter().any(|content| content.annotations.or(content.logprobs).is_said()) {
+        if self
+            .content
+            .iter()
+            .any(|content| content.annotations.or(content.logprobs).is_said())
+        {
             emit(Delta::Extra)?;
         }
         match arrival {
@@ -179,12 +216,21 @@ impl Item<'_> {
             }),
             Arrival::Opened(_) => Ok(()),
             Arrival::Repeated(_) => emit(Delta::AllText(
-                &self.content.iter().map(|content| content.text.text()).collect::<String>(),
+                &self
+                    .content
+                    .iter()
+                    .map(|content| content.text.text())
+                    .collect::<String>(),
             )),
         }
     }
 
-    fn read_call(&self, arrival: Arrival, freeform: bool, emit: &mut Emit<'_>) -> Result<(), Failure> {
+    fn read_call(
+        &self,
+        arrival: Arrival,
+        freeform: bool,
+        emit: &mut Emit<'_>,
+    ) -> Result<(), Failure> {
         let key = match arrival {
             Arrival::Whole => None,
             Arrival::Opened(index) | Arrival::Repeated(index) => Some(index),
@@ -192,8 +238,17 @@ impl Item<'_> {
         if self.namespace.is_said() {
             emit(Delta::Extra)?;
         }
-        emit(Delta::ToolCall { key, id: &self.call_id.text(), name: &self.name.text(), freeform })?;
-        let text = if freeform { self.input.text() } else { self.arguments.text_or_json() };
+        emit(Delta::ToolCall {
+            key,
+            id: &self.call_id.text(),
+            name: &self.name.text(),
+            freeform,
+        })?;
+        let text = if freeform {
+            self.input.text()
+        } else {
+            self.arguments.text_or_json()
+        };
         if matches!(arrival, Arrival::Opened(_)) {
             Ok(())
         } else {

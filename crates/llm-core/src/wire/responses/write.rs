@@ -10,14 +10,21 @@ use crate::{
     },
 };
 
-const NAMING: Naming = Naming { answer_prefix: "resp_", call_prefix: "call_", accepts_call_id: |_| true };
+const NAMING: Naming = Naming {
+    answer_prefix: "resp_",
+    call_prefix: "call_",
+    accepts_call_id: |_| true,
+};
 
 const IN_PROGRESS: &str = "in_progress";
 const COMPLETED: &str = "completed";
 
 pub(super) fn whole(request: &Request, answer: &Answer) -> Vec<u8> {
     let (head, blocks) = blocks::of_answer(request, answer, NAMING);
-    let output: Vec<_> = blocks.iter().map(|block| item(block, &item_id(block), COMPLETED)).collect();
+    let output: Vec<_> = blocks
+        .iter()
+        .map(|block| item(block, &item_id(block), COMPLETED))
+        .collect();
     json::to_bytes(&response(&head, &output, status(&head)))
 }
 
@@ -86,9 +93,17 @@ fn names(block: &Block) -> Names {
         BlockKind::Call(call) if call.freeform => {
             ("ctc_", ("response.custom_tool_call_input", "input"), None)
         }
-        BlockKind::Call(_) => ("fc_", ("response.function_call_arguments", "arguments"), None),
+        BlockKind::Call(_) => (
+            "fc_",
+            ("response.function_call_arguments", "arguments"),
+            None,
+        ),
     };
-    Names { id_prefix, text, part }
+    Names {
+        id_prefix,
+        text,
+        part,
+    }
 }
 
 fn item_id(block: &Block) -> String {
@@ -109,7 +124,9 @@ fn item(block: &Block, id: &str, status: &str) -> Box<RawValue> {
         BlockKind::Text | BlockKind::Refusal => erased(
             object! { "id": id, "type": "message", "status": status, "role": "assistant", "content": parts() },
         ),
-        BlockKind::Reasoning => erased(object! { "id": id, "type": "reasoning", "summary": parts() }),
+        BlockKind::Reasoning => {
+            erased(object! { "id": id, "type": "reasoning", "summary": parts() })
+        }
         BlockKind::Call(call) => erased(object! {
             "id": id,
             "type": if call.freeform { "custom_tool_call" } else { "function_call" },
@@ -130,12 +147,22 @@ struct Events {
 
 impl Events {
     fn send(&mut self, out: &mut Vec<u8>, name: &str, members: impl Serialize) {
-        event(out, name, object! { "sequence_number": self.sequence, ..members });
+        event(
+            out,
+            name,
+            object! { "sequence_number": self.sequence, ..members },
+        );
         self.sequence += 1;
     }
 
     /// Sends an event about what is inside the open item.
-    fn send_inner(&mut self, out: &mut Vec<u8>, block: &Block, name: [&str; 2], members: impl Serialize) {
+    fn send_inner(
+        &mut self,
+        out: &mut Vec<u8>,
+        block: &Block,
+        name: [&str; 2],
+        members: impl Serialize,
+    ) {
         let id = std::mem::take(&mut self.item_id);
         let part = names(block).part.map(|(_, index)| Member(index, 0));
         self.send(
@@ -148,7 +175,12 @@ impl Events {
 
     fn send_text(&mut self, out: &mut Vec<u8>, block: &Block, ending: &str, text: Member<&str>) {
         let logprobs = (block.kind == BlockKind::Text).then_some(Member("logprobs", NONE));
-        self.send_inner(out, block, [names(block).text.0, ending], object! { ..text, ..logprobs });
+        self.send_inner(
+            out,
+            block,
+            [names(block).text.0, ending],
+            object! { ..text, ..logprobs },
+        );
     }
 
     fn send_part(&mut self, out: &mut Vec<u8>, block: &Block, ending: &str) {
@@ -161,14 +193,22 @@ impl Events {
 impl BlockWriter for Events {
     fn start(&mut self, head: &Head, out: &mut Vec<u8>) {
         for name in ["response.created", "response.in_progress"] {
-            self.send(out, name, Member("response", response(head, &[], IN_PROGRESS)));
+            self.send(
+                out,
+                name,
+                Member("response", response(head, &[], IN_PROGRESS)),
+            );
         }
     }
 
     fn open(&mut self, _: &Head, block: &Block, out: &mut Vec<u8>) {
         self.item_id = item_id(block);
         let item = item(block, &self.item_id, IN_PROGRESS);
-        self.send(out, "response.output_item.added", object! { "output_index": block.index, "item": item });
+        self.send(
+            out,
+            "response.output_item.added",
+            object! { "output_index": block.index, "item": item },
+        );
         self.send_part(out, block, ".added");
     }
 
@@ -177,15 +217,28 @@ impl BlockWriter for Events {
     }
 
     fn close(&mut self, _: &Head, block: Block, out: &mut Vec<u8>) {
-        self.send_text(out, &block, ".done", Member(names(&block).text.1, &block.text));
+        self.send_text(
+            out,
+            &block,
+            ".done",
+            Member(names(&block).text.1, &block.text),
+        );
         self.send_part(out, &block, ".done");
         let item = item(&block, &self.item_id, COMPLETED);
-        self.send(out, "response.output_item.done", object! { "output_index": block.index, "item": &item });
+        self.send(
+            out,
+            "response.output_item.done",
+            object! { "output_index": block.index, "item": &item },
+        );
         self.output.push(item);
     }
 
     fn finish(&mut self, head: &Head, out: &mut Vec<u8>) {
         let (output, status) = (std::mem::take(&mut self.output), status(head));
-        self.send(out, &["response.", status].concat(), Member("response", response(head, &output, status)));
+        self.send(
+            out,
+            &["response.", status].concat(),
+            Member("response", response(head, &output, status)),
+        );
     }
 }

@@ -32,11 +32,15 @@ pub(in crate::translate) fn anthropic(request: &Object) -> Result<Prompt<'_>, Fa
         prompt.format = request.within("output_format", format)?.unwrap_or_default();
         request.within("output_config", |config| {
             prompt.effort = effort(config, "effort")?.or(prompt.effort);
-            config.within("format", |fields| format(fields).map(|format| prompt.format = format))
+            config.within("format", |fields| {
+                format(fields).map(|format| prompt.format = format)
+            })
         })?;
         prompt.max_tokens = request.take("max_tokens")?;
         if prompt.max_tokens == Some(0) {
-            return Err(unsupported("a `max_tokens` of 0, which warms Anthropic's cache"));
+            return Err(unsupported(
+                "a `max_tokens` of 0, which warms Anthropic's cache",
+            ));
         }
         prompt.sampling = sampling(request)?;
         prompt.stop = request.texts("stop_sequences")?;
@@ -57,13 +61,26 @@ fn message<'a>(message: &mut Fields<'a>, prompt: &mut Prompt<'a>) -> Result<(), 
             let signature = block.optional_text("signature")?.unwrap_or_default();
             let signer = signed::read_thinking_signature(&signature)
                 .map(|(signer, token)| (signer, signature.len() - token.len()));
-            let seal =
-                signer.map(|(signer, start)| Seal { signer, token: tail(signature, start), redacted: false });
-            Ok(Content::Reasoning { text: block.optional_text("thinking")?.unwrap_or_default(), seal })
+            let seal = signer.map(|(signer, start)| Seal {
+                signer,
+                token: tail(signature, start),
+                redacted: false,
+            });
+            Ok(Content::Reasoning {
+                text: block.optional_text("thinking")?.unwrap_or_default(),
+                seal,
+            })
         }
         "redacted_thinking" => {
-            let seal = Seal { signer: Api::Anthropic, token: block.text("data")?, redacted: true };
-            Ok(Content::Reasoning { text: "".into(), seal: Some(seal) })
+            let seal = Seal {
+                signer: Api::Anthropic,
+                token: block.text("data")?,
+                redacted: true,
+            };
+            Ok(Content::Reasoning {
+                text: "".into(),
+                seal: Some(seal),
+            })
         }
         // It only says which of Anthropic's models went on.
         "fallback" => {
@@ -74,7 +91,12 @@ fn message<'a>(message: &mut Fields<'a>, prompt: &mut Prompt<'a>) -> Result<(), 
             block.ignore_defaults(&[("caller", r#"{"type":"direct"}"#)]);
             let (id, name) = (block.text("id")?, block.text("name")?);
             let arguments = block.require_raw("input")?.json().into();
-            Ok(prompt.call(ToolCall { id, name, arguments, gemini_signature: None }))
+            Ok(prompt.call(ToolCall {
+                id,
+                name,
+                arguments,
+                gemini_signature: None,
+            }))
         }
         "tool_result" => {
             let is_error = match block.optional_text("status")?.as_deref() {
@@ -83,7 +105,11 @@ fn message<'a>(message: &mut Fields<'a>, prompt: &mut Prompt<'a>) -> Result<(), 
                 Some("failed") => true,
                 Some(other) => return Err(block.unknown("status", other)),
             };
-            prompt.result(&block.text("tool_use_id")?, blocks(block, "content", plain_block)?, is_error)
+            prompt.result(
+                &block.text("tool_use_id")?,
+                blocks(block, "content", plain_block)?,
+                is_error,
+            )
         }
         _ => plain_block(kind, block),
     })?;
@@ -105,8 +131,19 @@ fn plain_block<'a>(kind: &str, block: &mut Fields<'a>) -> Result<Content<'a>, Fa
             block.ignore_defaults(&[("citations", r#"{"enabled":false}"#)]);
             match block.inside("source", |fields| source(fields, Media::PdfUrl))? {
                 Content::Text(text) => {
-                    let parts = [block.optional_text("title")?, block.optional_text("context")?, Some(text)];
-                    Ok(Content::Text(parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n").into()))
+                    let parts = [
+                        block.optional_text("title")?,
+                        block.optional_text("context")?,
+                        Some(text),
+                    ];
+                    Ok(Content::Text(
+                        parts
+                            .into_iter()
+                            .flatten()
+                            .collect::<Vec<_>>()
+                            .join("\n\n")
+                            .into(),
+                    ))
                 }
                 file => {
                     block.ignore(&["title"]);
@@ -118,7 +155,10 @@ fn plain_block<'a>(kind: &str, block: &mut Fields<'a>) -> Result<Content<'a>, Fa
     }
 }
 
-fn source<'a>(source: &mut Fields<'a>, at_url: fn(Str<'a>) -> Media<'a>) -> Result<Content<'a>, Failure> {
+fn source<'a>(
+    source: &mut Fields<'a>,
+    at_url: fn(Str<'a>) -> Media<'a>,
+) -> Result<Content<'a>, Failure> {
     match &*source.text("type")? {
         "base64" => Ok(Content::Media(Media::Inline {
             media_type: source.text("media_type")?,
@@ -142,7 +182,12 @@ fn tool<'a>(tool: &mut Fields<'a>) -> Result<Tool<'a>, Failure> {
     let mut description = tool.optional_text("description")?;
     if let Some(examples) = tool.take_raw("input_examples") {
         description = Some(
-            format!("{}\n\nExample inputs: {}", description.unwrap_or_default(), examples.json()).into(),
+            format!(
+                "{}\n\nExample inputs: {}",
+                description.unwrap_or_default(),
+                examples.json()
+            )
+            .into(),
         );
     }
     Ok(Tool {
@@ -177,16 +222,20 @@ fn thinking(thinking: &mut Fields<'_>, prompt: &mut Prompt<'_>) -> Result<(), Fa
         }),
         other => return Err(thinking.unknown("type", other)),
     };
-    let omitted = thinking.optional_text("display")?.is_some_and(|display| display == "omitted");
+    let omitted = thinking
+        .optional_text("display")?
+        .is_some_and(|display| display == "omitted");
     prompt.shows_reasoning = prompt.effort != Some(Effort::Off) && !omitted;
     Ok(())
 }
 
 fn format<'a>(format: &mut Fields<'a>) -> Result<Format<'a>, Failure> {
     match &*format.text("type")? {
-        "json_schema" => {
-            Ok(Format::Schema { schema: format.require_raw("schema")?, description: None, strict: true })
-        }
+        "json_schema" => Ok(Format::Schema {
+            schema: format.require_raw("schema")?,
+            description: None,
+            strict: true,
+        }),
         other => Err(format.unknown("type", other)),
     }
 }

@@ -8,7 +8,9 @@ use super::{Fields, blocks, cache_mark, effort, sampling, tail};
 use crate::{
     json::Json,
     translate::{
-        prompt::{Block, Content, Format, Media, Prompt, Role, Seal, Str, Tool, ToolCall, ToolChoice},
+        prompt::{
+            Block, Content, Format, Media, Prompt, Role, Seal, Str, Tool, ToolCall, ToolChoice,
+        },
         unsupported,
     },
 };
@@ -49,8 +51,12 @@ pub(in crate::translate) fn chat(request: &Object) -> Result<Prompt<'_>, Failure
         prompt.tools = request.each("tools", tool)?;
         prompt.tool_choice = tool_choice(request, &mut prompt.tools)?;
         prompt.one_call_at_a_time = request.take("parallel_tool_calls")? == Some(false);
-        prompt.format = request.within("response_format", format)?.unwrap_or_default();
-        prompt.max_tokens = request.take("max_completion_tokens")?.or(request.take("max_tokens")?);
+        prompt.format = request
+            .within("response_format", format)?
+            .unwrap_or_default();
+        prompt.max_tokens = request
+            .take("max_completion_tokens")?
+            .or(request.take("max_tokens")?);
         prompt.sampling = sampling(request)?;
         prompt.stop = request.texts("stop")?;
         prompt.effort = effort(request, "reasoning_effort")?;
@@ -81,9 +87,14 @@ fn messages<'a>(request: &mut Fields<'a>, prompt: &mut Prompt<'a>) -> Result<(),
             "system" | "developer" => (Role::System, content),
             "user" => (Role::User, content),
             "assistant" => (Role::Assistant, assistant_turn(message, content, prompt)?),
-            "tool" => {
-                (Role::User, vec![prompt.result(&message.text("tool_call_id")?, content, false)?.into()])
-            }
+            "tool" => (
+                Role::User,
+                vec![
+                    prompt
+                        .result(&message.text("tool_call_id")?, content, false)?
+                        .into(),
+                ],
+            ),
             other => return Err(message.unknown("role", other)),
         };
         if let (Some(mark), Some(last)) = (cache_mark(message), blocks.last_mut()) {
@@ -104,11 +115,17 @@ fn part<'a>(kind: &str, part: &mut Fields<'a>) -> Result<Content<'a>, Failure> {
         })?,
         "input_audio" => part.inside("input_audio", |audio| {
             let media_type = format!("audio/{}", audio.text("format")?).into();
-            Ok(Media::Inline { media_type, base64: audio.text("data")? })
+            Ok(Media::Inline {
+                media_type,
+                base64: audio.text("data")?,
+            })
         })?,
         "file" => part.inside("file", |file| {
             file.ignore(&["filename"]);
-            inline(file.optional_text("file_data")?.ok_or_else(|| unsupported("`file.file_id`"))?)
+            inline(
+                file.optional_text("file_data")?
+                    .ok_or_else(|| unsupported("`file.file_id`"))?,
+            )
         })?,
         other => return Err(part.unknown("type", other)),
     };
@@ -116,16 +133,34 @@ fn part<'a>(kind: &str, part: &mut Fields<'a>) -> Result<Content<'a>, Failure> {
 }
 
 fn image(url: Str<'_>) -> Result<Media<'_>, Failure> {
-    if url.starts_with("data:") { inline(url) } else { Ok(Media::ImageUrl(url)) }
+    if url.starts_with("data:") {
+        inline(url)
+    } else {
+        Ok(Media::ImageUrl(url))
+    }
 }
 
 fn inline(url: Str<'_>) -> Result<Media<'_>, Failure> {
-    let head = url.split_once(',').and_then(|(head, _)| head.strip_prefix("data:")?.strip_suffix(";base64"));
-    let head = head.ok_or_else(|| unsupported("a file or an image that is not a base64 `data:` URL"))?;
-    let media_type = head.split(';').next().unwrap_or_default().to_ascii_lowercase();
-    let media_type = if media_type == "image/jpg" { "image/jpeg".into() } else { media_type.into() };
+    let head = url
+        .split_once(',')
+        .and_then(|(head, _)| head.strip_prefix("data:")?.strip_suffix(";base64"));
+    let head =
+        head.ok_or_else(|| unsupported("a file or an image that is not a base64 `data:` URL"))?;
+    let media_type = head
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase();
+    let media_type = if media_type == "image/jpg" {
+        "image/jpeg".into()
+    } else {
+        media_type.into()
+    };
     let start = "data:;base64,".len() + head.len();
-    Ok(Media::Inline { media_type, base64: tail(url, start) })
+    Ok(Media::Inline {
+        media_type,
+        base64: tail(url, start),
+    })
 }
 
 fn assistant_turn<'a>(
@@ -137,45 +172,89 @@ fn assistant_turn<'a>(
     message.ignore(&["annotations", "parsed", "reasoning", "reasoning_content"]);
     let mut blocks = signed_reasoning(message)?;
     if let Some(token) = thought_signature(message) {
-        let seal = Seal { signer: llm_core::Api::Gemini, token, redacted: false };
-        blocks.push(Content::Reasoning { text: "".into(), seal: Some(seal) }.into());
+        let seal = Seal {
+            signer: llm_core::Api::Gemini,
+            token,
+            redacted: false,
+        };
+        blocks.push(
+            Content::Reasoning {
+                text: "".into(),
+                seal: Some(seal),
+            }
+            .into(),
+        );
     }
     if blocks.is_empty() {
         blocks = content
     } else {
         blocks.extend(content)
     }
-    blocks.extend(message.optional_text("refusal")?.map(|words| Content::Text(words).into()));
+    blocks.extend(
+        message
+            .optional_text("refusal")?
+            .map(|words| Content::Text(words).into()),
+    );
     blocks.extend(message.each("tool_calls", |call| {
         call.ignore(&["index"]);
         call.ignore_defaults(&[("type", "\"function\"")]);
-        let (id, gemini_signature) = (call.optional_text("id")?.unwrap_or_default(), thought_signature(call));
+        let (id, gemini_signature) = (
+            call.optional_text("id")?.unwrap_or_default(),
+            thought_signature(call),
+        );
         let (name, arguments) = call.inside("function", |function| {
             function.ignore(&["parsed_arguments"]);
-            Ok((function.text("name")?, function.optional_text("arguments")?.unwrap_or_default()))
+            Ok((
+                function.text("name")?,
+                function.optional_text("arguments")?.unwrap_or_default(),
+            ))
         })?;
-        Ok(prompt.call(ToolCall { id, name, arguments, gemini_signature }).into())
+        Ok(prompt
+            .call(ToolCall {
+                id,
+                name,
+                arguments,
+                gemini_signature,
+            })
+            .into())
     })?);
     Ok(blocks)
 }
 
 fn thought_signature<'a>(holder: &mut Fields<'a>) -> Option<Str<'a>> {
-    Json::from(holder.take_raw("extra_content")?).member("google")?.raw("thought_signature").exact_text()
+    Json::from(holder.take_raw("extra_content")?)
+        .member("google")?
+        .raw("thought_signature")
+        .exact_text()
 }
 
 fn signed_reasoning<'a>(message: &mut Fields<'a>) -> Result<Vec<Block<'a>>, Failure> {
     // A stream may give the text in several entries, with the signature in the last.
     let mut text = String::new();
     let blocks = message.each("reasoning_details", |detail| {
-        let signer = detail.optional_text("format")?.and_then(|format| signed::signer_of_format(&format));
-        let redacted = detail.optional_text("type")?.is_some_and(|kind| kind == signed::ENCRYPTED_DETAIL);
+        let signer = detail
+            .optional_text("format")?
+            .and_then(|format| signed::signer_of_format(&format));
+        let redacted = detail
+            .optional_text("type")?
+            .is_some_and(|kind| kind == signed::ENCRYPTED_DETAIL);
         let token = detail.optional_text(if redacted { "data" } else { "signature" })?;
         text.extend(detail.optional_text("text")?.filter(|_| signer.is_some()));
         detail.ignore_the_rest();
-        Ok(signer.zip(token.filter(|token| !token.is_empty())).map(|(signer, token)| {
-            let seal = Some(Seal { signer, token, redacted });
-            Content::Reasoning { text: std::mem::take(&mut text).into(), seal }.into()
-        }))
+        Ok(signer
+            .zip(token.filter(|token| !token.is_empty()))
+            .map(|(signer, token)| {
+                let seal = Some(Seal {
+                    signer,
+                    token,
+                    redacted,
+                });
+                Content::Reasoning {
+                    text: std::mem::take(&mut text).into(),
+                    seal,
+                }
+                .into()
+            }))
     })?;
     Ok(blocks.into_iter().flatten().collect())
 }
@@ -196,7 +275,10 @@ fn tool<'a>(tool: &mut Fields<'a>) -> Result<Tool<'a>, Failure> {
     })
 }
 
-fn tool_choice<'a>(request: &mut Fields<'a>, tools: &mut Vec<Tool<'a>>) -> Result<ToolChoice<'a>, Failure> {
+fn tool_choice<'a>(
+    request: &mut Fields<'a>,
+    tools: &mut Vec<Tool<'a>>,
+) -> Result<ToolChoice<'a>, Failure> {
     fn mode<'a>(holder: &mut Fields<'a>, name: &str) -> Result<ToolChoice<'a>, Failure> {
         match &*holder.text(name)? {
             "auto" => Ok(ToolChoice::Auto),
@@ -230,12 +312,15 @@ fn format<'a>(format: &mut Fields<'a>) -> Result<Format<'a>, Failure> {
         "json_object" => Ok(Format::Json),
         "json_schema" => format.inside("json_schema", |format| {
             format.ignore(&["name"]);
-            let (description, strict) = (format.optional_text("description")?, format.flag("strict")?);
-            Ok(format.take_raw("schema").map_or(Format::Json, |schema| Format::Schema {
-                schema,
-                description,
-                strict,
-            }))
+            let (description, strict) =
+                (format.optional_text("description")?, format.flag("strict")?);
+            Ok(format
+                .take_raw("schema")
+                .map_or(Format::Json, |schema| Format::Schema {
+                    schema,
+                    description,
+                    strict,
+                }))
         }),
         other => Err(format.unknown("type", other)),
     }

@@ -17,10 +17,19 @@ pub(super) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub(super) fn of_request(request: &'a Object) -> Result<Self, Failure> {
-        if !request.raw("messages").is_some_and(|messages| messages.starts_with(b"[")) {
-            return Err(Failure::new(Kind::InvalidRequest, "the request needs a list of `messages`"));
+        if !request
+            .raw("messages")
+            .is_some_and(|messages| messages.starts_with(b"["))
+        {
+            return Err(Failure::new(
+                Kind::InvalidRequest,
+                "the request needs a list of `messages`",
+            ));
         }
-        Ok(Self { place: "", members: request.values().collect() })
+        Ok(Self {
+            place: "",
+            members: request.values().collect(),
+        })
     }
 
     fn new(place: &'static str, mut members: Vec<(Str<'a>, Raw<'a>)>) -> Self {
@@ -33,7 +42,8 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn is_text(&self, name: &str) -> bool {
-        self.find(name).is_some_and(|at| self.members[at].1.is_text())
+        self.find(name)
+            .is_some_and(|at| self.members[at].1.is_text())
     }
 
     pub(super) fn take_raw(&mut self, name: &str) -> Option<Raw<'a>> {
@@ -49,7 +59,9 @@ impl<'a> Fields<'a> {
         name: &str,
         read: impl FnOnce(Raw<'a>) -> Option<T>,
     ) -> Result<Option<T>, Failure> {
-        self.take_raw(name).map(|value| read(value).ok_or_else(|| self.misshapen(name))).transpose()
+        self.take_raw(name)
+            .map(|value| read(value).ok_or_else(|| self.misshapen(name)))
+            .transpose()
     }
 
     pub(super) fn take<T: Deserialize<'a>>(&mut self, name: &str) -> Result<Option<T>, Failure> {
@@ -73,7 +85,9 @@ impl<'a> Fields<'a> {
         if self.is_text(name) {
             return Ok(vec![self.text(name)?]);
         }
-        let texts = self.take_with(name, |list| list.items()?.into_iter().map(Raw::exact_text).collect())?;
+        let texts = self.take_with(name, |list| {
+            list.items()?.into_iter().map(Raw::exact_text).collect()
+        })?;
         Ok(texts.unwrap_or_default())
     }
 
@@ -87,7 +101,9 @@ impl<'a> Fields<'a> {
         name: &'static str,
         read: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<Option<T>, Failure> {
-        self.take_with(name, Raw::members)?.map(|members| Self::new(name, members).read_all(read)).transpose()
+        self.take_with(name, Raw::members)?
+            .map(|members| Self::new(name, members).read_all(read))
+            .transpose()
     }
 
     /// [`within`](Self::within), for an object that must be there.
@@ -108,7 +124,11 @@ impl<'a> Fields<'a> {
         let (mut all, mut failure) = (Vec::new(), None);
         let mut read_one = |members| {
             if failure.is_none() {
-                all.extend(Self::new(name, members).read_all(&mut read).map_err(|it| failure = Some(it)));
+                all.extend(
+                    Self::new(name, members)
+                        .read_all(&mut read)
+                        .map_err(|it| failure = Some(it)),
+                );
             }
         };
         self.take_with(name, |list| list.visit_objects(&mut read_one).then_some(()))?;
@@ -120,7 +140,9 @@ impl<'a> Fields<'a> {
         read: impl FnOnce(&mut Self) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let value = read(&mut self)?;
-        self.members.first().map_or(Ok(value), |(name, _)| Err(unsupported(self.path(name))))
+        self.members
+            .first()
+            .map_or(Ok(value), |(name, _)| Err(unsupported(self.path(name))))
     }
 
     /// Drops members that do not bear on what the answer means.
@@ -135,10 +157,17 @@ impl<'a> Fields<'a> {
     /// Drops members that only state their default, given as JSON with no spaces.
     pub(super) fn ignore_defaults(&mut self, defaults: &[(&str, &str)]) {
         let same = |value: Raw<'_>, json: &str| {
-            value.json().bytes().filter(|it| !it.is_ascii_whitespace()).eq(json.bytes())
+            value
+                .json()
+                .bytes()
+                .filter(|it| !it.is_ascii_whitespace())
+                .eq(json.bytes())
         };
-        self.members
-            .retain(|(key, value)| !defaults.iter().any(|(name, json)| key == name && same(*value, json)));
+        self.members.retain(|(key, value)| {
+            !defaults
+                .iter()
+                .any(|(name, json)| key == name && same(*value, json))
+        });
     }
 
     /// Refuses a kind of thing, such as a `type`, that has no counterpart.
@@ -155,13 +184,20 @@ impl<'a> Fields<'a> {
     }
 
     fn path(&self, name: &str) -> String {
-        format!("`{}{}{}`", self.place, if self.place.is_empty() { "" } else { "." }, identifier(name))
+        format!(
+            "`{}{}{}`",
+            self.place,
+            if self.place.is_empty() { "" } else { "." },
+            identifier(name)
+        )
     }
 }
 
 /// The caller's word if it is a mere name. Causes are logged, so free text stays out of them.
 fn identifier(word: &str) -> &str {
-    let is_name =
-        word.len() <= 48 && word.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-.".contains(&it));
+    let is_name = word.len() <= 48
+        && word
+            .bytes()
+            .all(|it| it.is_ascii_alphanumeric() || b"_-.".contains(&it));
     if is_name { word } else { "?" }
 }

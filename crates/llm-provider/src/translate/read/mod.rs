@@ -24,7 +24,10 @@ fn blocks<'a>(
     }
     holder.each(name, |block| {
         let content = read(&block.text("type")?, block)?;
-        Ok(Block { content, cache_mark: cache_mark(block) })
+        Ok(Block {
+            content,
+            cache_mark: cache_mark(block),
+        })
     })
 }
 
@@ -35,9 +38,14 @@ fn cache_mark<'a>(holder: &mut Fields<'a>) -> Option<Raw<'a>> {
 
 fn sampling(request: &mut Fields<'_>) -> Result<Sampling, Failure> {
     Ok(Sampling {
-        temperature: request.take("temperature")?.map(|it: f64| it.clamp(0.0, 2.0)),
+        temperature: request
+            .take("temperature")?
+            .map(|it: f64| it.clamp(0.0, 2.0)),
         top_p: request.take("top_p")?.map(|it: f64| it.clamp(0.0, 1.0)),
-        top_k: request.take("top_k")?.and_then(|it: i64| it.try_into().ok()).filter(|it| *it > 0),
+        top_k: request
+            .take("top_k")?
+            .and_then(|it: i64| it.try_into().ok())
+            .filter(|it| *it > 0),
         // Gemini's seeds have 32 bits; equal seeds stay equal.
         seed: request.take("seed")?.map(|it: i128| it as i32),
     })

@@ -8,7 +8,9 @@ use crate::{
     json::{Json, object},
     target::Target,
     translate::{
-        prompt::{Block, Content, Effort, Media, PDF, Prompt, Role, Sampling, Str, Tool, ToolChoice},
+        prompt::{
+            Block, Content, Effort, Media, PDF, Prompt, Role, Sampling, Str, Tool, ToolChoice,
+        },
         schema::{Vendor, fit},
         unsupported,
     },
@@ -27,21 +29,45 @@ pub(in crate::translate) fn anthropic<'a>(
     // Thinking rules out a forced tool and all but the default sampling.
     let thinks = effort.is_some_and(|effort| effort != Effort::Off) && !prompt.forces_tool();
     let (header, api_version) = Api::ANTHROPIC_VERSION;
-    let keeps_version = route.headers().get(header).is_none_or(|it| it == api_version);
+    let keeps_version = route
+        .headers()
+        .get(header)
+        .is_none_or(|it| it == api_version);
     let takes_sampling = keeps_version && !thinks && (version.is_none() || is_before((4, 7)));
-    let sampling = if takes_sampling { prompt.sampling } else { Sampling::default() };
+    let sampling = if takes_sampling {
+        prompt.sampling
+    } else {
+        Sampling::default()
+    };
     if prompt.stop.iter().any(|stop| stop.trim().is_empty()) {
         return Err(unsupported("a `stop` sequence of white space"));
     }
 
-    let fit = |schema| if enforces_schemas { fit(schema, Vendor::Anthropic) } else { Err("this model") };
+    let fit = |schema| {
+        if enforces_schemas {
+            fit(schema, Vendor::Anthropic)
+        } else {
+            Err("this model")
+        }
+    };
     let output = output(&prompt.format, fit)?;
-    let ids = prompt.call_ids(|id| id.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it)));
+    let ids = prompt.call_ids(|id| {
+        id.bytes()
+            .all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
+    });
     let writer = Writer { prompt, ids };
     let mut system = writer.blocks(&prompt.system)?;
-    system.extend(output.instruction.map(|text| object! { "type": "text", "text": text }));
+    system.extend(
+        output
+            .instruction
+            .map(|text| object! { "type": "text", "text": text }),
+    );
     let messages = prompt.turns.iter().map(|turn| {
-        let role = if turn.role == Role::User { "user" } else { "assistant" };
+        let role = if turn.role == Role::User {
+            "user"
+        } else {
+            "assistant"
+        };
         Ok(object! { "role": role, "content": writer.blocks(&turn.blocks)? })
     });
     let tools = prompt.tools.iter().map(|it| tool(it, fit));
@@ -82,7 +108,8 @@ fn tool<'a>(
     fit: impl Fn(Raw<'a>) -> Result<Json<'a>, &'static str>,
 ) -> Result<Json<'a>, Failure> {
     let strict = tool.schema.filter(|_| tool.strict).map(fit).transpose();
-    let strict = strict.map_err(|obstacle| unsupported(format_args!("a strict tool with {obstacle}")))?;
+    let strict =
+        strict.map_err(|obstacle| unsupported(format_args!("a strict tool with {obstacle}")))?;
     Ok(object! {
         "name": &tool.name,
         "description": tool.description.as_ref(),
@@ -97,7 +124,9 @@ fn tool_choice<'a>(prompt: &'a Prompt<'_>, target: &Target) -> Result<Json<'a>, 
         .into_iter()
         .any(|(family, first)| target.model_is(family) && target.version("claude") >= Some(first));
     if prompt.forces_tool() && cannot_be_forced {
-        return Err(unsupported("a `tool_choice` that forces a call, on this model"));
+        return Err(unsupported(
+            "a `tool_choice` that forces a call, on this model",
+        ));
     }
     let (kind, name) = match &prompt.tool_choice {
         _ if prompt.tools.is_empty() => return Ok(Json::Absent),
@@ -119,25 +148,34 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn blocks(&self, blocks: &'a [Block<'_>]) -> Result<Vec<Json<'a>>, Failure> {
-        blocks.iter().filter(|it| !it.is_blank()).filter_map(|it| self.block(it).transpose()).collect()
+        blocks
+            .iter()
+            .filter(|it| !it.is_blank())
+            .filter_map(|it| self.block(it).transpose())
+            .collect()
     }
 
     fn block(&self, block: &'a Block<'_>) -> Result<Option<Json<'a>>, Failure> {
         let mut json = match &block.content {
             Content::Text(text) => object! { "type": "text", "text": text },
             Content::Media(it) => media(it)?,
-            Content::Reasoning { text, seal: Some(seal) } if seal.signer == Api::Anthropic => {
-                match seal.redacted {
-                    true => object! { "type": "redacted_thinking", "data": &seal.token },
-                    false => object! { "type": "thinking", "thinking": text, "signature": &seal.token },
-                }
-            }
+            Content::Reasoning {
+                text,
+                seal: Some(seal),
+            } if seal.signer == Api::Anthropic => match seal.redacted {
+                true => object! { "type": "redacted_thinking", "data": &seal.token },
+                false => object! { "type": "thinking", "thinking": text, "signature": &seal.token },
+            },
             Content::Reasoning { .. } => return Ok(None),
             Content::ToolCall(position) => {
                 let (call, id) = (&self.prompt.calls[*position], self.ids[*position].clone());
                 object! { "type": "tool_use", "id": id, "name": &call.name, "input": call.arguments_object()? }
             }
-            Content::ToolResult { call, blocks, is_error } => object! {
+            Content::ToolResult {
+                call,
+                blocks,
+                is_error,
+            } => object! {
                 "type": "tool_result",
                 "tool_use_id": self.ids[*call].clone(),
                 "content": Json::from(self.blocks(blocks)?).unless_empty(),
@@ -158,9 +196,16 @@ fn media<'a>(media: &'a Media<'_>) -> Result<Json<'a>, Failure> {
                 "image/jpeg" | "image/png" | "image/gif" | "image/webp" => "image",
                 PDF => "document",
                 audio if audio.starts_with("audio/") => return Err(unsupported("`input_audio`")),
-                _ => return Err(unsupported("a file that is not a JPEG, PNG, GIF, WebP or PDF")),
+                _ => {
+                    return Err(unsupported(
+                        "a file that is not a JPEG, PNG, GIF, WebP or PDF",
+                    ));
+                }
             };
-            (kind, object! { "type": "base64", "media_type": media_type, "data": base64 })
+            (
+                kind,
+                object! { "type": "base64", "media_type": media_type, "data": base64 },
+            )
         }
     };
     Ok(object! { "type": kind, "source": source })

@@ -8,16 +8,23 @@ use crate::{
     target::Target,
     translate::{
         prompt::{
-            Block, Content, Effort, Format, Media, PDF, Prompt, Role, Sampling, Str, Tool, ToolChoice,
-            joined_text,
+            Block, Content, Effort, Format, Media, PDF, Prompt, Role, Sampling, Str, Tool,
+            ToolChoice, joined_text,
         },
         schema::is_strict,
         unsupported,
     },
 };
 
-const MISTRAL: &[&str] =
-    &["mistral", "mixtral", "codestral", "devstral", "magistral", "ministral", "pixtral"];
+const MISTRAL: &[&str] = &[
+    "mistral",
+    "mixtral",
+    "codestral",
+    "devstral",
+    "magistral",
+    "ministral",
+    "pixtral",
+];
 
 pub(in crate::translate) fn chat<'a>(
     prompt: &'a Prompt<'_>,
@@ -26,12 +33,21 @@ pub(in crate::translate) fn chat<'a>(
     target: &Target,
 ) -> Result<Json<'a>, Failure> {
     let ids = match target.is(MISTRAL) {
-        true => prompt.call_ids(|id| id.len() == 9 && id.bytes().all(|it| it.is_ascii_alphanumeric())),
+        true => {
+            prompt.call_ids(|id| id.len() == 9 && id.bytes().all(|it| it.is_ascii_alphanumeric()))
+        }
         false => prompt.call_ids(|id| id.len() <= 40),
     };
-    let mut writer = Writer { prompt, target, ids, messages: Vec::new() };
+    let mut writer = Writer {
+        prompt,
+        target,
+        ids,
+        messages: Vec::new(),
+    };
     if !prompt.system.is_empty() {
-        writer.messages.push(object! { "role": "system", "content": joined_text(&prompt.system) });
+        writer
+            .messages
+            .push(object! { "role": "system", "content": joined_text(&prompt.system) });
     }
     for turn in &prompt.turns {
         match turn.role {
@@ -39,13 +55,24 @@ pub(in crate::translate) fn chat<'a>(
             _ => writer.user(&turn.blocks)?,
         }
     }
-    let sampling = if target.is_openai_reasoner() { Sampling::default() } else { prompt.sampling };
+    let sampling = if target.is_openai_reasoner() {
+        Sampling::default()
+    } else {
+        prompt.sampling
+    };
     // These ignore or reject the newer name; OpenAI's reasoning models reject the older.
     let knows_old_cap_only = target.service_is(&["deepseek", "mistral", "ollama", ":11434"])
-        || route
-            .overrides()
-            .any(|it| matches!(it, ("max_completion_tokens", None) | ("max_tokens", Some(_))));
-    let cap = if knows_old_cap_only { "max_tokens" } else { "max_completion_tokens" };
+        || route.overrides().any(|it| {
+            matches!(
+                it,
+                ("max_completion_tokens", None) | ("max_tokens", Some(_))
+            )
+        });
+    let cap = if knows_old_cap_only {
+        "max_tokens"
+    } else {
+        "max_completion_tokens"
+    };
     // Mistral rejects the option, and reports usage unasked.
     let asks_for_usage = prompt.streams && !target.service_is(&["mistral"]);
     Ok(object! {
@@ -91,7 +118,9 @@ fn tool_choice<'a>(prompt: &'a Prompt<'_>) -> Json<'a> {
         ToolChoice::Auto => Json::Absent,
         ToolChoice::None => "none".into(),
         ToolChoice::Any => "required".into(),
-        ToolChoice::Named(name) => object! { "type": "function", "function": object! { "name": name } },
+        ToolChoice::Named(name) => {
+            object! { "type": "function", "function": object! { "name": name } }
+        }
     }
 }
 
@@ -99,7 +128,11 @@ fn response_format<'a>(format: &'a Format<'_>) -> Json<'a> {
     match format {
         Format::Text => Json::Absent,
         Format::Json => object! { "type": "json_object" },
-        Format::Schema { schema, description, strict } => object! {
+        Format::Schema {
+            schema,
+            description,
+            strict,
+        } => object! {
             "type": "json_schema",
             "json_schema": object! {
                 "name": "answer",
@@ -123,11 +156,20 @@ impl<'a> Writer<'a, '_> {
         let mut parts = Vec::new();
         for block in blocks {
             match &block.content {
-                Content::ToolResult { call, blocks, is_error } => {
+                Content::ToolResult {
+                    call,
+                    blocks,
+                    is_error,
+                } => {
                     let (id, text) = (&self.ids[*call], joined_text(blocks));
-                    let text = if *is_error { format!("Error: {text}") } else { text };
-                    self.messages
-                        .push(object! { "role": "tool", "tool_call_id": id.clone(), "content": text });
+                    let text = if *is_error {
+                        format!("Error: {text}")
+                    } else {
+                        text
+                    };
+                    self.messages.push(
+                        object! { "role": "tool", "tool_call_id": id.clone(), "content": text },
+                    );
                     // A tool message takes only text, so its files follow in the user's turn.
                     for file in blocks.iter().filter_map(Block::media) {
                         parts.push(
@@ -147,7 +189,8 @@ impl<'a> Writer<'a, '_> {
             texts if texts == parts.len() => joined_text(blocks).into(),
             _ => Json::from(parts),
         };
-        self.messages.push(object! { "role": "user", "content": content });
+        self.messages
+            .push(object! { "role": "user", "content": content });
         Ok(())
     }
 
@@ -155,8 +198,9 @@ impl<'a> Writer<'a, '_> {
         let (mut calls, mut details, mut unsigned, mut thought_signature) =
             (vec![], vec![], String::new(), None);
         // Gemini's signature comes apart from the thoughts that it covers.
-        let is_signed =
-            blocks.iter().any(|it| matches!(it.content, Content::Reasoning { seal: Some(_), .. }));
+        let is_signed = blocks
+            .iter()
+            .any(|it| matches!(it.content, Content::Reasoning { seal: Some(_), .. }));
         let takes_details = self.target.service_is(&["openrouter"]);
         for block in blocks {
             match &block.content {
@@ -166,20 +210,28 @@ impl<'a> Writer<'a, '_> {
                     calls.push(object! { "id": self.ids[*position].clone(), "type": "function", "function": function });
                 }
                 Content::Reasoning { text, seal: None } if !is_signed => unsigned.push_str(text),
-                Content::Reasoning { text, seal: Some(seal) } if takes_details => {
+                Content::Reasoning {
+                    text,
+                    seal: Some(seal),
+                } if takes_details => {
                     let format = signed::format_of(seal.signer);
                     details.push(match seal.redacted || seal.signer == Api::Gemini {
                         true => object! { "type": signed::ENCRYPTED_DETAIL, "data": &seal.token, "format": format },
                         false => object! { "type": signed::TEXT_DETAIL, "text": text, "signature": &seal.token, "format": format },
                     });
                 }
-                Content::Reasoning { seal: Some(seal), .. } if seal.signer == Api::Gemini => {
+                Content::Reasoning {
+                    seal: Some(seal), ..
+                } if seal.signer == Api::Gemini => {
                     thought_signature.get_or_insert(&*seal.token);
                 }
                 _ => {}
             }
         }
-        if let Some(first) = calls.first_mut().filter(|_| !takes_details && self.target.relays(Api::Gemini)) {
+        if let Some(first) = calls
+            .first_mut()
+            .filter(|_| !takes_details && self.target.relays(Api::Gemini))
+        {
             let signature = thought_signature.or(super::gemini::stand_in_signature(self.target));
             first.set(
                 "extra_content",
@@ -201,7 +253,8 @@ impl<'a> Writer<'a, '_> {
 }
 
 fn media<'a>(media: &'a Media<'_>) -> Result<Json<'a>, Failure> {
-    let image = |url: Json<'a>| object! { "type": "image_url", "image_url": object! { "url": url } };
+    let image =
+        |url: Json<'a>| object! { "type": "image_url", "image_url": object! { "url": url } };
     match media {
         Media::ImageUrl(url) => Ok(image(url.into())),
         Media::PdfUrl(_) => Err(unsupported("a `document` given by its URL")),

@@ -17,20 +17,35 @@ use crate::{
     },
 };
 
-pub(in crate::translate) fn gemini<'a>(prompt: &'a Prompt<'_>, target: &Target) -> Result<Json<'a>, Failure> {
+pub(in crate::translate) fn gemini<'a>(
+    prompt: &'a Prompt<'_>,
+    target: &Target,
+) -> Result<Json<'a>, Failure> {
     if prompt.one_call_at_a_time {
         return Err(unsupported(
             "one tool call at a time (`parallel_tool_calls`, `disable_parallel_tool_use`)",
         ));
     }
     let output = output(&prompt.format, |schema| fit(schema, Vendor::Gemini))?;
-    let instruction = output.instruction.filter(|_| !matches!(prompt.format, Format::Json));
-    let system =
-        prompt.system.iter().filter_map(Block::text).map(Json::from).chain(instruction.map(Json::from));
-    let system = system.map(|text| object! { "text": text }).collect::<Json>();
+    let instruction = output
+        .instruction
+        .filter(|_| !matches!(prompt.format, Format::Json));
+    let system = prompt
+        .system
+        .iter()
+        .filter_map(Block::text)
+        .map(Json::from)
+        .chain(instruction.map(Json::from));
+    let system = system
+        .map(|text| object! { "text": text })
+        .collect::<Json>();
     let ids = prompt.call_ids(|_| true);
-    let contents = prompt.turns.iter().map(|turn| content(turn, prompt, &ids, target));
-    let tools = (!prompt.tools.is_empty()).then(|| prompt.tools.iter().map(declaration).collect::<Json>());
+    let contents = prompt
+        .turns
+        .iter()
+        .map(|turn| content(turn, prompt, &ids, target));
+    let tools =
+        (!prompt.tools.is_empty()).then(|| prompt.tools.iter().map(declaration).collect::<Json>());
     Ok(object! {
         "systemInstruction": object! { "parts": system.unless_empty() }.unless_empty(),
         "contents": Json::long_list(contents)?,
@@ -65,7 +80,9 @@ fn content<'a>(
     target: &Target,
 ) -> Result<Json<'a>, Failure> {
     let mut seals = turn.blocks.iter().filter_map(|block| match &block.content {
-        Content::Reasoning { seal: Some(seal), .. } if seal.signer == Api::Gemini => Some(&*seal.token),
+        Content::Reasoning {
+            seal: Some(seal), ..
+        } if seal.signer == Api::Gemini => Some(&*seal.token),
         _ => None,
     });
     let (mut parts, mut files, mut has_call) = (Vec::new(), Vec::new(), false);
@@ -106,7 +123,9 @@ fn content<'a>(
 fn media<'a>(media: &'a Media<'_>) -> Result<Json<'a>, Failure> {
     let (media_type, url) = match media {
         Media::Inline { media_type, base64 } => {
-            return Ok(object! { "inlineData": object! { "mimeType": media_type, "data": base64 } });
+            return Ok(
+                object! { "inlineData": object! { "mimeType": media_type, "data": base64 } },
+            );
         }
         Media::PdfUrl(url) => (PDF, url),
         Media::ImageUrl(url) => (image_type(url)?, url),
@@ -114,7 +133,8 @@ fn media<'a>(media: &'a Media<'_>) -> Result<Json<'a>, Failure> {
     // Any other address would reach files stored under the route's key, which may be another caller's.
     let is_public = url.parse::<Uri>().is_ok_and(|url| {
         let is_store = |host: &str| host.to_ascii_lowercase().contains("generativelanguage");
-        matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !is_store(host))
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.host().is_some_and(|host| !is_store(host))
     });
     if !is_public {
         return Err(unsupported("a file whose URL is not on the public web"));
@@ -123,12 +143,17 @@ fn media<'a>(media: &'a Media<'_>) -> Result<Json<'a>, Failure> {
 }
 
 fn image_type(url: &str) -> Result<&'static str, Failure> {
-    let extension = url.split(['?', '#']).next().and_then(|path| path.rsplit('.').next());
+    let extension = url
+        .split(['?', '#'])
+        .next()
+        .and_then(|path| path.rsplit('.').next());
     match &*extension.unwrap_or_default().to_ascii_lowercase() {
         "jpg" | "jpeg" => Ok("image/jpeg"),
         "png" => Ok("image/png"),
         "webp" => Ok("image/webp"),
-        _ => Err(unsupported("an image URL that does not end in .jpg, .png or .webp")),
+        _ => Err(unsupported(
+            "an image URL that does not end in .jpg, .png or .webp",
+        )),
     }
 }
 
@@ -147,11 +172,15 @@ fn declaration<'a>(tool: &'a Tool<'_>) -> Json<'a> {
 fn calling_config<'a>(prompt: &'a Prompt<'_>) -> Json<'a> {
     match &prompt.tool_choice {
         _ if prompt.tools.is_empty() => Json::Absent,
-        ToolChoice::Auto if prompt.tools.iter().any(|tool| tool.strict) => object! { "mode": "VALIDATED" },
+        ToolChoice::Auto if prompt.tools.iter().any(|tool| tool.strict) => {
+            object! { "mode": "VALIDATED" }
+        }
         ToolChoice::Auto => Json::Absent,
         ToolChoice::None => object! { "mode": "NONE" },
         ToolChoice::Any => object! { "mode": "ANY" },
-        ToolChoice::Named(name) => object! { "mode": "ANY", "allowedFunctionNames": vec![Json::from(name)] },
+        ToolChoice::Named(name) => {
+            object! { "mode": "ANY", "allowedFunctionNames": vec![Json::from(name)] }
+        }
     }
 }
 

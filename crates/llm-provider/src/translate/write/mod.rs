@@ -32,7 +32,8 @@ struct Output<'a> {
     instruction: Option<String>,
 }
 
-const JSON_ONLY: &str = "Reply with one JSON object and nothing else: no Markdown and no code fence.";
+const JSON_ONLY: &str =
+    "Reply with one JSON object and nothing else: no Markdown and no code fence.";
 
 /// A schema that does not `fit` the API becomes an instruction, unless the caller wants it enforced.
 fn output<'a>(
@@ -41,20 +42,38 @@ fn output<'a>(
 ) -> Result<Output<'a>, Failure> {
     let (schema, description, strict) = match format {
         Format::Text => return Ok(Output::default()),
-        Format::Json => return Ok(Output { schema: None, instruction: Some(JSON_ONLY.into()) }),
-        Format::Schema { schema, description, strict } => (*schema, description.as_deref(), *strict),
+        Format::Json => {
+            return Ok(Output {
+                schema: None,
+                instruction: Some(JSON_ONLY.into()),
+            });
+        }
+        Format::Schema {
+            schema,
+            description,
+            strict,
+        } => (*schema, description.as_deref(), *strict),
     };
-    let about = description.map(|description| format!("About the JSON that you reply with: {description}"));
+    let about =
+        description.map(|description| format!("About the JSON that you reply with: {description}"));
     match fit(schema) {
-        Ok(schema) => Ok(Output { schema: Some(schema), instruction: about }),
-        Err(obstacle) if strict => Err(unsupported(format_args!("a strict output schema with {obstacle}"))),
+        Ok(schema) => Ok(Output {
+            schema: Some(schema),
+            instruction: about,
+        }),
+        Err(obstacle) if strict => Err(unsupported(format_args!(
+            "a strict output schema with {obstacle}"
+        ))),
         Err(_) => {
             let instruction = format!(
                 "{JSON_ONLY} It must fit this JSON Schema: {}\n{}",
                 schema.json(),
                 about.unwrap_or_default()
             );
-            Ok(Output { schema: None, instruction: Some(instruction) })
+            Ok(Output {
+                schema: None,
+                instruction: Some(instruction),
+            })
         }
     }
 }

@@ -32,15 +32,19 @@ impl SemanticSettings {
         }
         .map_err(|cause| wrong("embedder", cause))?;
         let verifier: Arc<dyn Verifier> = match is_local(&self.verifier) {
-            true => {
-                local::verifier(&self.verifier, &self.beside).map_err(|cause| wrong("verifier", cause))?
-            }
-            false => Arc::new(RouteVerifier::new(backend, route("verifier", &self.verifier)?)?),
+            true => local::verifier(&self.verifier, &self.beside)
+                .map_err(|cause| wrong("verifier", cause))?,
+            false => Arc::new(RouteVerifier::new(
+                backend,
+                route("verifier", &self.verifier)?,
+            )?),
         };
         let semantic = SemanticLayer::new(self.ttl.0, embedder, verifier)
             .shadow(self.shadow)
             .set_time(timeout, SemanticLayer::timeout)
-            .set_some(self.min_similarity, |layer, Share(cosine)| layer.min_similarity(cosine as f32))
+            .set_some(self.min_similarity, |layer, Share(cosine)| {
+                layer.min_similarity(cosine as f32)
+            })
             .set_some(self.audit, |layer, Share(share)| layer.audit(share))
             .set_some(self.max_bytes.map(usize::from), SemanticLayer::max_bytes);
         Ok(builder.semantic(semantic))

@@ -14,13 +14,19 @@ type Loaded<M> = Mutex<Vec<(Source, Weak<M>)>>;
 
 pub(super) fn embedder(model: &str, beside: &Path) -> Result<Arc<dyn Embedder>, String> {
     static LOADED: Loaded<LocalEmbedder> = Mutex::new(Vec::new());
-    Ok(shared(&LOADED, source(model, beside, LocalEmbedder::DEFAULT_MODEL), LocalEmbedder::load)?)
+    Ok(shared(
+        &LOADED,
+        source(model, beside, LocalEmbedder::DEFAULT_MODEL),
+        LocalEmbedder::load,
+    )?)
 }
 
 pub(super) fn verifier(model: &str, beside: &Path) -> Result<Arc<dyn Verifier>, String> {
     static LOADED: Loaded<LocalVerifier> = Mutex::new(Vec::new());
     let source = source(model, beside, LocalVerifier::DEFAULT_MODEL);
-    Ok(shared(&LOADED, source, |source| LocalVerifier::load(source, Language::KNOWN))?)
+    Ok(shared(&LOADED, source, |source| {
+        LocalVerifier::load(source, Language::KNOWN)
+    })?)
 }
 
 fn source(model: &str, beside: &Path, default: &str) -> Source {
@@ -37,8 +43,10 @@ fn shared<M>(
 ) -> Result<Arc<M>, String> {
     let mut loaded = loaded.lock().unwrap_or_else(PoisonError::into_inner);
     loaded.retain(|(_, model)| model.strong_count() > 0);
-    if let Some(model) =
-        loaded.iter().filter(|(known, _)| *known == source).find_map(|(_, model)| model.upgrade())
+    if let Some(model) = loaded
+        .iter()
+        .filter(|(known, _)| *known == source)
+        .find_map(|(_, model)| model.upgrade())
     {
         return Ok(model);
     }

@@ -44,6 +44,9 @@ impl SemanticSettings {
         key: &str,
         _: impl Fn(&str, &str) -> Route,
     ) -> Result<crate::StackBuilder, crate::ConfigError> {
-        Err(crate::ConfigError::new(key, "needs a build with the cargo feature `semantic`"))
+        Err(crate::ConfigError::new(
+            key,
+            "needs a build with the cargo feature `semantic`",
+        ))
     }
 }
