@@ -44,7 +44,7 @@ async fn check(wire: u8, status: u8, text: Bytes) {
         return assert_eq!(status, 200);
     };
     for wire in WIRES {
-        let written = failure.clone().into_response(Some(wire));
+        let written = llm_http::error_response(failure.clone(), Some(wire));
         assert!(!written.status().is_success());
         assert_json(written.body().as_bytes().unwrap());
     }

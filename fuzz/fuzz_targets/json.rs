@@ -2,8 +2,8 @@
 #![no_main]
 
 use bytes::Bytes;
-use llm_core::json::{self, Object, Raw};
 use llm_stack_fuzz::{WIRES, pick};
+use llm_wire::json::{self, Object, Raw};
 use serde_json::{Value, value::RawValue};
 
 llm_stack_fuzz::target!(check);

@@ -2,7 +2,7 @@
 #![no_main]
 
 use bytes::Bytes;
-use llm_core::{Answer, Finish, Part};
+use llm_http::{Answer, Finish, Part};
 use llm_stack_fuzz::{WIRES, assert_json, pick, request};
 use serde_json::Value;
 

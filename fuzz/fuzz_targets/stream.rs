@@ -3,7 +3,8 @@
 
 use bytes::Bytes;
 use http::Response;
-use llm_core::{Body, Failure, Kind, Wire};
+use llm_core::{Failure, Kind};
+use llm_http::{Body, Wire};
 use llm_stack_fuzz::{WIRES, pick, plain_request, receive};
 
 llm_stack_fuzz::target!(check);
@@ -42,7 +43,7 @@ async fn check(wire: u8, choice: u8, bytes: Bytes) {
         || (caller != wire
             && plain_request(caller, true)
                 .await
-                .adopt(&mut response)
+                .translate_response(&mut response)
                 .is_err())
     {
         return;

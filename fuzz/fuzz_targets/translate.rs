@@ -4,9 +4,8 @@
 use std::{convert::Infallible, sync::LazyLock};
 
 use bytes::Bytes;
-use llm_core::{
-    Answer, Api, Body, Failure, Finish, Kind, Layered, Part, Request, Route, SizeLimits,
-};
+use llm_core::{Failure, Kind, SizeLimits};
+use llm_http::{Answer, Api, Body, Finish, Layered, Part, Request, Route};
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_stack_fuzz::{Via, WIRES, assert_json, pick, request};
 use tower::{ServiceExt, service_fn};

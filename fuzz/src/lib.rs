@@ -8,9 +8,8 @@ use bytes::Bytes;
 use http::Response;
 use http_body::Frame;
 use http_body_util::StreamBody;
-use llm_core::{
-    Body, Call, Http, Layered, Next, Outcome, Position, Request, Route, SizeLimits, Step, Wire,
-};
+use llm_core::{Call, Next, Outcome, Position, SizeLimits, Step};
+use llm_http::{Body, Http, Layered, Request, Route, Wire};
 use tokio::runtime::{Builder, Runtime};
 use tower::{ServiceExt, service_fn};
 

@@ -4,7 +4,7 @@ use std::{
     time::Duration,
 };
 
-use llm_core::{Call, Ending, Next, Outcome, Protocol, Route, Step};
+use llm_core::{Call, Ending, Next, Outcome, Protocol, RouteInfo, Step};
 
 use crate::{
     Circuits,
@@ -33,7 +33,8 @@ struct Shared {
     usual: OnceLock<Arc<Circuit>>,
 }
 
-llm_core::layer!(BreakerLayer => Breaker);
+llm_core::layer!(BreakerLayer);
+llm_http::layer!(BreakerLayer => Breaker);
 
 impl BreakerLayer {
     /// The defaults, with circuits of its own.
@@ -116,13 +117,17 @@ impl BreakerLayer {
         }))
     }
 
-    fn circuit(&self, route: Option<&Route>, partition: Option<[u8; 16]>) -> Cow<'_, Arc<Circuit>> {
+    fn circuit(
+        &self,
+        route: Option<&RouteInfo>,
+        partition: Option<[u8; 16]>,
+    ) -> Cow<'_, Arc<Circuit>> {
         let (
             Shared {
                 circuits, usual, ..
             },
             name,
-        ) = (&*self.0, route.map_or(Route::UNNAMED, Route::name));
+        ) = (&*self.0, route.map_or(RouteInfo::UNNAMED, RouteInfo::name));
         let usual = usual.get_or_init(|| circuits.route(name));
         let whole = if *usual.id.route == *name {
             Cow::Borrowed(usual)
@@ -147,10 +152,9 @@ impl Default for BreakerLayer {
 impl<P: Protocol> Step<P> for BreakerLayer {
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
         let settings = &self.0.settings;
-        let circuit = self.circuit(
-            call.cx.route(),
-            P::partition(&call.request, call.cx.route()),
-        );
+        let partition = P::partition(&call.request)
+            .and_then(|parts| blake3::hash(&parts).as_bytes().first_chunk().copied());
+        let circuit = self.circuit(call.cx.route(), partition);
         let ticket = match circuit.free_ticket() {
             Some(ticket) => ticket,
             None => Box::pin(permit::admit(&circuit, settings, &call.cx))

@@ -31,6 +31,7 @@ mod record;
 mod settings;
 
 pub use llm_core::common::*;
+pub use llm_http::common::*;
 
 pub use crate::{
     circuits::{Changes, Circuits},

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use llm_core::{Failure, Kind, Kinds, later};
+use llm_core::{Failure, Kind, Kinds, saturating_add};
 use tokio::time::Instant;
 
 use crate::{Event, Health, RouteStatus, State, record::Record, settings::Settings};
@@ -39,7 +39,10 @@ impl Open {
     fn trusted_at(&self) -> Option<Instant> {
         const LEAST: Duration = Duration::from_millis(50);
         let fails_in = self.fails_in.filter(|_| !self.hangs)?;
-        Some(later(self.probed_at, fails_in.saturating_mul(3).max(LEAST)))
+        Some(saturating_add(
+            self.probed_at,
+            fails_in.saturating_mul(3).max(LEAST),
+        ))
     }
 }
 
@@ -115,7 +118,7 @@ impl Machine {
     /// Until when a request that has other routes will find this one open.
     pub(crate) fn open_until(&self, now: Instant, settings: &Settings) -> Option<Instant> {
         let open = self.open.as_ref()?;
-        Some(later(
+        Some(saturating_add(
             if open.forced { now } else { open.failed_at? },
             settings.cooldown,
         ))
@@ -141,7 +144,7 @@ impl Machine {
             let rest = settings.rest(others_remain);
             if let Some(due) = open
                 .failed_at
-                .map(|at| later(at, rest))
+                .map(|at| saturating_add(at, rest))
                 .filter(|due| *due > now)
             {
                 return Admission::Open {
@@ -153,7 +156,7 @@ impl Machine {
                 .filter(|_| settings.waits_for_recovery && !others_remain);
             if self.pending < settings.probes {
                 open.probed_at = now;
-            } else if now >= later(open.probed_at, settings.cooldown) {
+            } else if now >= saturating_add(open.probed_at, settings.cooldown) {
                 // Probes that have run for a whole cooldown give up their places, but still count if they end.
                 (self.pending, open.probed_at) = (0, now);
             } else if trusted_at.is_none_or(|at| now < at) {
@@ -191,7 +194,7 @@ impl Machine {
                 if cut_short && self.open.is_none() {
                     self.trip(now, false).failed_at = None;
                 }
-                self.pause(later(now, length), cut_short)
+                self.pause(saturating_add(now, length), cut_short)
                     .then_some(Event::Paused(length))
             }
             _ if !is_current => None,
@@ -222,7 +225,7 @@ impl Machine {
     /// Takes over what happened elsewhere, or what an operator asks for.
     pub(crate) fn apply(&mut self, event: Event, now: Instant) {
         match event {
-            Event::Paused(length) => drop(self.pause(later(now, length), false)),
+            Event::Paused(length) => drop(self.pause(saturating_add(now, length), false)),
             Event::Opened | Event::Closed if self.is_forced() => {}
             Event::Opened => drop(self.trip(now, true)),
             Event::ForcedOpen => self.trip(now, true).forced = true,

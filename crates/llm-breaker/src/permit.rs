@@ -2,8 +2,8 @@
 
 use std::{borrow::Cow, pin::pin, sync::Arc};
 
-use llm_core::{Context, Failure, Kind, later, until};
-use tokio::time::Instant;
+use llm_core::{Context, Failure, Kind, saturating_add};
+use tokio::time::{Instant, timeout_at};
 
 use crate::{
     circuit::Circuit,
@@ -25,7 +25,7 @@ pub(crate) async fn admit(
         (true, 1..) => settings.pause.min(cx.remaining() / 2),
         (true, 0) => std::time::Duration::ZERO,
     };
-    let give_up_at = later(Instant::now(), patience);
+    let give_up_at = saturating_add(Instant::now(), patience);
     let put_off_if =
         |last_would_go_on: bool| (others_remain && last_would_go_on).then(|| cx.retries());
     loop {
@@ -46,7 +46,9 @@ pub(crate) async fn admit(
                 let spread = (left / 4)
                     .min((patience - left) / 4)
                     .mul_f64(fastrand::f64());
-                until(moved, || later(Instant::now(), left + spread)).await;
+                timeout_at(saturating_add(Instant::now(), left + spread), moved)
+                    .await
+                    .ok();
             }
             Admission::Paused {
                 left,
@@ -60,15 +62,19 @@ pub(crate) async fn admit(
                 worth_waiting,
                 trusted_at,
             } if worth_waiting && !others_remain && !patience.is_zero() => {
-                until(moved, || {
-                    trusted_at.map_or(give_up_at, |at| at.min(give_up_at))
-                })
-                .await;
+                timeout_at(
+                    trusted_at.map_or(give_up_at, |at| at.min(give_up_at)),
+                    moved,
+                )
+                .await
+                .ok();
             }
             Admission::Open {
                 next_probe: Some(left),
             } if settings.waits_for_recovery && !others_remain && left < patience => {
-                until(moved, || later(Instant::now(), left)).await;
+                timeout_at(saturating_add(Instant::now(), left), moved)
+                    .await
+                    .ok();
             }
             Admission::Probing { worth_waiting, .. } => {
                 let failure = Failure::from(Kind::CircuitOpen).with_wait(settings.rest(false));

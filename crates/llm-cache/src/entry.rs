@@ -5,11 +5,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use llm_core::{
-    Answer, Part,
-    reuse::{Fingerprint, Stamp},
-};
+use llm_http::{Answer, Part};
 use tokio::time::Instant;
+
+use crate::reuse::{Fingerprint, Stamp};
 
 /// The map's slot, the reference counts and the small allocations of one entry.
 const OVERHEAD_BYTES: usize = 768;

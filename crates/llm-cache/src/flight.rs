@@ -2,11 +2,17 @@
 
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
-use llm_core::{Context, later, reuse::Stamp, until};
+use llm_core::{Context, saturating_add};
 use parking_lot::Mutex;
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
 
-use crate::entry::{Entry, Key};
+use crate::{
+    entry::{Entry, Key},
+    reuse::Stamp,
+};
 
 const SHARDS: usize = 16;
 
@@ -122,13 +128,13 @@ impl Waiter {
             let (now, left) = (Instant::now(), cx.remaining());
             let (limit, at_limit) = match progress {
                 Progress::Over(landing) => return Some(landing),
-                Progress::Calling => (later(now, left), None),
+                Progress::Calling => (saturating_add(now, left), None),
                 Progress::Streaming(since) => (
-                    later(since, stream_wait).min(later(now, left / 2)),
+                    saturating_add(since, stream_wait).min(saturating_add(now, left / 2)),
                     Some(Landing::Unshared),
                 ),
             };
-            match until(pin!(self.0.changed()), || limit).await {
+            match timeout_at(limit, pin!(self.0.changed())).await.ok() {
                 Some(Ok(())) => {}
                 Some(Err(_)) => return Some(Landing::Left),
                 None => return at_limit,

@@ -1,15 +1,14 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use llm_core::{
-    Answer, Contract, Custom, Http, Protocol,
-    reuse::{Invalidator, Namespace},
-};
+use llm_core::{Contract, Custom, Protocol};
+use llm_http::{Answer, Http};
 use serde::Serialize;
 
 use crate::{
     CacheStore, Normalise,
     entry::Saved,
     own::Own,
+    reuse::{Invalidator, Namespace},
     settings::{Medium, Settings},
     wire::OnWire,
 };
@@ -19,7 +18,8 @@ use crate::{
 /// Requests are the same only if their body, URI, credentials, other headers and [`Scope`](crate::Scope) are.
 pub struct CacheLayer<P: Protocol = Http>(pub(crate) Arc<Settings<P>>);
 
-llm_core::layer!(CacheLayer<P> => Cache);
+llm_core::layer!(CacheLayer<P>, by_tenant);
+llm_http::layer!(CacheLayer => Cache);
 
 impl CacheLayer {
     /// Keeps answers for `ttl`, in a store of its own of 64 MiB.
@@ -68,7 +68,7 @@ where
 
     /// Says how many bytes a response takes. Without this, each counts as 4 KiB.
     pub fn weigh(self, weigh: impl Fn(&Res) -> usize + Send + Sync + 'static) -> Self {
-        self.change(|settings| settings.weigh = Some(Arc::new(weigh)))
+        self.change(|settings| settings.weigh = Some(Arc::new(move |response| weigh(response))))
     }
 }
 

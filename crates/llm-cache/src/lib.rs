@@ -30,6 +30,8 @@ mod flight;
 mod layer;
 mod normalise;
 mod own;
+#[doc(hidden)]
+pub mod reuse;
 mod settings;
 #[cfg(feature = "encryption")]
 mod shared;
@@ -37,15 +39,14 @@ mod step;
 mod store;
 mod wire;
 
-pub use llm_core::{
-    common::*,
-    reuse::{Invalidator, Namespace, Selector},
-};
+pub use llm_core::common::*;
+pub use llm_http::common::*;
 
 #[cfg(feature = "encryption")]
 pub use crate::shared::{Found, Notices, SharedStore, StoreError, StoreKey};
 pub use crate::{
     layer::{Cache, CacheLayer},
     normalise::Normalise,
+    reuse::{Invalidator, Namespace, Selector},
     store::CacheStore,
 };

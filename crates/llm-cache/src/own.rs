@@ -1,13 +1,12 @@
 //! Caching a user's own types.
 
-use llm_core::{
-    Call, Custom,
-    reuse::{CacheControl, Fingerprint},
-};
+use llm_core::Tracked;
+use llm_core::{Call, Custom};
 use serde::Serialize;
 
 use crate::{
     entry::{Entry, Key, Saved},
+    reuse::{CacheControl, Fingerprint},
     settings::{Medium, Settings},
     step::Turn,
 };
@@ -42,22 +41,22 @@ where
         ))
     }
 
-    fn replay(&self, entry: &Entry, _: &Req, _: Key) -> Option<Res> {
+    fn replay(&self, entry: &Entry, _: &Req, _: Key) -> Option<Tracked<Res>> {
         if let Saved::Own { response, .. } = &entry.saved {
-            response.downcast_ref().cloned()
+            response.downcast_ref::<Res>().cloned().map(Tracked::from)
         } else {
             None
         }
     }
 
-    fn save(&self, _: Req, response: &mut Res, turn: Turn<Custom<Req, Res, Err>>) {
+    fn save(&self, _: Req, response: &mut Tracked<Res>, turn: Turn<Custom<Req, Res, Err>>) {
         let weight = turn
             .settings
             .weigh
             .as_ref()
             .map_or(USUAL_BYTES, |weigh| weigh(response));
         turn.keep(Saved::Own {
-            response: Box::new(response.clone()),
+            response: Box::new(Res::clone(response)),
             weight,
         });
     }

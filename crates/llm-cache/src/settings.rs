@@ -2,14 +2,13 @@
 
 use std::{any::Any, sync::Arc, time::Duration};
 
-use llm_core::{
-    Call, Contract, Protocol, Request,
-    reuse::{CacheControl, Namespace},
-};
+use llm_core::{Call, Contract, Protocol};
+use llm_http::Request;
 
 use crate::{
     CacheStore, Normalise,
     entry::{Entry, Key, Saved},
+    reuse::{CacheControl, Namespace},
     step::Turn,
 };
 

@@ -6,16 +6,15 @@ use std::{
 };
 
 use llm_core::{
-    Call, Context, Failed, Failure, Kind, Next, Outcome, Protocol, Served, Step, later,
-    reuse::{CacheControl, Stamp, lifetime},
-    until,
+    Call, Context, Failed, Failure, Kind, Next, Outcome, Protocol, Served, Step, saturating_add,
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::{
     CacheLayer,
     entry::{Entry, Key, Life, Saved},
     flight::{Landing, Leader, Role},
+    reuse::{CacheControl, Stamp, lifetime},
     settings::{Settings, on_wire},
     store::WriteBack,
 };
@@ -27,8 +26,6 @@ const COST_OF_FAILING: u8 = 2;
 
 impl<P: Protocol<Request: Clone>> Step<P> for CacheLayer<P> {
     // Only the report tells a stand-in from an answer that may be kept.
-    const NEEDS_REPORT: bool = true;
-
     async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
         let Some(lookup) = Lookup::new(&self.0, &mut call) else {
             return next.run(call).await;
@@ -138,8 +135,9 @@ impl<'a, P: Protocol> Lookup<'a, P> {
             let fingerprint = contract.fingerprint();
             if fingerprint.is_none_or(|fingerprint| entry.passed.get() != Some(&fingerprint)) {
                 let (verdict, cx) = (contract.check(&call.request, &response), &call.cx);
-                if until(verdict, || later(Instant::now(), cx.remaining()))
-                    .await?
+                if timeout_at(saturating_add(Instant::now(), cx.remaining()), verdict)
+                    .await
+                    .ok()?
                     .is_err()
                 {
                     self.settings.store.memory.remove(self.key.request, entry);
@@ -245,8 +243,9 @@ impl<'a, P: Protocol> Lookup<'a, P> {
             self.ttl.saturating_add(*stale_if_error),
         );
         let share = call.cx.remaining() / 4;
-        let (found, write_back) = until(fetch, || later(Instant::now(), share))
+        let (found, write_back) = timeout_at(saturating_add(Instant::now(), share), fetch)
             .await
+            .ok()
             .flatten()
             .unzip();
         turn.write_back = write_back;

@@ -5,15 +5,13 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use llm_core::{
-    Request,
-    reuse::{Fingerprint, Follower, Invalidator, Stamp},
-};
+use llm_http::Request;
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 
 use crate::{
     entry::{Entry, Key},
     flight::Flights,
+    reuse::{Fingerprint, Follower, Invalidator, Stamp},
 };
 
 const SHARD_BYTES: u64 = 8 << 20;

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, header};
-use llm_core::{
-    Answer, Body, Call, Ending, Http, Request,
-    reuse::{CacheControl, Fingerprint, is_second_hand},
-};
+use llm_core::{Call, Ending};
+use llm_http::{Answer, Body, Http, Request};
 
 use crate::{
     Normalise,
     entry::{Entry, Form, Key, Recording, Saved},
     flight::Landing,
+    reuse::{self, CacheControl, Fingerprint, is_uncacheable},
     settings::{Medium, Settings},
     step::Turn,
 };
@@ -31,7 +30,7 @@ impl Medium<Http> for OnWire {
         Some((
             Key {
                 request: key,
-                form: request.stream_form(),
+                form: reuse::stream_form(request),
             },
             control,
         ))
@@ -54,7 +53,7 @@ impl Medium<Http> for OnWire {
     }
 
     fn save(&self, request: Request, response: &mut Response<Body>, turn: Turn<Http>) {
-        if is_second_hand(response) {
+        if is_uncacheable(response) {
             return turn.end(Landing::Unshared);
         }
         let body = response.body_mut();
@@ -85,11 +84,11 @@ impl Medium<Http> for OnWire {
 fn finish(turn: Turn<Http>, request: &Request, bytes: Option<&[u8]>, answer: Option<Arc<Answer>>) {
     match bytes
         .zip(answer)
-        .filter(|(_, answer)| request.may_keep(answer))
+        .filter(|(_, answer)| reuse::may_keep(request, answer))
     {
         Some((bytes, answer)) => turn.keep(Saved::Wire(Recording::new(
             bytes,
-            request.stream_form(),
+            reuse::stream_form(request),
             answer,
         ))),
         None => turn.end(Landing::Unshared),
@@ -97,7 +96,7 @@ fn finish(turn: Turn<Http>, request: &Request, bytes: Option<&[u8]>, answer: Opt
 }
 
 fn content(settings: &Settings<Http>, request: &Request) -> Option<Fingerprint> {
-    let (content, normalise) = (request.content()?, settings.normalise);
+    let (content, normalise) = (reuse::content(request)?, settings.normalise);
     if normalise == Normalise::default() {
         return Some(content);
     }
@@ -107,7 +106,7 @@ fn content(settings: &Settings<Http>, request: &Request) -> Option<Fingerprint> 
     let (known, before) = (&settings.store.memory.normalised, flagged(content));
     known.get(&before).or_else(|| {
         let edited = request.map_user_text(|text| normalise.apply(text));
-        let after = flagged(edited.map_or(Some(content), |edited| edited.content())?);
+        let after = flagged(edited.map_or(Some(content), |edited| reuse::content(&edited))?);
         known.insert(before, after);
         Some(after)
     })

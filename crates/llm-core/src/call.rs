@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc};
 
-use futures_util::future::BoxFuture;
+use futures_core::future::BoxFuture;
 
 use crate::{Context, Failure, Kind, Kinds, Protocol};
 
@@ -11,6 +11,7 @@ pub struct Call<P: Protocol> {
     /// What layers tell each other about it.
     pub cx: Context,
     /// The route's own service, which takes the place of the inner one.
+    #[doc(hidden)]
     pub backend: Option<Backend<P>>,
 }
 
@@ -43,13 +44,26 @@ impl<P: Protocol> fmt::Debug for Call<P> {
     }
 }
 
-/// What a backend returns.
-pub type Reply<P> = Result<<P as Protocol>::Response, <P as Protocol>::Error>;
+type Received<P> = Result<<P as Protocol>::Incoming, <P as Protocol>::Error>;
+type SendFn<P> = dyn Fn(<P as Protocol>::Outgoing) -> BoxFuture<'static, Received<P>> + Send + Sync;
 
-type SendFn<P> = dyn Fn(<P as Protocol>::Outgoing) -> BoxFuture<'static, Reply<P>> + Send + Sync;
+/// A service with its type erased.
+pub struct Backend<P: Protocol>(Arc<SendFn<P>>);
 
-/// A service with its type erased, for a route that brings its own.
-pub struct Backend<P: Protocol>(pub(crate) Arc<SendFn<P>>);
+impl<P: Protocol> Backend<P> {
+    /// A backend that calls `send`.
+    pub fn new<F>(send: impl Fn(P::Outgoing) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Received<P>> + Send + 'static,
+    {
+        Self(Arc::new(move |request| Box::pin(send(request))))
+    }
+
+    /// Waits for the service's readiness, then calls it.
+    pub fn send(&self, request: P::Outgoing) -> BoxFuture<'static, Received<P>> {
+        self.0(request)
+    }
+}
 
 impl<P: Protocol> Clone for Backend<P> {
     fn clone(&self) -> Self {
@@ -71,12 +85,12 @@ pub struct Failed<P: Protocol> {
     /// The classification.
     pub failure: Failure,
     /// The backend's own reply. Without one, the caller gets `failure` in their own error format.
-    pub reply: Option<Box<Reply<P>>>,
+    pub reply: Option<Box<Result<P::Response, P::Error>>>,
 }
 
 impl<P: Protocol> Failed<P> {
     /// A failure that the backend's `reply` stands for.
-    pub fn with_reply(failure: Failure, reply: Reply<P>) -> Self {
+    pub fn with_reply(failure: Failure, reply: Result<P::Response, P::Error>) -> Self {
         Self {
             failure,
             reply: Some(Box::new(reply)),
@@ -89,6 +103,11 @@ impl<P: Protocol> Failed<P> {
     }
 
     /// The backend's response, if it sent one that the caller may see.
+    pub fn response(&self) -> Option<&P::Response> {
+        self.reply.as_deref()?.as_ref().ok()
+    }
+
+    /// [`response`](Self::response), to change.
     pub fn response_mut(&mut self) -> Option<&mut P::Response> {
         self.reply.as_deref_mut()?.as_mut().ok()
     }

@@ -1,8 +1,7 @@
 use std::fmt;
 
 /// A setting that cannot work. It names the key and the cause, never a secret.
-#[derive(Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{key}: {cause}")]
+#[derive(Clone, PartialEq, Eq)]
 pub struct ConfigError {
     key: String,
     cause: String,
@@ -43,6 +42,14 @@ impl ConfigError {
         &self.cause
     }
 }
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.key, self.cause)
+    }
+}
+
+impl std::error::Error for ConfigError {}
 
 // `?` in `main` prints `Debug`, and a person reads it.
 impl fmt::Debug for ConfigError {

@@ -3,8 +3,9 @@ use std::{any::Any, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    Attempt, Deadline, Failure, Kind, Note, Report, Route, Scope, Served, Verdict, later,
+    Attempt, Deadline, Failure, Kind, Note, Report, RouteInfo, Scope, Served, Verdict,
     report::{Author, Leg, Record},
+    saturating_add,
 };
 
 /// Where a route stands among the routes left for a request.
@@ -29,20 +30,19 @@ pub struct Context(Option<Arc<Facts>>);
 struct Facts {
     deadline: Option<Deadline>,
     scope: Option<Scope>,
-    route: Option<Route>,
+    route: Option<RouteInfo>,
     position: Position,
     leg: Leg,
     retries: u32,
-    /// Absent where nobody could read it: a single layer on the user's own types.
+    /// Absent only until the request enters its first layer.
     report: Option<Report>,
     ledger: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Context {
-    pub(crate) const EMPTY: Self = Self(None);
-
     /// This context, with a new report if it has none.
-    pub(crate) fn reporting(mut self) -> Self {
+    #[doc(hidden)]
+    pub fn reporting(mut self) -> Self {
         if self.report().is_none() {
             self.edit().report = Some(Report::new());
         }
@@ -61,7 +61,6 @@ impl Context {
     }
 
     /// When the answer is due.
-    #[inline]
     pub fn deadline(&self) -> Option<Deadline> {
         self.0.as_ref()?.deadline
     }
@@ -77,12 +76,13 @@ impl Context {
             self.record(|record| record.is_timed = true);
         }
         let entry = self.report().map_or_else(Instant::now, Report::started);
-        let deadline = Deadline::of_policy(later(entry, limit));
+        let deadline = Deadline::of_policy(saturating_add(entry, limit));
         self.shorten(deadline);
         self.deadline().unwrap_or(deadline)
     }
 
-    pub(crate) fn shorten(&mut self, deadline: Deadline) {
+    #[doc(hidden)]
+    pub fn shorten(&mut self, deadline: Deadline) {
         let deadline = Some(deadline.or_sooner(self.deadline()));
         if self.deadline() != deadline {
             self.edit().deadline = deadline;
@@ -90,7 +90,6 @@ impl Context {
     }
 
     /// Whose request this is.
-    #[inline]
     pub fn scope(&self) -> Option<&Scope> {
         self.0.as_ref()?.scope.as_ref()
     }
@@ -111,13 +110,11 @@ impl Context {
     }
 
     /// The route being tried.
-    #[inline]
-    pub fn route(&self) -> Option<&Route> {
+    pub fn route(&self) -> Option<&RouteInfo> {
         self.0.as_ref()?.route.as_ref()
     }
 
     /// Where that route stands.
-    #[inline]
     pub fn position(&self) -> Position {
         self.0
             .as_ref()
@@ -125,13 +122,12 @@ impl Context {
     }
 
     /// Whether a usable route remains behind this one.
-    #[inline]
     pub fn others_remain(&self) -> bool {
         self.position() == Position::Ahead
     }
 
     /// Points this copy of the context at `route`. A chain inside a chain keeps the outer one's spare routes.
-    pub fn enter(&mut self, route: Route, position: Position) {
+    pub fn enter(&mut self, route: RouteInfo, position: Position) {
         let next_leg = |record: &mut Record| {
             record.legs = record.legs.wrapping_add(1);
             self.leg().branch(record.legs)
@@ -144,13 +140,11 @@ impl Context {
         }
     }
 
-    #[inline]
     pub(crate) fn leg(&self) -> Leg {
         self.0.as_ref().map_or(Leg::default(), |facts| facts.leg)
     }
 
     /// How many times this route has been tried already.
-    #[inline]
     pub fn retries(&self) -> u32 {
         self.0.as_ref().map_or(0, |facts| facts.retries)
     }
@@ -161,7 +155,6 @@ impl Context {
     }
 
     /// The request's report.
-    #[inline]
     pub fn report(&self) -> Option<&Report> {
         self.0.as_ref()?.report.as_ref()
     }
@@ -198,6 +191,12 @@ impl Context {
                 record.notes.push(note);
             }
         });
+    }
+
+    /// Names, in the report, a member of the request that this context's route was not sent.
+    #[doc(hidden)]
+    pub fn name_dropped(&self, member: impl Into<String>) {
+        self.record(|record| record.dropped.push((self.leg(), member.into())));
     }
 
     /// Says that retrying has been seen to, so that a failure tells the caller's SDK not to retry on top.

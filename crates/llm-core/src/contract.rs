@@ -1,6 +1,6 @@
-use futures_util::future::BoxFuture;
+use futures_core::future::BoxFuture;
 
-use crate::{Answer, Failure, Protocol, Request};
+use crate::{Failure, Protocol};
 
 /// Judges an answer that no route has just written: a cached, stale or degraded one.
 ///
@@ -17,15 +17,5 @@ pub trait Contract<P: Protocol>: Send + Sync + 'static {
     /// passed is not checked again. With `None`, it is checked each time that it is served.
     fn fingerprint(&self) -> Option<u64> {
         None
-    }
-}
-
-impl Request {
-    /// What makes `answer` a poor one to this request: a refusal, an empty turn or unparsable tool arguments.
-    pub fn flaw_in(&self, answer: &Answer) -> Option<Failure> {
-        match answer.choices.is_empty() {
-            true => Some(Failure::from(crate::Kind::Empty).with_is_answer(true)),
-            false => answer.flaw(|| self.follows_tool_result()),
-        }
     }
 }

@@ -1,8 +1,8 @@
-use std::{borrow::Cow, fmt, time::Duration};
+use std::{borrow::Cow, error::Error, fmt, sync::Arc, time::Duration};
 
-use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http::StatusCode;
 
-use crate::{Answer, Body, Kind, Wire};
+use crate::{ConfigError, Kind, Usage};
 
 /// A classified failure. Every failed response carries one as an extension.
 ///
@@ -23,6 +23,9 @@ struct Facts {
     is_answer: bool,
     blocks_provider: bool,
     put_off: Option<u32>,
+    is_unsent: bool,
+    usage: Option<Usage>,
+    source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 impl Failure {
@@ -39,7 +42,16 @@ impl Failure {
             is_answer: false,
             blocks_provider: false,
             put_off: None,
+            is_unsent: false,
+            usage: None,
+            source: None,
         }))
+    }
+
+    /// The failure of a stream that made no progress for `limit`.
+    #[doc(hidden)]
+    pub fn stalled(limit: Duration) -> Self {
+        Self::new(Kind::Timeout, format!("the answer stalled for {limit:?}"))
     }
 
     /// The 413 for a request of more than `limit` bytes.
@@ -93,9 +105,39 @@ impl Failure {
         self
     }
 
-    pub(crate) fn with_partial_text(mut self, so_far: &Answer) -> Self {
-        self.0.partial_text = Some(so_far.text().into_owned()).filter(|text| !text.is_empty());
+    /// Adds the text that a stream had delivered when it failed.
+    #[doc(hidden)]
+    pub fn with_partial_text(mut self, text: impl Into<String>) -> Self {
+        self.0.partial_text = Some(text.into()).filter(|text| !text.is_empty());
         self
+    }
+
+    /// Adds the error that caused it, for [`Error::source`].
+    pub fn with_source(mut self, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        self.0.source = Some(source.into().into());
+        self
+    }
+
+    /// States that the request never reached the provider, so that it cannot have been billed.
+    pub fn unsent(mut self) -> Self {
+        self.0.is_unsent = true;
+        self
+    }
+
+    /// Whether the request is known never to have reached the provider.
+    pub fn is_unsent(&self) -> bool {
+        self.0.is_unsent
+    }
+
+    /// Adds the usage that the provider reported with its failure, which it bills.
+    pub fn with_usage(mut self, usage: impl Into<Option<Usage>>) -> Self {
+        self.0.usage = usage.into();
+        self
+    }
+
+    /// The usage that the provider reported with this failure.
+    pub fn usage(&self) -> Option<Usage> {
+        self.0.usage
     }
 
     /// What went wrong.
@@ -145,27 +187,6 @@ impl Failure {
     pub fn put_off(&self) -> Option<u32> {
         self.0.put_off
     }
-
-    /// An error response in the format of `wire`, or OpenAI's where the wire is unknown.
-    pub fn into_response(self, wire: Option<Wire>) -> http::Response<Body> {
-        let body = wire.unwrap_or(Wire::OpenAiChat).write_error(&self);
-        let mut response = Body::from(body).into_json_response();
-        *response.status_mut() = self.status();
-        self.state_wait(response.headers_mut());
-        response.extensions_mut().insert(self);
-        response
-    }
-
-    pub(crate) fn state_wait(&self, headers: &mut HeaderMap) {
-        if let Some(wait) = self.wait() {
-            let seconds = wait
-                .as_secs()
-                .saturating_add(u64::from(wait.subsec_nanos() > 0));
-            headers
-                .entry(header::RETRY_AFTER)
-                .or_insert(HeaderValue::from(seconds));
-        }
-    }
 }
 
 impl From<Kind> for Failure {
@@ -193,4 +214,18 @@ impl fmt::Debug for Failure {
     }
 }
 
-impl std::error::Error for Failure {}
+impl Error for Failure {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
+
+/// What a request gets from a layer whose settings cannot work.
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        let cause = format!("a layer has a wrong setting: {error}");
+        Self::new(Kind::InvalidRequest, cause)
+            .with_status(StatusCode::INTERNAL_SERVER_ERROR)
+            .with_source(error)
+    }
+}

@@ -1,11 +1,11 @@
 use std::fmt;
 
 use http::StatusCode;
-use serde::{Deserialize, Serialize};
 
 /// Why a call gave no usable answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 #[non_exhaustive]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub enum Kind {
@@ -127,7 +127,7 @@ impl Kinds {
     ]);
 
     /// Failures that are the caller's to fix, so that no stand-in answer may hide them.
-    pub(crate) const CALLERS_OWN: Self = Self::of(&[
+    pub const CALLERS_OWN: Self = Self::of(&[
         Kind::Auth,
         Kind::InvalidRequest,
         Kind::ContextTooLong,

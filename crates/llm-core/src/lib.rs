@@ -1,94 +1,102 @@
-//! The words that every llm-stack layer shares, and the reading of each wire format.
+//! The types that every llm-stack layer shares, and the [`Step`] that a layer is written as.
+//!
+//! A caller gives a request a [`Scope`] or a [`Deadline`], and gets back a [`Report`] of what happened, with a
+//! [`Failure`] if there was one. This crate knows no vendor and no JSON: `llm-http` brings those.
+//!
+//! A layer's logic is one async function:
 //!
 //! ```
-//! use llm_core::{Kind, Wire};
+//! use llm_core::{Call, Failure, Kind, Layer, Next, Outcome, Protocol, Step};
+//! use tower::{ServiceExt, service_fn};
 //!
-//! let whole = br#"{"choices":[{"message":{"content":"Hello"},"finish_reason":"stop"}]}"#;
-//! assert_eq!(Wire::OpenAiChat.read(whole)?.text(), "Hello");
+//! /// Tries once more after any failure.
+//! #[derive(Clone, Debug)]
+//! struct TwiceLayer;
 //!
-//! // An error inside a 200 is still an error.
-//! let spent = br#"{"error":{"message":"No credit is left.","code":"insufficient_quota"}}"#;
-//! assert_eq!(Wire::OpenAiChat.read(spent).unwrap_err().kind(), Kind::QuotaExhausted);
-//! # Ok::<(), llm_core::Failure>(())
+//! llm_core::layer!(TwiceLayer);
+//!
+//! impl<P: Protocol<Request: Clone>> Step<P> for TwiceLayer {
+//!     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
+//!         if let Ok(response) = next.run(call.clone()).await {
+//!             return Ok(response);
+//!         }
+//!         next.run(call).await
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() {
+//! let busy = service_fn(async |_: &str| Err::<String, Failure>(Kind::Overloaded.into()));
+//! let service = TwiceLayer
+//!     .classify(|result| result.as_ref().err().cloned())
+//!     .on_report(|_, report| assert_eq!(report.attempts().len(), 2))
+//!     .layer(busy);
+//! assert!(service.oneshot("Hi").await.is_err());
+//! # }
 //! ```
-//!
-//! A caller puts a [`Scope`] or a [`Deadline`] on a request, and finds a [`Report`], and a [`Failure`] if there
-//! was one, on the response, whose [`Body`] is whole or streams.
-//!
-//! A layer's author writes a [`Step`] and makes it a tower `Layer` with [`layer!`].
 
-mod address;
-mod alarm;
-mod allowance;
-mod answer;
-mod body;
+mod backstop;
 mod call;
-mod classify;
 mod config_error;
 mod context;
 mod contract;
+mod custom;
 mod deadline;
-mod edge;
-mod estimate;
+mod end;
 mod failure;
-pub mod json;
+mod future;
+mod headroom;
 mod kind;
-#[cfg(feature = "observe")]
-mod observe;
+mod lock;
 mod protocol;
-mod redact;
+mod recorder;
 mod report;
-mod request;
-pub mod reuse;
-mod room;
+mod retry_budget;
 mod route;
 mod scope;
-mod shape;
-pub mod signed;
 mod step;
 mod usage;
-mod wire;
 
 pub use tower_layer::Layer;
 
-#[cfg(feature = "observe")]
-pub use crate::observe::{Finished, Observe, ObserveLayer};
+#[doc(hidden)]
 pub use crate::{
-    address::CREDENTIAL_HEADERS,
-    allowance::Allowance,
-    answer::{Answer, Choice, Finish, Part, Signature, ToolCall},
-    body::Body,
-    call::{Backend, Call, Failed, Outcome, Reply},
-    classify::{Headroom, Remaining, Signals},
-    config_error::{ConfigError, secret_from_env},
-    context::{Context, Position},
+    backstop::Backstop,
+    call::Backend,
+    config_error::secret_from_env,
+    context::Position,
+    custom::{FromFailure, NoScope, Outer, Refuse, RefuseWith, ScopeFor, Scoped, TenantBlind},
+    deadline::saturating_add,
+    headroom::{Headroom, Remaining},
+    kind::Kinds,
+    lock::lock,
+    protocol::RequestSummary,
+    recorder::Recorder,
+    retry_budget::RetryBudget,
+};
+pub use crate::{
+    call::{Call, Failed, Outcome},
+    config_error::ConfigError,
+    context::Context,
     contract::Contract,
-    deadline::{Deadline, later, until},
-    edge::{
-        Classified, Classify, ClassifyErrors, ClassifyErrorsLayer, HttpService, Layered,
-        RefuseWith, ResponseExt, ResponseFuture, Typed,
-    },
-    estimate::Estimate,
+    custom::{Classified, Custom, Tracked, Typed},
+    deadline::Deadline,
+    end::{End, Ending, Summary},
     failure::Failure,
-    kind::{Kind, Kinds},
-    protocol::{Custom, End, Ending, Http, InnerError, Protocol},
+    future::ResponseFuture,
+    kind::Kind,
+    protocol::{Estimate, Protocol, SizeLimits},
     report::{Attempt, Note, Report, Served, Verdict},
-    request::{Request, SizeLimits},
-    room::{Room, Share},
-    route::Route,
+    route::RouteInfo,
     scope::Scope,
-    shape::Shape,
-    step::{Detached, Next, Step, pin_in_place},
+    step::{Detached, Next, Step},
     usage::{Price, Usage},
-    wire::{Api, Chat, Wire},
 };
 
 /// What callers of any layer need. Each layer's crate re-exports these, so that its users need no other.
+#[doc(hidden)]
 pub mod common {
     pub use crate::{
-        Answer, Api, Attempt, Body, Chat, Choice, Classified, ClassifyErrorsLayer, ConfigError,
-        Context, Contract, Custom, Deadline, Failure, Finish, Http, HttpService, Kind, Layer, Note,
-        Part, Price, Report, Request, ResponseExt, Room, Route, Scope, Served, Signals, SizeLimits,
-        ToolCall, Typed, Usage, Verdict, Wire,
+        Attempt, Classified, ConfigError, Context, Contract, Custom, Deadline, Failure, Kind,
+        Layer, Note, Price, Report, RouteInfo, Scope, Served, SizeLimits, Typed, Usage, Verdict,
     };
 }

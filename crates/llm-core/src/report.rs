@@ -1,10 +1,13 @@
-use std::{borrow::Cow, fmt, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    fmt,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
 
-use http::{HeaderMap, HeaderName, HeaderValue};
-use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use crate::{Failure, Kind, Route, Usage};
+use crate::{Ending, Failure, Kind, Outcome, Protocol, RouteInfo, Summary, Usage, lock};
 
 /// How an answer was produced: the header `x-llm-served`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,6 +76,16 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// The verdict on an answer that arrived whole.
+    #[doc(hidden)]
+    pub fn of_answer(summary: Option<Summary<'_>>) -> Self {
+        if summary.is_some_and(|summary| summary.is_truncated) {
+            Self::Truncated
+        } else {
+            Self::Ok
+        }
+    }
+
     /// The name used in `x-llm-trail`.
     pub const fn as_str(self) -> &'static str {
         match self {
@@ -88,7 +101,7 @@ impl Verdict {
 #[non_exhaustive]
 pub struct Attempt {
     /// The route, if a chain chose one.
-    pub route: Option<Route>,
+    pub route: Option<RouteInfo>,
     /// How it went.
     pub verdict: Verdict,
     /// Whether the backend was called; a local outcome such as `circuit_open` makes no call.
@@ -107,9 +120,17 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Whether it called a route that one of the `earlier` attempts had called.
+    #[doc(hidden)]
+    pub fn is_retry_after(&self, earlier: &[Self]) -> bool {
+        self.called && earlier.iter().any(|it| it.called && it.leg == self.leg)
+    }
+
     /// The route's name, or `backend` where no chain chose one.
     pub fn route_name(&self) -> &str {
-        self.route.as_ref().map_or(Route::UNNAMED, Route::name)
+        self.route
+            .as_ref()
+            .map_or(RouteInfo::UNNAMED, RouteInfo::name)
     }
 
     /// What the reported usage costs at the route's price, in USD.
@@ -135,6 +156,7 @@ pub(crate) struct Record {
     pub(crate) served: Option<Served>,
     pub(crate) author: Author,
     pub(crate) notes: Vec<Note>,
+    pub(crate) dropped: Vec<(Leg, String)>,
     pub(crate) failure: Option<Failure>,
     pub(crate) gave_up: bool,
     /// Whether a deadline layer has taken charge of the caller's own deadline.
@@ -218,15 +240,35 @@ impl Report {
     }
 
     pub(crate) fn record(&self) -> MutexGuard<'_, Record> {
-        self.0.record.lock()
+        lock(&self.0.record)
     }
 
-    /// Says how the request ended for its caller.
-    pub(crate) fn conclude(&self, failure: Option<Failure>) {
+    /// Says how the request ended for its caller. A stream that breaks later is recorded then.
+    #[doc(hidden)]
+    pub fn conclude<P: Protocol>(&self, outcome: &mut Outcome<P>) {
+        let failure = outcome.as_ref().err().map(|failed| failed.failure.clone());
         let mut record = self.record();
         let is_answer = failure.as_ref().is_none_or(Failure::is_answer);
         record.served = is_answer.then(|| record.served.unwrap_or(Served::Primary));
         record.failure = failure;
+        drop(record);
+
+        if let Ok(response) = outcome
+            && !P::is_whole(response)
+        {
+            let report = self.clone();
+            P::on_end(response, move |end| {
+                if let Ending::Failed(failure) = end.ending {
+                    report.record().failure = Some(failure.clone());
+                }
+            });
+        }
+    }
+
+    /// Says that the caller has an answer, and returns how it was produced.
+    #[doc(hidden)]
+    pub fn mark_answered(&self) -> Served {
+        *self.record().served.get_or_insert(Served::Primary)
     }
 
     /// When the request entered the first layer.
@@ -304,48 +346,26 @@ impl Report {
         })
     }
 
-    pub(crate) fn write_headers(&self, headers: &mut HeaderMap) {
-        const SERVED: HeaderName = HeaderName::from_static("x-llm-served");
-        const ROUTE: HeaderName = HeaderName::from_static("x-llm-route");
-        const TRAIL: HeaderName = HeaderName::from_static("x-llm-trail");
-        const NOTES: HeaderName = HeaderName::from_static("x-llm-notes");
-        const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
-
+    /// The members of the request that the answering route was not sent, since it has no counterpart for them.
+    pub fn dropped(&self) -> Vec<String> {
         let record = self.record();
-        let text = |text: String| {
-            (!text.is_empty())
-                .then(|| HeaderValue::try_from(text).ok())
-                .flatten()
+        let Some(attempt) = record.answering_attempt() else {
+            return Vec::new();
         };
-        let route = match &record.author {
-            Author::Stored { route, .. } => route.clone().and_then(text),
-            _ => record
-                .answering_attempt()
-                .and_then(|it| Some(it.route.as_ref()?.0.name_header.clone())),
-        };
-        let notes = record
-            .notes
-            .iter()
-            .map(|note| note.as_str())
-            .collect::<Vec<_>>()
-            .join(", ");
-        let served = record
-            .served
-            .map(|served| HeaderValue::from_static(served.as_str()));
-        for (name, value) in [
-            (SERVED, served),
-            (ROUTE, route),
-            (TRAIL, text(record.trail())),
-            (NOTES, text(notes)),
-        ] {
-            match value {
-                Some(value) => headers.insert(name, value),
-                None => headers.remove(name),
-            };
+        let mut members = Vec::new();
+        for (leg, member) in &record.dropped {
+            if attempt.leg.is_within(*leg) && !members.contains(member) {
+                members.push(member.clone());
+            }
         }
-        if record.gave_up && record.served.is_none() {
-            headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
-        }
+        members
+    }
+
+    /// Whether retrying has been seen to, so that the caller's SDK should not retry on top.
+    #[doc(hidden)]
+    pub fn has_given_up(&self) -> bool {
+        let record = self.record();
+        record.gave_up && record.served.is_none()
     }
 }
 

@@ -1,256 +1,62 @@
 use std::{
     fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex},
 };
 
-use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use parking_lot::Mutex;
-use secrecy::{ExposeSecret, SecretString};
-use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::{Api, ConfigError, Price, Signals, address::Usual, reuse::Fingerprint};
+use crate::{ConfigError, Price, lock};
 
-/// One model at one provider. Clones are cheap.
+/// A route's name and price: all that a layer knows of it on any protocol. Clones are cheap.
 ///
-/// A route changes only what it names: the rest of the caller's request goes out as it came. A wrong value
-/// is reported by the layer or stack that is given the route.
-///
-/// ```
-/// use llm_core::Route;
-///
-/// let hosted = Route::openai("gpt-5.5").api_key("sk-example");
-/// let local = Route::new("local/qwen3").base_url("http://127.0.0.1:8000/v1").set("temperature", 0.2);
-/// assert_eq!((hosted.name(), local.model()), ("openai/gpt-5.5", Some("qwen3")));
-/// ```
+/// A chain on your own types is made of these. An HTTP `Route` converts into one.
 #[derive(Clone)]
-pub struct Route(pub(crate) Arc<Settings>);
+pub struct RouteInfo(Arc<Fields>);
 
 #[derive(Clone)]
-pub(crate) struct Settings {
+struct Fields {
     name: Arc<str>,
-    pub(crate) name_header: HeaderValue,
-    pub(crate) api: Option<Api>,
-    pub(crate) base_url: Option<Uri>,
-    pub(crate) api_key: Option<SecretString>,
-    pub(crate) key_header: Option<HeaderName>,
-    pub(crate) headers: HeaderMap,
-    /// Top-level members of the request, as JSON; `None` removes one.
-    pub(crate) overrides: Vec<(String, Option<Bytes>)>,
-    pub(crate) signals: Option<Signals>,
     price: Option<Price>,
     error: Option<ConfigError>,
-    outage: Arc<Outage>,
-    pub(crate) usual: Usual,
+    unusable_until: Arc<Mutex<Option<Instant>>>,
 }
 
-#[derive(Default)]
-struct Outage {
-    possible: AtomicBool,
-    until: Mutex<Option<Instant>>,
-}
-
-impl Route {
+impl RouteInfo {
     /// What reports and circuits call the backend where no chain chose a route.
     pub const UNNAMED: &str = "backend";
 
-    /// A route named `provider/model`, split at the first slash. Without a slash the request keeps its model.
+    /// A route named `provider/model`, split at the first slash.
     pub fn new(name: impl AsRef<str>) -> Self {
         let name = name.as_ref();
-        let usable = !name.is_empty()
-            && !name.starts_with('/')
-            && !name.ends_with('/')
-            && !name.contains(',');
-        let header = HeaderValue::from_str(name).ok().filter(|_| usable);
-        let error = header.is_none().then(|| {
-            ConfigError::new(
-                "name",
-                "must be `provider/model`, with no comma or control character",
-            )
-        });
-        Self(Arc::new(Settings {
+        let route = Self(Arc::new(Fields {
             name: name.into(),
-            name_header: header.unwrap_or(HeaderValue::from_static("")),
-            api: None,
-            base_url: None,
-            api_key: None,
-            key_header: None,
-            headers: HeaderMap::new(),
-            overrides: Vec::new(),
-            signals: None,
             price: None,
-            error,
-            outage: Arc::default(),
-            usual: Usual::default(),
-        }))
-    }
-
-    /// `openai/MODEL`, at OpenAI's public address.
-    pub fn openai(model: &str) -> Self {
-        Self::new(format!("openai/{model}"))
-            .api(Api::OpenAi)
-            .base_url("https://api.openai.com/v1")
-    }
-
-    /// `anthropic/MODEL`, at Anthropic's public address.
-    pub fn anthropic(model: &str) -> Self {
-        Self::new(format!("anthropic/{model}"))
-            .api(Api::Anthropic)
-            .base_url("https://api.anthropic.com")
-    }
-
-    /// `gemini/MODEL`, at Google's public address.
-    pub fn gemini(model: &str) -> Self {
-        let route = Self::new(format!("gemini/{model}")).api(Api::Gemini);
-        route.base_url("https://generativelanguage.googleapis.com")
-    }
-
-    /// The API that the route speaks. By default it is the caller's.
-    pub fn api(self, api: Api) -> Self {
-        self.change("wire", |settings| {
-            settings.api = Some(api);
-            Ok(())
-        })
-    }
-
-    /// The address as the vendor's SDK takes it: with `/v1` for OpenAI, without for Anthropic and Gemini.
-    /// A query, such as Azure's `api-version`, is sent with every call.
-    pub fn base_url(self, url: impl AsRef<str>) -> Self {
-        self.change("base_url", |settings| {
-            let url = url.as_ref().trim().parse::<Uri>().ok();
-            let url = url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-            let url = url.ok_or("must be a URL that starts with http:// or https://")?;
-            if url
-                .authority()
-                .is_some_and(|authority| authority.as_str().contains('@'))
-            {
-                return Err("must not hold a user name or password");
-            }
-            settings.base_url = Some(url);
-            Ok(())
-        })
-    }
-
-    /// The route's own key, which replaces the caller's credentials.
-    pub fn api_key(self, key: impl AsRef<str>) -> Self {
-        self.change("api_key", |settings| {
-            let key = key.as_ref().trim();
-            if key.is_empty() || HeaderValue::from_str(key).is_err() {
-                return Err("is empty or holds a control character");
-            }
-            settings.api_key = Some(key.into());
-            Ok(())
-        })
-    }
-
-    /// [`api_key`](Self::api_key), from the environment variable of this name.
-    pub fn api_key_env(mut self, variable: &str) -> Self {
-        match crate::secret_from_env("api_key_env", variable, |name| std::env::var(name).ok()) {
-            Ok(key) => self.api_key(key),
-            Err(error) => {
-                Arc::make_mut(&mut self.0).error.get_or_insert(error);
-                self
-            }
+            error: None,
+            unusable_until: Arc::default(),
+        }));
+        // The name goes into headers, where commas separate the attempts of a trail.
+        let fits_header = !name.contains(|it: char| it == ',' || it.is_control());
+        if fits_header && !name.is_empty() && !name.starts_with('/') && !name.ends_with('/') {
+            return route;
         }
+        let cause = "must be `provider/model`, with no comma or control character";
+        route.with_error(ConfigError::new("name", cause))
     }
 
-    /// Sends the key in this header instead of the API's usual one. Azure takes `api-key`.
-    pub fn api_key_header(self, name: &str) -> Self {
-        self.change("api_key_header", |settings| {
-            settings.key_header = Some(name.parse().map_err(|_| "is not a header name")?);
-            Ok(())
-        })
-    }
-
-    /// Adds a header to every call.
-    pub fn header(self, name: &str, value: &str) -> Self {
-        self.change("headers", |settings| {
-            let name: HeaderName = name
-                .parse()
-                .map_err(|_| "holds a name that is not a header name")?;
-            let mut value: HeaderValue = value.parse().map_err(|_| "holds a control character")?;
-            value.set_sensitive(true);
-            settings.headers.insert(name, value);
-            Ok(())
-        })
-    }
-
-    /// Sets a top-level member of every request, in the route's own wire format.
-    pub fn set(self, member: impl Into<String>, value: impl Serialize) -> Self {
-        self.change("set", |settings| {
-            let value = serde_json::to_vec(&value).map_err(|_| "holds a value that is not JSON")?;
-            settings.overrides.push((member.into(), Some(value.into())));
-            Ok(())
-        })
-    }
-
-    /// Removes a top-level member from every request, such as a `temperature` that the model rejects.
-    pub fn remove(self, member: impl Into<String>) -> Self {
-        self.change("remove", |settings| {
-            settings.overrides.push((member.into(), None));
-            Ok(())
-        })
-    }
-
-    /// What this route's errors mean, ahead of the built-in signals.
-    pub fn signals(self, signals: Signals) -> Self {
-        self.change("signals", |settings| {
-            settings.signals = Some(signals);
-            Ok(())
-        })
-    }
-
-    /// What the route charges, for reports, budgets and ordering by price.
-    pub fn priced(self, price: Price) -> Self {
-        self.change("price", |settings| {
-            settings.price = Some(price);
-            price
-                .is_valid()
-                .then_some(())
-                .ok_or("must be finite and not negative")
-        })
-    }
-
-    fn change(
-        mut self,
-        key: &str,
-        edit: impl FnOnce(&mut Settings) -> Result<(), &'static str>,
-    ) -> Self {
-        let settings = Arc::make_mut(&mut self.0);
-        settings.usual = Usual::default();
-        if let Err(cause) = edit(settings) {
-            settings
-                .error
-                .get_or_insert_with(|| ConfigError::new(key, cause));
+    /// Says what the route charges, for reports, budgets and ordering by price.
+    pub fn priced(mut self, price: Price) -> Self {
+        if !price.is_valid() {
+            return self.with_error(ConfigError::new("price", "must be finite and not negative"));
         }
+        Arc::make_mut(&mut self.0).price = Some(price);
         self
     }
 
-    /// The same route with reference counts of its own, for one thread to clone without slowing the others.
-    pub fn unshared(&self) -> Self {
-        let copy = |value: &mut HeaderValue| {
-            let mut copy =
-                HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
-            copy.set_sensitive(value.is_sensitive());
-            *value = copy;
-        };
-        let mut settings = Settings {
-            usual: Usual::default(),
-            ..Settings::clone(&self.0)
-        };
-        settings
-            .headers
-            .values_mut()
-            .chain([&mut settings.name_header])
-            .for_each(copy);
-        settings.base_url = settings
-            .base_url
-            .map(|url| url.to_string().parse().unwrap_or(url));
-        Self(Arc::new(settings))
+    /// Keeps `error` for [`check`](Self::check), unless there was an earlier one.
+    #[doc(hidden)]
+    pub fn with_error(mut self, error: ConfigError) -> Self {
+        Arc::make_mut(&mut self.0).error.get_or_insert(error);
+        self
     }
 
     /// Reports the first wrong value that the route was given.
@@ -265,9 +71,8 @@ impl Route {
 
     /// The name up to the first slash.
     pub fn provider(&self) -> &str {
-        self.name()
-            .split_once('/')
-            .map_or(self.name(), |(provider, _)| provider)
+        let name = self.name();
+        name.split_once('/').map_or(name, |(provider, _)| provider)
     }
 
     /// The name after the first slash.
@@ -275,83 +80,37 @@ impl Route {
         self.name().split_once('/').map(|(_, model)| model)
     }
 
-    /// The API that the route was said to speak.
-    pub fn spoken_api(&self) -> Option<Api> {
-        self.0.api
-    }
-
-    /// The host and port of its base URL.
-    pub fn authority(&self) -> Option<&str> {
-        Some(self.0.base_url.as_ref()?.authority()?.as_str())
-    }
-
-    /// The headers that it adds to every call.
-    pub fn headers(&self) -> &HeaderMap {
-        &self.0.headers
-    }
-
-    /// The members that it [sets](Self::set), as JSON text, or [removes](Self::remove).
-    pub fn overrides(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
-        self.0
-            .overrides
-            .iter()
-            .map(|(member, json)| (member.as_str(), json.as_deref()))
-    }
-
     /// What the route charges, if that is known.
     pub fn price(&self) -> Option<&Price> {
         self.0.price.as_ref()
     }
 
-    /// A digest of what shapes the route's answers: its name, API, address, headers and overrides, but not its key.
-    pub fn fingerprint(&self) -> Fingerprint {
-        let Settings {
-            name,
-            api,
-            base_url,
-            headers,
-            overrides,
-            ..
-        } = &*self.0;
-        let described = format!("{name:?} {api:?} {base_url:?} {overrides:?}");
-        let headers = headers
-            .iter()
-            .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
-        Fingerprint::of_parts(headers.chain([described.as_bytes()]))
-    }
-
-    pub(crate) fn key(&self) -> Option<&str> {
-        self.0.api_key.as_ref().map(ExposeSecret::expose_secret)
-    }
-
     /// Whether the route takes calls, as far as its breaker has said.
+    #[doc(hidden)]
     pub fn is_usable(&self) -> bool {
-        let outage = &self.0.outage;
-        !outage.possible.load(Relaxed)
-            || outage
-                .until
-                .lock()
-                .is_none_or(|until| until <= Instant::now())
+        lock(&self.0.unusable_until).is_none_or(|until| until <= Instant::now())
     }
 
     /// Tells every holder of this route that it takes no calls before `until`, or with `None` that it is back.
+    #[doc(hidden)]
     pub fn set_unusable_until(&self, until: Option<Instant>) {
-        let outage = &self.0.outage;
-        if until.is_some() || outage.possible.load(Relaxed) {
-            let mut slot = outage.until.lock();
-            *slot = until;
-            outage.possible.store(until.is_some(), Relaxed);
-        }
+        *lock(&self.0.unusable_until) = until;
     }
 }
 
-impl From<&str> for Route {
+impl AsRef<Self> for RouteInfo {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl From<&str> for RouteInfo {
     fn from(name: &str) -> Self {
         Self::new(name)
     }
 }
 
-impl fmt::Debug for Route {
+impl fmt::Debug for RouteInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Route").field(&self.name()).finish()
     }

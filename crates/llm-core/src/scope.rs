@@ -85,7 +85,8 @@ impl Scope {
     }
 
     /// Adds the labels of `x-llm-scope` headers.
-    pub(crate) fn narrowed<'a>(
+    #[doc(hidden)]
+    pub fn narrowed<'a>(
         mut self,
         headers: impl Iterator<Item = &'a [u8]>,
     ) -> Result<Self, Failure> {

@@ -1,28 +1,31 @@
-use std::{fmt, pin::Pin, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use futures_util::future::BoxFuture;
+use futures_core::future::BoxFuture;
 
-use crate::{Call, Outcome, Protocol, SizeLimits};
+use crate::{Call, ConfigError, Outcome, Protocol, SizeLimits};
 
 /// A layer's logic, written once for every [`Protocol`] that it supports.
 ///
-/// [`Layered`](crate::Layered) and [`Typed`](crate::Typed) turn a step into a tower `Service`; they see to
-/// readiness, buffering, classification and the caller's error format. Steps joined as a pair `(outer, inner)`
-/// run in one future, with no allocation or clone between them.
+/// [`layer!`](crate::layer) turns a step into a tower `Layer`, whose service sees to readiness, buffering,
+/// classification and the caller's error format. A pair of steps, `(outer, inner)`, is a step too.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not work on these request and response types",
     note = "a layer that may send a request twice, such as retry, fallback or cache, needs it to be `Clone`"
 )]
 pub trait Step<P: Protocol>: Clone + Send + Sync + 'static {
-    /// Whether the step needs a [`Report`](crate::Report) even where the caller cannot read one.
-    const NEEDS_REPORT: bool = false;
-
     /// Handles `call`, sending it on through `next` any number of times.
     fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send;
 
-    /// The size limits for requests that bring none of their own.
-    fn limits(&self) -> SizeLimits {
-        SizeLimits::DEFAULT
+    /// Reports the first setting that cannot work. A stack is not built with such a step, and a lone layer fails
+    /// every request with the error.
+    fn check(&self) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    /// The size limits that the step was given, for requests that bring none of their own.
+    #[doc(hidden)]
+    fn limits(&self) -> Option<SizeLimits> {
+        None
     }
 }
 
@@ -35,19 +38,14 @@ pub trait Next<P: Protocol>: Send + Sync {
     fn detach(&self) -> Detached<P>;
 }
 
-/// `Box::pin(make())`, but made where it will lie. Most of a new future is room for later, which is not worth copying.
-#[inline(always)]
-pub fn pin_in_place<F>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
-    Box::into_pin(Box::write(Box::new_uninit(), make()))
-}
-
 type RunFn<P> = dyn Fn(Call<P>) -> BoxFuture<'static, Outcome<P>> + Send + Sync;
 
 /// A [`Next`] that borrows nothing.
 pub struct Detached<P: Protocol>(Arc<RunFn<P>>);
 
 impl<P: Protocol> Detached<P> {
-    pub(crate) fn new(next: impl Next<P> + 'static) -> Self {
+    #[doc(hidden)]
+    pub fn new(next: impl Next<P> + 'static) -> Self {
         let next = Arc::new(next);
         Self(Arc::new(move |call| {
             let next = next.clone();
@@ -72,6 +70,7 @@ impl<P: Protocol> fmt::Debug for Detached<P> {
     }
 }
 
+/// A step with all that is inside it, as the `next` of the step outside.
 struct Then<'a, S, N> {
     step: &'a S,
     next: &'a N,
@@ -86,35 +85,44 @@ impl<P: Protocol, S: Step<P>, N: Next<P>> Next<P> for Then<'_, S, N> {
         let owned = Arc::new((self.step.clone(), self.next.detach()));
         Detached(Arc::new(move |call| {
             let owned = owned.clone();
-            Box::pin(async move { owned.0.run(call, &owned.1).await })
+            Box::pin(async move {
+                let (step, next) = &*owned;
+                step.run(call, next).await
+            })
         }))
     }
 }
 
 impl<P: Protocol, Outer: Step<P>, Inner: Step<P>> Step<P> for (Outer, Inner) {
-    const NEEDS_REPORT: bool = true;
-
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        self.0
-            .run(
-                call,
-                &Then {
-                    step: &self.1,
-                    next,
-                },
-            )
-            .await
+        let (outer, step) = self;
+        outer.run(call, &Then { step, next }).await
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        self.0.check()?;
+        self.1.check()
+    }
+
+    fn limits(&self) -> Option<SizeLimits> {
+        let both = self.0.limits().into_iter().chain(self.1.limits());
+        both.reduce(SizeLimits::tighter)
     }
 }
 
 impl<P: Protocol, S: Step<P>> Step<P> for Option<S> {
-    const NEEDS_REPORT: bool = S::NEEDS_REPORT;
-
-    fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
-        use futures_util::future::Either;
+    async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
         match self {
-            Some(step) => Either::Left(step.run(call, next)),
-            None => Either::Right(next.run(call)),
+            Some(step) => step.run(call, next).await,
+            None => next.run(call).await,
         }
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        self.as_ref().map_or(Ok(()), S::check)
+    }
+
+    fn limits(&self) -> Option<SizeLimits> {
+        self.as_ref()?.limits()
     }
 }

@@ -1,7 +1,6 @@
-use serde::{Deserialize, Serialize};
-
 /// Tokens, counted the same way on every wire.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Usage {
     /// The whole prompt, including `cached_input` and `cache_write`.
     pub input: u64,
@@ -21,7 +20,8 @@ impl Usage {
         self.input.saturating_add(self.output)
     }
 
-    pub(crate) fn combine(self, other: Self, field: fn(u64, u64) -> u64) -> Self {
+    #[doc(hidden)]
+    pub fn combine(self, other: Self, field: fn(u64, u64) -> u64) -> Self {
         Self {
             input: field(self.input, other.input),
             cached_input: field(self.cached_input, other.cached_input),
@@ -41,8 +41,9 @@ impl std::iter::Sum for Usage {
 }
 
 /// USD per million tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Price {
     /// For prompt tokens.

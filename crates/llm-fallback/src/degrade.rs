@@ -1,10 +1,8 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use llm_core::{
-    Answer, Body, Call, Contract, Custom, Failure, Http, Next, Outcome, Protocol, Request, Served,
-    Step,
-};
+use llm_core::{Call, Contract, Custom, Failure, Next, Outcome, Protocol, Served, Step};
+use llm_http::{Answer, Body, Http, Request};
 use serde::de::IgnoredAny;
 
 type Source<P> = dyn Fn(<P as Protocol>::Request, Failure) -> BoxFuture<'static, Option<<P as Protocol>::Response>>
@@ -25,7 +23,8 @@ struct Settings<P: Protocol> {
     needs_contract: fn(&P::Request) -> bool,
 }
 
-llm_core::layer!(DegradeLayer<P> => Degrade);
+llm_core::layer!(DegradeLayer<P>);
+llm_http::layer!(DegradeLayer => Degrade);
 
 impl DegradeLayer {
     /// Answers with `text`, in the caller's format.
@@ -68,7 +67,11 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
     where
         F: Future<Output = Option<Res>> + Send + 'static,
     {
-        Self::of_source(answer, |_| false)
+        let source = move |request, failure| {
+            let response = answer(request, failure);
+            async { Some(response.await?.into()) }
+        };
+        Self::of_source(source, |_| false)
     }
 }
 

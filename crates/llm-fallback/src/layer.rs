@@ -1,8 +1,9 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Allowance, Call, ConfigError, Custom, Http, Kind, Next, Outcome, Protocol, Route, Step,
+    Call, ConfigError, Custom, Kind, Next, Outcome, Protocol, RetryBudget, RouteInfo, Step,
 };
+use llm_http::Http;
 
 use crate::{Link, Order, plan::plan, race::Race};
 
@@ -32,7 +33,7 @@ pub struct FallbackLayer<P: Protocol = Http>(Arc<Chain<P>>);
 pub(crate) struct Chain<P: Protocol> {
     links: Arc<[Link<P>]>,
     pub(crate) settings: Settings,
-    pub(crate) overlaps: Allowance,
+    pub(crate) overlaps: RetryBudget,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +55,8 @@ impl Settings {
     }
 }
 
-llm_core::layer!(FallbackLayer<P> => Fallback);
+llm_core::layer!(FallbackLayer<P>);
+llm_http::layer!(FallbackLayer => Fallback);
 
 impl FallbackLayer {
     /// A chain of `links`: routes, names or [`Link`]s, the preferred one first.
@@ -77,7 +79,11 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
 impl<P: Protocol> FallbackLayer<P> {
     /// A chain of `links` for any protocol.
     pub fn of_links(links: Vec<Link<P>>) -> Result<Self, ConfigError> {
-        let routes: Vec<_> = links.iter().flat_map(Link::routes).collect();
+        let routes: Vec<&RouteInfo> = links
+            .iter()
+            .flat_map(Link::routes)
+            .map(AsRef::as_ref)
+            .collect();
         if links.iter().any(|link| link.members.is_empty())
             || !(1..=MAX_ROUTES).contains(&routes.len())
         {
@@ -110,7 +116,7 @@ impl<P: Protocol> FallbackLayer<P> {
     }
 
     /// The chain's routes, as they were given.
-    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+    pub fn routes(&self) -> impl Iterator<Item = &P::Route> {
         self.0.links.iter().flat_map(Link::routes)
     }
 
@@ -147,7 +153,7 @@ impl<P: Protocol> FallbackLayer<P> {
         Self(Arc::new(Chain {
             links,
             settings,
-            overlaps: Allowance::new(settings.hedge_budget, HEDGE_BURST),
+            overlaps: RetryBudget::new(settings.hedge_budget, HEDGE_BURST),
         }))
     }
 }

@@ -30,6 +30,7 @@ mod plan;
 mod race;
 
 pub use llm_core::common::*;
+pub use llm_http::common::*;
 
 pub use crate::{
     degrade::{Degrade, DegradeLayer},

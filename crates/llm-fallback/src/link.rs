@@ -1,7 +1,9 @@
 use std::{fmt, sync::Arc};
 
-use llm_core::{Backend, Custom, Http, HttpService, Protocol, Route};
-use thread_local::ThreadLocal;
+use llm_core::RouteInfo;
+use llm_core::{Backend, Custom, Protocol};
+use llm_http::{Http, HttpService, Route};
+
 use tower_service::Service;
 
 use crate::latency::Latency;
@@ -14,8 +16,7 @@ pub struct Link<P: Protocol = Http> {
 }
 
 pub(crate) struct Member<P: Protocol> {
-    pub(crate) route: Route,
-    copies: ThreadLocal<Route>,
+    pub(crate) route: P::Route,
     pub(crate) weight: u32,
     pub(crate) rewrite: Option<Arc<Rewrite<P::Request>>>,
     pub(crate) backend: Option<Backend<P>>,
@@ -23,24 +24,22 @@ pub(crate) struct Member<P: Protocol> {
 }
 
 impl<P: Protocol> Member<P> {
-    /// A clone of the route whose reference counts no other thread is using.
-    pub(crate) fn local_route(&self) -> Route {
-        self.copies.get_or(|| self.route.unshared()).clone()
+    pub(crate) fn info(&self) -> &RouteInfo {
+        self.route.as_ref()
     }
 }
 
 impl<P: Protocol> Link<P> {
     /// A step of one route.
-    pub fn new(route: impl Into<Route>) -> Self {
-        let (copies, latency) = Default::default();
+    pub fn new(route: impl Into<P::Route>) -> Self {
         Self {
             members: vec![Member {
                 route: route.into(),
-                copies,
+
                 weight: 1,
                 rewrite: None,
                 backend: None,
-                latency,
+                latency: Latency::default(),
             }],
         }
     }
@@ -72,7 +71,7 @@ impl<P: Protocol> Link<P> {
     }
 
     /// The step's routes.
-    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+    pub fn routes(&self) -> impl Iterator<Item = &P::Route> {
         self.members.iter().map(|member| &member.route)
     }
 
@@ -87,13 +86,13 @@ impl<P: Protocol> Link<P> {
 impl Link {
     /// A route that calls its own service instead of the one that the layer wraps.
     pub fn with_service(route: impl Into<Route>, service: impl HttpService) -> Self {
-        Self::new(route).with_backend(&Backend::http(service))
+        Self::new(route).with_backend(&llm_http::backend(service))
     }
 }
 
 impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Link<Custom<Req, Res, Err>> {
     /// [`with_service`](Link::with_service), for your own types.
-    pub fn with_custom_service<S>(route: impl Into<Route>, service: S) -> Self
+    pub fn with_custom_service<S>(route: impl Into<RouteInfo>, service: S) -> Self
     where
         S: Service<Req, Response = Res, Error = Err, Future: Send> + Clone + Send + 'static,
     {
@@ -101,8 +100,14 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Link<Custom<
     }
 }
 
-impl<P: Protocol> From<Route> for Link<P> {
+impl<P: Protocol<Route: From<Route>>> From<Route> for Link<P> {
     fn from(route: Route) -> Self {
+        Self::new(route)
+    }
+}
+
+impl<P: Protocol<Route = RouteInfo>> From<RouteInfo> for Link<P> {
+    fn from(route: RouteInfo) -> Self {
         Self::new(route)
     }
 }

@@ -77,14 +77,14 @@ pub(crate) fn plan<'a, P: Protocol>(
         }
     }
     if P::stays_on_model(request) {
-        stops.retain(|stop| stop.member.route.model() == home.route.model());
+        stops.retain(|stop| stop.member.info().model() == home.info().model());
     }
     stops
 }
 
 fn price<P: Protocol>(member: &Member<P>) -> f64 {
     member
-        .route
+        .info()
         .price()
         .map_or(f64::INFINITY, |price| price.input + price.output)
 }
@@ -102,12 +102,12 @@ fn sorted<P: Protocol>(links: &[Link<P>], cost: impl Fn(&Member<P>) -> f64) -> V
 fn shuffle_by_weight<P: Protocol>(stops: &mut [Stop<'_, P>], request: &P::Request) {
     let mut seed = DefaultHasher::new();
     match P::prompt_prefix(request) {
-        Some(prefix) => prefix.hash(&mut seed),
+        Some(prefix) => prefix.as_ref().hash(&mut seed),
         None => fastrand::u64(..).hash(&mut seed),
     }
     let distance = |stop: &Stop<'_, P>| {
         let mut hasher = seed.clone();
-        stop.member.route.name().hash(&mut hasher);
+        stop.member.info().name().hash(&mut hasher);
         let uniform = (hasher.finish() as f64 + 1.0) / (u64::MAX as f64 + 1.0);
         uniform.ln().abs() / f64::from(stop.member.weight)
     };

@@ -4,9 +4,9 @@ use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
 
 use llm_core::{
     Call, Context, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol, Served,
-    later, pin_in_place, until,
+    saturating_add,
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use crate::{Hedge, Order, failures::Failures, layer::Chain, plan::Stop};
 
@@ -95,7 +95,7 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
                 polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
             });
             let ended = match alarm {
-                Some(alarm) => until(first_to_end, || alarm).await,
+                Some(alarm) => timeout_at(alarm, first_to_end).await.ok(),
                 None => Some(first_to_end.await),
             };
             match ended {
@@ -168,7 +168,8 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             false => Position::Last,
         };
         let mut call = self.call.clone();
-        call.cx.enter(member.local_route(), position);
+        call.cx.enter(member.info().clone(), position);
+        P::set_route(&mut call.request, &member.route);
         call.backend = member.backend.clone().or(call.backend);
         if let Some(rewrite) = &member.rewrite {
             call.request = rewrite(call.request);
@@ -191,19 +192,19 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             stop,
             cx: call.cx.clone(),
             started,
-            hedge_at: hedge.map(|delay| later(started, delay)),
+            hedge_at: hedge.map(|delay| saturating_add(started, delay)),
             share_ends: deadline.map(|deadline| {
                 started + deadline.instant().saturating_duration_since(started) / 2
             }),
             is_over_share: false,
-            future: pin_in_place(|| run(call)),
+            future: Box::pin(run(call)),
         }
     }
 
     fn next_is_usable(&self) -> bool {
         self.waiting
             .iter()
-            .any(|stop| stop.member.route.is_usable())
+            .any(|stop| stop.member.info().is_usable())
     }
 
     /// A second copy of an upload, or of a request that changes stored state, would do harm.
@@ -273,7 +274,7 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         self.has_first_word |= kind != Kind::Unsupported;
         if failed.failure.blocks_provider() {
             self.waiting
-                .retain(|other| other.member.route.provider() != stop.member.route.provider());
+                .retain(|other| other.member.info().provider() != stop.member.info().provider());
         }
         let moves_on = match (kind, self.chain.settings.kinds) {
             _ if Kinds::LOCAL.contains(kind) || failed.failure.blocks_provider() => true,
@@ -287,7 +288,8 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             self.waiting.clear();
         }
         if let Some(retries) = failed.failure.put_off().filter(|_| cx.others_remain()) {
-            let ready_at = later(Instant::now(), failed.failure.wait().unwrap_or_default());
+            let ready_at =
+                saturating_add(Instant::now(), failed.failure.wait().unwrap_or_default());
             if self
                 .put_off
                 .as_ref()

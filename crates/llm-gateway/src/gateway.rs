@@ -12,7 +12,8 @@ use std::{
 
 use arc_swap::ArcSwap;
 use http::{Response, StatusCode};
-use llm_core::{Body, ConfigError};
+use llm_core::ConfigError;
+use llm_http::Body;
 use parking_lot::Mutex;
 use serde_json::json;
 

@@ -7,7 +7,8 @@ use http::StatusCode;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use llm_core::{Body, Failure, Kind, Share, later};
+use llm_core::{Failure, Kind, saturating_add};
+use llm_http::{Body, MemoryPermit};
 use tokio::time::Instant;
 
 /// A sender must keep up this pace, on average, once its first `patience` is used up.
@@ -23,7 +24,7 @@ pub(crate) struct Intake {
 }
 
 /// Keeps `share` until `response` ends, if a layer still holds `request`, as a cache does during a stream.
-pub(crate) fn keep_while_held(share: Share, request: &Bytes, response: &mut Body) {
+pub(crate) fn keep_while_held(share: MemoryPermit, request: &Bytes, response: &mut Body) {
     if share.is_counted() && !request.is_unique() {
         response.on_end(move |_| drop(share));
     }
@@ -33,15 +34,16 @@ impl Intake {
     pub(crate) async fn read(
         self,
         body: &mut Incoming,
-        share: &mut Share,
+        share: &mut MemoryPermit,
     ) -> Result<Bytes, Failure> {
         let stated = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.check_size(stated)?;
         let (mut joined, mut due) = (Vec::new(), None);
         while !body.is_end_stream() {
-            let by_then = || *due.get_or_insert_with(|| later(Instant::now(), self.patience));
-            let frame = llm_core::until(pin!(body.frame()), by_then)
+            let by_then = *due.get_or_insert_with(|| saturating_add(Instant::now(), self.patience));
+            let frame = tokio::time::timeout_at(by_then, pin!(body.frame()))
                 .await
+                .ok()
                 .ok_or_else(too_slow)?;
             let Some(frame) = frame else { break };
             let frame = frame
@@ -62,7 +64,9 @@ impl Intake {
             }
             joined.extend_from_slice(&data);
             let earned = Duration::from_secs_f64(data.len() as f64 / MIN_BYTES_PER_SECOND);
-            due = due.map(|due| later(due, earned).min(later(Instant::now(), self.patience)));
+            due = due.map(|due| {
+                saturating_add(due, earned).min(saturating_add(Instant::now(), self.patience))
+            });
         }
         Ok(joined.into())
     }

@@ -9,7 +9,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     server::graceful::GracefulShutdown,
 };
-use llm_core::Body;
+use llm_http::Body;
 use tokio::{
     net::{TcpListener, TcpSocket},
     sync::oneshot,

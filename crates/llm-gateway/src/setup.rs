@@ -6,7 +6,9 @@ use std::{
 };
 
 use http::{Request, Response};
-use llm_core::{Body, ConfigError, Layer, ObserveLayer, Room, Scope, SizeLimits};
+use llm_core::{ConfigError, Layer, Scope, SizeLimits};
+use llm_http::{Body, MemoryBudget};
+use llm_observe::ObserveLayer;
 use llm_stack::{HttpBackend, Redis, Shared, Stack};
 use tower::Service;
 
@@ -25,8 +27,7 @@ pub(crate) struct Setup {
     pub(crate) clients: HashMap<Key, Client>,
     pub(crate) admin_key: Option<Key>,
     pub(crate) policies: BTreeMap<String, Policy>,
-    /// Whether every policy has a cache.
-    pub(crate) always_caches: bool,
+
     pub(crate) lasting: Lasting,
 }
 
@@ -40,7 +41,7 @@ pub(crate) struct Client {
 pub(crate) struct Policy {
     pub(crate) routes: Vec<String>,
     pub(crate) board: Arc<Board>,
-    pub(crate) caches: bool,
+
     pub(crate) stack: Stack,
     backend: HttpBackend,
 }
@@ -52,8 +53,8 @@ pub(crate) struct Lasting {
     backend: HttpBackend,
     boards: Arc<Boards>,
     keeps_spend: bool,
-    pub(crate) requests: Room,
-    pub(crate) answers: Room,
+    pub(crate) requests: MemoryBudget,
+    pub(crate) answers: MemoryBudget,
     pub(crate) redis: Option<Redis>,
 }
 
@@ -128,16 +129,12 @@ impl Setup {
                 .iter()
                 .map(|route| route.name().to_owned())
                 .collect();
-            let caches = config
-                .policies
-                .get(&name)
-                .is_some_and(|policy| policy.cache.is_some());
+
             (
                 name,
                 Policy {
                     routes,
                     board,
-                    caches,
                     stack,
                     backend: lasting.backend.clone(),
                 },
@@ -155,10 +152,7 @@ impl Setup {
             },
             clients,
             admin_key,
-            always_caches: config
-                .policies
-                .values()
-                .all(|policy| policy.cache.is_some()),
+
             policies: stacks.into_iter().map(policy).collect(),
             lasting: Lasting {
                 requests: lasting.requests.with_limit(config.max_buffered_bytes()),

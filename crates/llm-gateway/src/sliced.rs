@@ -7,7 +7,8 @@ use std::{
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
-use llm_core::{Body, Failure};
+use llm_core::Failure;
+use llm_http::Body;
 
 const MAX_FRAME_BYTES: usize = 32 << 10;
 

@@ -2,7 +2,7 @@
 
 use std::{future::ready, sync::Arc, time::Duration};
 
-use llm_core::{Context, Estimate, Failure, Kind, later};
+use llm_core::{Context, Estimate, Failure, Kind, saturating_add};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -96,7 +96,7 @@ impl Entry<'_> {
         };
         let gate = counters.gate(holder, key)?;
         let latency = gate.state.lock().latency;
-        let give_up = later(self.arrived, limit.patience(cx, latency));
+        let give_up = saturating_add(self.arrived, limit.patience(cx, latency));
         let look = |ahead| ready(gate.look(&self, &demand, ahead));
         let mut pass = gate
             .line

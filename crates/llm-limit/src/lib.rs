@@ -42,6 +42,7 @@ mod table;
 mod window;
 
 pub use llm_core::{Estimate, common::*};
+pub use llm_http::common::*;
 
 pub use crate::{
     budget::{Balance, Budget, Per},

@@ -4,10 +4,10 @@ use std::{
     time::Duration,
 };
 
-use llm_core::{later, until};
+use llm_core::saturating_add;
 use tokio::{
     sync::{Mutex, Notify},
-    time::Instant,
+    time::{Instant, timeout_at},
 };
 
 /// There is no room yet.
@@ -45,7 +45,8 @@ impl Line {
         max_queue: u32,
         look: impl Fn(u32) -> F,
     ) -> Result<T, Duration> {
-        let is_hopeless = |no_room: NoRoom| later(Instant::now(), no_room.at_least) >= give_up;
+        let is_hopeless =
+            |no_room: NoRoom| saturating_add(Instant::now(), no_room.at_least) >= give_up;
         let no_room = match look(self.waiting.load(SeqCst)).await {
             Ok(room) => return Ok(room),
             Err(no_room) => no_room,
@@ -60,16 +61,19 @@ impl Line {
                 match look(0).await {
                     Ok(room) => return Ok(room),
                     Err(no_room) if is_hopeless(no_room) => return Err(no_room.at_least),
-                    Err(no_room) => {
-                        until(pin!(self.changed.notified()), || {
-                            later(Instant::now(), no_room.look_in)
-                        })
-                        .await
-                    }
+                    Err(no_room) => timeout_at(
+                        saturating_add(Instant::now(), no_room.look_in),
+                        pin!(self.changed.notified()),
+                    )
+                    .await
+                    .ok(),
                 };
             }
         });
-        until(turn, || give_up).await.unwrap_or(Err(Duration::ZERO))
+        timeout_at(give_up, turn)
+            .await
+            .ok()
+            .unwrap_or(Err(Duration::ZERO))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

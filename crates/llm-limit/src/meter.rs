@@ -162,7 +162,7 @@ impl Meter {
 
     /// The provider's own figures, made up from what arrived where they are missing or not final.
     fn seen(&self, end: &End<'_>) -> Option<Usage> {
-        let answer = end.answer?;
+        let answer = end.summary?;
         let stated = answer.usage.unwrap_or_default();
         if matches!(end.ending, Ending::Completed) && stated.total() > 0 {
             return Some(stated);
@@ -172,12 +172,11 @@ impl Meter {
         } else {
             self.prompt().input
         };
-        let is_final =
-            stated.output > 0 && answer.choices.iter().all(|choice| choice.finish.is_some());
+        let is_final = stated.output > 0 && answer.is_finished;
         let output = if is_final {
             stated.output
         } else {
-            stated.output.max(answer.estimated_output())
+            stated.output.max(answer.estimated_output)
         };
         Some(Usage {
             input,

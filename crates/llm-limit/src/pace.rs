@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use llm_core::{Context, Failure, Headroom, Kind, Remaining, later};
+use llm_core::{Context, Failure, Headroom, Kind, Remaining, saturating_add};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -103,7 +103,11 @@ impl Paces {
         };
         let look = |ahead| ready(pace.state.lock().look([1.0, tokens as f64], ahead, longest));
         pace.line
-            .pass(later(Instant::now(), patience), limit.queue(), look)
+            .pass(
+                saturating_add(Instant::now(), patience),
+                limit.queue(),
+                look,
+            )
             .await
             .map_err(|wait| {
                 Failure::new(
@@ -238,7 +242,7 @@ impl Flow {
                     (2.0 * per_second).min(most).floor(),
                 )
             }
-            None => (Refill::At(later(now, reset)), 0.0),
+            None => (Refill::At(saturating_add(now, reset)), 0.0),
         };
         let (level, at) = match (since, known) {
             (Some((sent, drawn)), _) => (remaining - spare - drawn, sent),

@@ -1,9 +1,10 @@
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Call, ConfigError, Custom, Estimate, Failure, Http, Next, Outcome, Price, Protocol, Route,
-    Scope, Step, Usage,
+    Call, ConfigError, Custom, Estimate, Failure, Next, Outcome, Price, Protocol, RouteInfo, Scope,
+    Step, Usage,
 };
+use llm_http::Http;
 use tokio::time::Instant;
 
 use crate::{
@@ -79,7 +80,8 @@ struct Settings {
     has_usd_budget: bool,
 }
 
-llm_core::layer!(QuotaLayer<P> => WithQuota);
+llm_core::layer!(QuotaLayer<P>, by_tenant);
+llm_http::layer!(QuotaLayer => WithQuota);
 
 impl QuotaLayer {
     /// No quota and no budget yet.
@@ -99,7 +101,7 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
         Self {
             reader: Arc::new(Reader {
                 estimate: Box::new(estimate),
-                usage: Box::new(usage),
+                usage: Box::new(move |response| usage(response)),
             }),
             ..Self::default()
         }
@@ -127,20 +129,21 @@ impl<P: Protocol> QuotaLayer<P> {
 
     /// The price of calls that go through no chain of routes. A USD budget needs this or [`routes`](Self::routes).
     pub fn price(self, price: Price) -> Result<Self, ConfigError> {
-        Route::new("backend").priced(price).check()?;
+        RouteInfo::new("backend").priced(price).check()?;
         Ok(self.change(|settings| settings.price = Some(price)))
     }
 
     /// The routes behind this layer. One with no price is an error if there is a USD budget. A request is admitted
     /// if the budgets can pay for it on the cheapest.
-    pub fn routes<'a>(
+    pub fn routes<'a, R: AsRef<RouteInfo> + 'a>(
         self,
-        routes: impl IntoIterator<Item = &'a Route>,
+        routes: impl IntoIterator<Item = &'a R>,
     ) -> Result<Self, ConfigError> {
         let (priced, unpriced): (Vec<_>, Vec<_>) = routes
             .into_iter()
+            .map(R::as_ref)
             .partition(|route| route.price().is_some());
-        let prices = priced.into_iter().filter_map(Route::price).copied();
+        let prices = priced.into_iter().filter_map(RouteInfo::price).copied();
         let cheapest = prices.min_by(|a, b| (a.input + a.output).total_cmp(&(b.input + b.output)));
         self.change(|settings| {
             settings.price = cheapest.or(settings.price);
@@ -234,7 +237,7 @@ impl<P: Protocol> QuotaLayer<P> {
         if !accounts.is_empty() {
             let price = cx
                 .route()
-                .and_then(Route::price)
+                .and_then(RouteInfo::price)
                 .copied()
                 .or(settings.price);
             let patience = limit.patience(cx, Duration::ZERO);

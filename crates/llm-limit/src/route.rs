@@ -1,9 +1,10 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Call, ConfigError, Custom, Estimate, Failure, Http, Kind, Next, Outcome, Protocol, Route, Step,
+    Call, ConfigError, Custom, Estimate, Failure, Kind, Next, Outcome, Protocol, RouteInfo, Step,
     Usage,
 };
+use llm_http::Http;
 use tokio::time::Instant;
 
 use crate::{
@@ -31,7 +32,8 @@ struct Settings<P: Protocol> {
     reader: Arc<Reader<P>>,
 }
 
-llm_core::layer!(LimitLayer<P> => WithLimit);
+llm_core::layer!(LimitLayer<P>);
+llm_http::layer!(LimitLayer => WithLimit);
 
 impl LimitLayer {
     /// No limit yet.
@@ -48,9 +50,9 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
         estimate: impl Fn(&Req) -> Estimate + Send + Sync + 'static,
         usage: impl Fn(&Res) -> Option<Usage> + Send + Sync + 'static,
     ) -> Self {
-        let reader = Reader {
+        let reader = Reader::<Custom<Req, Res, Err>> {
             estimate: Box::new(estimate),
-            usage: Box::new(usage),
+            usage: Box::new(move |response| usage(response)),
         };
         Self::default().change(|settings| settings.reader = Arc::new(reader))
     }
@@ -102,7 +104,7 @@ impl<P: Protocol> LimitLayer<P> {
         let estimate = meter.estimate.unwrap_or_default();
         if outer.is_some() {
             let (price, patience) = (
-                cx.route().and_then(Route::price),
+                cx.route().and_then(RouteInfo::price),
                 limit.patience(cx, Duration::ZERO),
             );
             meter.tab = Some(Arc::new(
@@ -122,8 +124,8 @@ impl<P: Protocol> LimitLayer<P> {
                 .await?;
         }
         if limit.is_set() {
-            let was_usable = cx.route().is_some_and(Route::is_usable);
-            let key = Key::of(&["route", cx.route().map_or("", Route::name)]);
+            let was_usable = cx.route().is_some_and(RouteInfo::is_usable);
+            let key = Key::of(&["route", cx.route().map_or("", RouteInfo::name)]);
             let entry = Entry {
                 holder: Holder::Route,
                 key,
@@ -147,9 +149,9 @@ impl<P: Protocol> LimitLayer<P> {
 }
 
 /// A provider counts by model and credential, so one caller's empty quota must not slow another.
-fn paced(route: Option<&Route>, partition: Option<[u8; 16]>) -> Key {
+fn paced(route: Option<&RouteInfo>, partition: Option<[u8; 16]>) -> Key {
     Key::of(&[
-        route.map_or("", Route::name).as_bytes(),
+        route.map_or("", RouteInfo::name).as_bytes(),
         &partition.unwrap_or_default(),
     ])
 }
@@ -161,10 +163,9 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
             counters,
             reader,
         } = &*self.0;
-        let (cx, partition) = (
-            call.cx.clone(),
-            P::partition(&call.request, call.cx.route()),
-        );
+        let cx = call.cx.clone();
+        let partition = P::partition(&call.request)
+            .and_then(|parts| blake3::hash(&parts).as_bytes().first_chunk().copied());
 
         let (mut meter, mut turn) = (None, None);
         if limit.is_set() || call.cx.ledger::<Tab>().is_some() || counters.paces().any() {

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use llm_core::{Estimate, Failure, Kind, Price, Usage, later};
+use llm_core::{Estimate, Failure, Kind, Price, Usage, saturating_add};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -148,7 +148,7 @@ impl Tab {
             }
             let pause =
                 ((now - arrived) / 4).clamp(Duration::from_millis(5), Duration::from_secs(2));
-            if now + pause > later(arrived, patience).min(moved + MAX_STANDSTILL) {
+            if now + pause > saturating_add(arrived, patience).min(moved + MAX_STANDSTILL) {
                 return Err(held.with_wait(Duration::from_secs(1)));
             }
             tokio::time::sleep(pause).await;

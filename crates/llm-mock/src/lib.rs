@@ -25,6 +25,7 @@ mod seen;
 mod server;
 
 pub use llm_core::common::*;
+pub use llm_http::common::*;
 
 #[cfg(feature = "server")]
 pub use crate::server::Server;

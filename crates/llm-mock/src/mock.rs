@@ -6,7 +6,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use llm_core::{Body, Request, ResponseFuture, SizeLimits};
+use llm_core::{ResponseFuture, SizeLimits};
+use llm_http::{Body, Request};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower_service::Service;

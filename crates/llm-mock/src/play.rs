@@ -7,7 +7,8 @@ use futures_util::{StreamExt, stream};
 use http::{HeaderName, HeaderValue, Response, header::CONTENT_TYPE};
 use http_body::Frame;
 use http_body_util::StreamBody;
-use llm_core::{Answer, Body, Failure, Request};
+use llm_core::Failure;
+use llm_http::{Answer, Body, Request};
 
 use crate::{
     Reply,
@@ -24,13 +25,16 @@ pub(crate) async fn play(
     let (mut response, chunks) = match &reply.content {
         Content::Disconnect => return Err(io::ErrorKind::ConnectionReset.into()),
         Content::Raw(chunks) => (Response::new(()), chunks.clone()),
-        Content::Error(failure) => on_the_wire(failure.clone().into_response(request.wire())),
+        Content::Error(failure) => {
+            on_the_wire(llm_http::error_response(failure.clone(), request.wire()))
+        }
         Content::Answer(parts, finish) => {
             let mut answer = Answer::of_parts(parts.clone(), *finish);
             (answer.id, answer.usage) = ("mock-1".into(), Some(reply.usage));
             answer.model = request.model().unwrap_or_default();
-            write(answer, request)
-                .unwrap_or_else(|failure| on_the_wire(failure.into_response(request.wire())))
+            write(answer, request).unwrap_or_else(|failure| {
+                on_the_wire(llm_http::error_response(failure, request.wire()))
+            })
         }
     };
     *response.status_mut() = reply.status_code().unwrap_or(response.status());

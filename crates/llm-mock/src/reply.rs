@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::StatusCode;
-use llm_core::{Failure, Finish, Kind, Part, ToolCall, Usage};
+use llm_core::{Failure, Kind, Usage};
+use llm_http::{Finish, Part, ToolCall};
 
 /// What a [`Mock`](crate::Mock) does with one call.
 #[derive(Clone, Debug)]

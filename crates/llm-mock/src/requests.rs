@@ -1,4 +1,4 @@
-use llm_core::Body;
+use llm_http::Body;
 use serde_json::{Value, json};
 
 /// A JSON `POST` to `uri`.

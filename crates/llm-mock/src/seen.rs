@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use llm_core::{Body, Failure, HttpService, Kind, Report};
+use llm_core::{Failure, Kind, Report};
+use llm_http::{Body, HttpService};
 use tokio::time::Instant;
 
 /// What a caller saw of one request, with the body read to its end.
@@ -47,7 +48,7 @@ async fn see(service: impl HttpService, request: http::Request<Body>) -> Seen {
     let started = Instant::now();
     let response = service.send(request).await;
     let (mut parts, body) = response
-        .unwrap_or_else(|_| Failure::from(Kind::Network).into_response(None))
+        .unwrap_or_else(|_| llm_http::error_response(Failure::from(Kind::Network), None))
         .into_parts();
     let text = match parts.extensions.remove() {
         Some(failure) => Err(failure),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use llm_core::json::{self, Object, Raw};
+use llm_wire::json::{self, Object, Raw};
 
 pub(crate) type Members<'a> = Vec<(Cow<'a, str>, Json<'a>)>;
 

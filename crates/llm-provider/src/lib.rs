@@ -35,6 +35,7 @@ mod transport;
 mod via_reqwest;
 
 pub use llm_core::common::*;
+pub use llm_http::common::*;
 
 #[cfg(feature = "client")]
 pub use crate::client::HttpBackend;

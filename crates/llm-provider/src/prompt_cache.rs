@@ -1,4 +1,5 @@
-use llm_core::{Call, Context, Http, Next, Outcome, Request, Scope, Step, Wire};
+use llm_core::{Call, Context, Next, Outcome, Scope, Step};
+use llm_http::{Http, Request, Wire};
 use memchr::memmem;
 
 use crate::{
@@ -20,7 +21,7 @@ pub struct PromptCacheLayer {
     for_an_hour: bool,
 }
 
-llm_core::layer!(@http PromptCacheLayer => PromptCache);
+llm_http::layer!(PromptCacheLayer => PromptCache);
 
 impl PromptCacheLayer {
     /// Marks that last five minutes.
@@ -83,7 +84,7 @@ impl Step<Http> for PromptCacheLayer {
 fn with_key(request: &Request, cx: &Context) -> Option<Request> {
     let (scope, json) = (cx.scope()?, request.json().ok()?);
     if json.raw("prompt_cache_key").is_some()
-        || Target::of(request, cx.route()).rejects_extensions()
+        || Target::of(request, request.route()).rejects_extensions()
     {
         return None;
     }
@@ -93,7 +94,7 @@ fn with_key(request: &Request, cx: &Context) -> Option<Request> {
 }
 
 fn digest(scope: &Scope) -> blake3::Hash {
-    blake3::hash(&llm_core::json::to_bytes(&(
+    blake3::hash(&llm_wire::json::to_bytes(&(
         scope.tenant_name(),
         scope.labels().collect::<Vec<_>>(),
     )))

@@ -1,6 +1,6 @@
 //! What a route's name and address tell about the model and the service behind it.
 
-use llm_core::{Api, Request, Route};
+use llm_http::{Api, Request, Route};
 
 /// A model's generation, such as `(4, 6)`.
 pub(crate) type Version = (u32, u32);

@@ -8,9 +8,8 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderName, Request, Response, request::Parts};
 use http_body_util::BodyExt;
-use llm_core::{
-    Body, CREDENTIAL_HEADERS, ConfigError, Context, Failure, Kind, ResponseFuture, Route, Wire,
-};
+use llm_core::{ConfigError, Failure, Kind, ResponseFuture};
+use llm_http::{Body, CREDENTIAL_HEADERS, Route, Wire};
 use tower_service::Service;
 
 use crate::transport;
@@ -47,11 +46,7 @@ impl ReqwestBackend {
 
     /// reqwest adds its default headers after the layers have taken the caller's credentials off a request.
     fn check_credentials(&self, parts: &Parts) -> Result<(), Failure> {
-        let host = parts
-            .extensions
-            .get()
-            .and_then(Context::route)
-            .and_then(Route::authority);
+        let host = parts.extensions.get().and_then(Route::authority);
         match self
             .credentials
             .iter()
@@ -126,7 +121,7 @@ where
         ResponseFuture::new(async move {
             Ok(sent
                 .await
-                .unwrap_or_else(|failure| failure.into_response(wire)))
+                .unwrap_or_else(|failure| llm_http::error_response(failure, wire)))
         })
     }
 }

@@ -122,7 +122,7 @@ impl Sharing {
         let mut script = NOTES.key(self.link.key("notes", "circuits"));
         script
             .arg(self.link.channel(Topic::Circuits))
-            .arg(llm_core::json::to_bytes(&message));
+            .arg(llm_wire::json::to_bytes(&message));
         script
             .arg(field(slot))
             .arg(millis(lasts))

@@ -11,7 +11,8 @@ pub struct DeadlineLayer {
     limit: Duration,
 }
 
-llm_core::layer!(DeadlineLayer => WithDeadline);
+llm_core::layer!(DeadlineLayer);
+llm_http::layer!(DeadlineLayer => WithDeadline);
 
 impl DeadlineLayer {
     /// A deadline of `limit`.
@@ -39,7 +40,10 @@ impl<P: Protocol> Step<P> for DeadlineLayer {
         // The deadline may be over on arrival, and then no provider should be paid.
         if !deadline.remaining().is_zero() {
             let answer = std::pin::pin!(next.run(call));
-            if let Some(outcome) = llm_core::until(answer, || deadline.instant()).await {
+            if let Some(outcome) = tokio::time::timeout_at(deadline.instant(), answer)
+                .await
+                .ok()
+            {
                 return outcome;
             }
             if !deadline.is_callers_own() {

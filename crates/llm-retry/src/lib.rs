@@ -31,6 +31,7 @@ mod shrink;
 mod timeout;
 
 pub use llm_core::common::*;
+pub use llm_http::common::*;
 
 pub use crate::{
     backoff::{Growth, Jitter},

@@ -1,7 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
 use llm_core::{
-    Allowance, Call, Context, Failed, Failure, Kind, Kinds, Next, Outcome, Position, Protocol, Step,
+    Call, Context, Failed, Failure, Kind, Kinds, Next, Outcome, Position, Protocol, RetryBudget,
+    Step,
 };
 
 use crate::backoff::{Backoff, Growth, Jitter};
@@ -21,7 +22,7 @@ pub struct RetryLayer(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     settings: Settings,
-    budget: Allowance,
+    budget: RetryBudget,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +35,8 @@ struct Settings {
     budget: f64,
 }
 
-llm_core::layer!(RetryLayer => Retry);
+llm_core::layer!(RetryLayer);
+llm_http::layer!(RetryLayer => Retry);
 
 impl RetryLayer {
     /// The defaults.
@@ -119,7 +121,7 @@ impl RetryLayer {
     fn with(settings: Settings) -> Self {
         Self(Arc::new(Shared {
             settings,
-            budget: Allowance::new(settings.budget, BUDGET_BURST),
+            budget: RetryBudget::new(settings.budget, BUDGET_BURST),
         }))
     }
 

@@ -1,6 +1,7 @@
 use std::{fmt, sync::Arc};
 
-use llm_core::{Call, Http, Kind, Next, Note, Outcome, Protocol, Step};
+use llm_core::{Call, Kind, Next, Note, Outcome, Protocol, Step};
+use llm_http::Http;
 
 const MAX_ROUNDS: usize = 4;
 
@@ -13,12 +14,13 @@ pub struct ShrinkLayer<P: Protocol = Http> {
     hook: Arc<Hook<P::Request>>,
 }
 
-llm_core::layer!(ShrinkLayer<P> => Shrink);
+llm_core::layer!(ShrinkLayer<P>);
+llm_http::layer!(ShrinkLayer => Shrink);
 
 impl ShrinkLayer {
     /// Shrinks with `hook`, which returns `None` when it can do no more.
     pub fn new(
-        hook: impl Fn(&llm_core::Request) -> Option<llm_core::Request> + Send + Sync + 'static,
+        hook: impl Fn(&llm_http::Request) -> Option<llm_http::Request> + Send + Sync + 'static,
     ) -> Self {
         Self {
             hook: Arc::new(hook),
@@ -28,7 +30,7 @@ impl ShrinkLayer {
     /// Drops about the older half of the conversation each time. System prompts, the last user turn and the
     /// pairing of tool calls with their results are kept.
     pub fn drop_oldest_turns() -> Self {
-        Self::new(llm_core::Request::without_oldest_turns)
+        Self::new(llm_http::Request::without_oldest_turns)
     }
 }
 

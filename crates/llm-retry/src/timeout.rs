@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use llm_core::{Call, Failure, Kind, Next, Outcome, Protocol, Step, later, until};
-use tokio::time::Instant;
+use llm_core::{Call, Failure, Kind, Next, Outcome, Protocol, Step, saturating_add};
+use tokio::time::{Instant, timeout_at};
 
 use crate::backoff::scale;
 
@@ -16,7 +16,8 @@ pub struct TimeoutLayer {
     growth: f64,
 }
 
-llm_core::layer!(TimeoutLayer => Timeout);
+llm_core::layer!(TimeoutLayer);
+llm_http::layer!(TimeoutLayer => Timeout);
 
 impl TimeoutLayer {
     /// The defaults.
@@ -82,10 +83,12 @@ impl<P: Protocol> Step<P> for TimeoutLayer {
                     0 => first,
                     retries => scale(first, self.growth.powf(retries.into())),
                 };
-                let outcome = until(std::pin::pin!(next.run(call)), || {
-                    later(Instant::now(), limit())
-                })
-                .await;
+                let outcome = timeout_at(
+                    saturating_add(Instant::now(), limit()),
+                    std::pin::pin!(next.run(call)),
+                )
+                .await
+                .ok();
                 outcome.ok_or_else(|| {
                     cx.amend(Kind::Timeout);
                     Failure::new(

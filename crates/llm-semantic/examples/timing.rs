@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use llm_core::HttpService;
+use llm_http::HttpService;
 use llm_mock::{Mock, Reply, chat};
 use llm_semantic::{
     Embedder, Language, ModelError, ModelFuture, SemanticLayer, Verifier,

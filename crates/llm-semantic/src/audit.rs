@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use llm_core::{Call, Http, Kind, Next, Outcome, reuse::lifetime};
+use llm_cache::reuse::lifetime;
+use llm_core::{Call, Kind, Next, Outcome};
+use llm_http::Http;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, oneshot},
     time::timeout,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use llm_core::later;
+use llm_core::saturating_add;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
@@ -23,7 +23,7 @@ impl Budget {
     /// `timeout`, but at most a quarter of the request's `remaining` time: the provider needs the rest.
     pub(crate) fn new(timeout: Duration, remaining: Duration) -> Self {
         Self {
-            until: later(Instant::now(), timeout.min(remaining / 4)),
+            until: saturating_add(Instant::now(), timeout.min(remaining / 4)),
             shortened: remaining / 4 < timeout,
         }
     }

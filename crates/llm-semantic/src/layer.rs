@@ -1,9 +1,8 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use llm_core::{
-    Answer, Contract, Http, Request,
-    reuse::{Invalidator, Namespace},
-};
+use llm_cache::reuse::{Invalidator, Namespace};
+use llm_core::Contract;
+use llm_http::{Answer, Http, Request};
 
 use crate::{
     Embedder, Stats, Verifier,
@@ -23,7 +22,7 @@ pub struct SemanticLayer {
     pub(crate) settings: Arc<Settings>,
 }
 
-llm_core::layer!(@http SemanticLayer => Semantic);
+llm_http::layer!(SemanticLayer => Semantic);
 
 pub(crate) struct Shared {
     pub(crate) embedder: Box<dyn Embedder>,

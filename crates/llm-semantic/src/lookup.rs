@@ -3,11 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Response;
-use llm_core::{
-    Answer, Body, Call, Choice, Ending, Http, Next, Outcome, Part, Report, Request, Served, Step,
-    later,
-    reuse::{CacheControl, Fingerprint, Stamp, is_second_hand, lifetime},
-};
+use llm_cache::reuse::{CacheControl, Fingerprint, Stamp, is_uncacheable, lifetime};
+use llm_core::{Call, Ending, Next, Outcome, Report, Served, Step, saturating_add};
+use llm_http::{Answer, Body, Choice, Http, Part, Request};
 use tokio::time::Instant;
 
 use crate::{
@@ -208,7 +206,7 @@ impl SemanticLayer {
                     route,
                     stamp,
                     stored,
-                    expires: later(stored, ttl),
+                    expires: saturating_add(stored, ttl),
                 };
                 if let Err(error) = store.insert(entry, vector, settings.max_bytes) {
                     tracing::debug!(%error, "the semantic cache could not keep an answer");
@@ -225,10 +223,10 @@ pub(crate) fn on_answer(
     request: Request,
     hook: impl FnOnce(&Answer) + Send + 'static,
 ) {
-    if !is_second_hand(response) {
+    if !is_uncacheable(response) {
         response.body_mut().on_end(move |end| {
             if let (Ending::Completed, Some(answer)) = (end.ending, end.answer)
-                && request.may_keep(answer)
+                && llm_cache::reuse::may_keep(&request, answer)
             {
                 hook(answer);
             }

@@ -5,10 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use llm_core::{
-    Answer,
-    reuse::{Fingerprint, Follower, Stamp},
-};
+use llm_cache::reuse::{Fingerprint, Follower, Stamp};
+use llm_http::Answer;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 

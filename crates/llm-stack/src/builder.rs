@@ -2,9 +2,11 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use llm_breaker::BreakerLayer;
 use llm_cache::CacheLayer;
-use llm_core::{ConfigError, Custom, Http, Kind, ObserveLayer, Protocol, SizeLimits};
+use llm_core::{ConfigError, Custom, Kind, Protocol, SizeLimits};
 use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
+use llm_http::Http;
 use llm_limit::{LimitLayer, QuotaLayer};
+use llm_observe::ObserveLayer;
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_retry::{DeadlineLayer, RetryLayer, ShrinkLayer, TimeoutLayer};
 use llm_validate::ValidateLayer;

@@ -9,10 +9,8 @@ use std::{
 
 use bytes::Bytes;
 use http::{Request, Response};
-use llm_core::{
-    Answer, Body, Chat, Deadline, Failure, HttpService, Kind, Layer, Report, ResponseExt,
-    ResponseFuture, Scope, Served, Wire,
-};
+use llm_core::{Deadline, Failure, Kind, Layer, Report, ResponseFuture, Scope, Served};
+use llm_http::{Answer, Body, Chat, HttpService, ResponseExt, Wire};
 use tower_service::Service;
 
 type Sent = ResponseFuture<Response<Body>, Infallible>;
@@ -59,9 +57,9 @@ impl Client {
             let wire = Wire::of(&parts);
             let sent = service.clone().send(Request::from_parts(parts, body));
             Sent::new(async move {
-                Ok(sent
-                    .await
-                    .unwrap_or_else(|_| Failure::from(Kind::Network).into_response(wire)))
+                Ok(sent.await.unwrap_or_else(|_| {
+                    llm_http::error_response(Failure::from(Kind::Network), wire)
+                }))
             })
         };
         Self {

@@ -52,9 +52,11 @@ pub use llm_breaker::{
     BreakerLayer, Change, Changes, CircuitId, Circuits, Event, Health, RouteStatus, State,
 };
 pub use llm_cache::{CacheLayer, CacheStore, Invalidator, Namespace, Normalise, Selector};
-pub use llm_core::{Estimate, Finished, ObserveLayer, common::*};
+pub use llm_core::{Estimate, common::*};
 pub use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
+pub use llm_http::common::*;
 pub use llm_limit::{Balance, Budget, Counters, Limit, LimitLayer, Per, Quota, QuotaLayer};
+pub use llm_observe::{Finished, ObserveLayer};
 #[cfg(feature = "client")]
 pub use llm_provider::HttpBackend;
 #[cfg(feature = "reqwest")]

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use llm_breaker::BreakerLayer;
+use llm_cache::reuse::Fingerprint;
 use llm_cache::{CacheLayer, Invalidator, Namespace};
-use llm_core::{
-    Call, ConfigError, Contract, Next, ObserveLayer, Outcome, Protocol, Route, Step, pin_in_place,
-};
+use llm_core::{Call, ConfigError, Contract, Next, Outcome, Protocol, RouteInfo, Step};
 use llm_fallback::{DegradeLayer, FallbackLayer};
 use llm_limit::LimitLayer;
+use llm_observe::ObserveLayer;
 use llm_retry::DeadlineLayer;
 
 use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set, stack::Parts};
@@ -35,15 +35,16 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
             .into_iter()
             .fold(chain, |chain, set| set(chain))
     });
-    let routes: Vec<Route> = fallback
+    let routes: Vec<P::Route> = fallback
         .iter()
         .flat_map(FallbackLayer::routes)
         .cloned()
         .collect();
+    let infos: Vec<RouteInfo> = routes.iter().map(|route| route.as_ref().clone()).collect();
     if let Some(stray) = layers
         .overrides
         .keys()
-        .find(|name| routes.iter().all(|route| route.name() != *name))
+        .find(|name| infos.iter().all(|route| route.name() != *name))
     {
         return Err(ConfigError::new(
             "for_route",
@@ -63,7 +64,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
     // Answers from other routes, or from these with other overrides, are not this policy's.
     let chain: Vec<u8> = routes
         .iter()
-        .flat_map(|route| *route.fingerprint().as_bytes())
+        .flat_map(|route| *Fingerprint::of_parts(P::route_identity(route)).as_bytes())
         .collect();
     let namespace = Namespace::new(name, chain);
     let cache = layers.cache.map(|cache| {
@@ -75,7 +76,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
     let quota = layers
         .quota
         .map(|quota| quota.set_some(shared, |it, shared| it.sharing(shared.counters(), name)));
-    let quota = quota.map(|quota| quota.routes(&routes)).transpose()?;
+    let quota = quota.map(|quota| quota.routes(&infos)).transpose()?;
 
     let circuits = shared.map(Shared::circuits).or(layers
         .each_route
@@ -83,7 +84,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
         .as_ref()
         .map(BreakerLayer::circuits));
     let circuits = circuits.cloned().unwrap_or_default();
-    let steps_for = |route: Option<&Route>| {
+    let steps_for = |route: Option<&RouteInfo>| {
         let own = route
             .and_then(|route| layers.overrides.get(route.name()))
             .cloned()
@@ -103,7 +104,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
             timeout.unwrap_or_default(),
         ]
     };
-    let named = routes
+    let named = infos
         .iter()
         .map(|route| (route.clone(), steps_for(Some(route))))
         .collect();
@@ -125,6 +126,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
         in_order![layers.validate, layers.shrink],
         Boxed(in_order![per_route, translate]),
     ];
+    steps.check()?;
     Ok(Stack::new(Parts {
         routes,
         circuits,
@@ -143,7 +145,11 @@ struct Boxed<S>(S);
 
 impl<P: Protocol, S: Step<P>> Step<P> for Boxed<S> {
     fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
-        pin_in_place(|| self.0.run(call, next))
+        Box::pin(self.0.run(call, next))
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        self.0.check()
     }
 }
 
@@ -165,13 +171,13 @@ impl<P: Protocol> Step<P> for StartClock {
 /// Runs the steps of the route that the chain chose.
 #[derive(Clone)]
 struct PerRoute<S> {
-    named: Arc<[(Route, S)]>,
+    named: Arc<[(RouteInfo, S)]>,
     other: S,
 }
 
 impl<P: Protocol, S: Step<P>> Step<P> for PerRoute<S> {
     fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
-        let chosen = call.cx.route().map(Route::name);
+        let chosen = call.cx.route().map(RouteInfo::name);
         let named = self
             .named
             .iter()
@@ -179,6 +185,15 @@ impl<P: Protocol, S: Step<P>> Step<P> for PerRoute<S> {
         named
             .map_or(&self.other, |(_, steps)| steps)
             .run(call, next)
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        for (route, steps) in &*self.named {
+            steps
+                .check()
+                .map_err(|error| error.under(format_args!("routes.{:?}", route.name())))?;
+        }
+        self.other.check()
     }
 }
 

@@ -1,7 +1,8 @@
 use std::fmt;
 
 use llm_breaker::BreakerLayer;
-use llm_core::{Http, Protocol};
+use llm_core::Protocol;
+use llm_http::Http;
 use llm_limit::LimitLayer;
 use llm_retry::{RetryLayer, TimeoutLayer};
 

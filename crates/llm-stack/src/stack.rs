@@ -3,9 +3,8 @@ use std::{fmt, sync::Arc};
 use futures_util::future::BoxFuture;
 use llm_breaker::Circuits;
 use llm_cache::Invalidator;
-use llm_core::{
-    Call, Custom, Detached, Http, Next, Outcome, Protocol, Route, SizeLimits, Step, pin_in_place,
-};
+use llm_core::{Call, Custom, Detached, Next, Outcome, Protocol, SizeLimits, Step};
+use llm_http::Http;
 
 use crate::StackBuilder;
 
@@ -13,12 +12,10 @@ use crate::StackBuilder;
 ///
 /// Make one with [`Stack::builder`], from TOML with `Stack::from_file`, or for your own types with
 /// [`Stack::custom`].
-pub struct Stack<P: Protocol = Http>(Arc<Parts<dyn Erased<P>>>);
+pub struct Stack<P: Protocol = Http>(Arc<Parts<P, dyn Erased<P>>>);
 
-/// Aligned, so that the count of references, which each request changes, shares no cache line with what it reads.
-#[repr(align(128))]
-pub(crate) struct Parts<S: ?Sized> {
-    pub(crate) routes: Vec<Route>,
+pub(crate) struct Parts<P: Protocol, S: ?Sized> {
+    pub(crate) routes: Vec<P::Route>,
     pub(crate) circuits: Circuits,
     pub(crate) invalidator: Invalidator,
     pub(crate) limits: SizeLimits,
@@ -27,7 +24,8 @@ pub(crate) struct Parts<S: ?Sized> {
     pub(crate) steps: S,
 }
 
-llm_core::layer!(Stack<P> => Stacked);
+llm_core::layer!(Stack<P>, by_tenant);
+llm_http::layer!(Stack => Stacked);
 
 impl Stack {
     /// A stack for `http` requests, with the defaults and no route yet.
@@ -52,12 +50,12 @@ impl<Req: Clone + Send + 'static, Res: Send + 'static, Err: Send + 'static>
 }
 
 impl<P: Protocol> Stack<P> {
-    pub(crate) fn new(parts: Parts<impl Step<P>>) -> Self {
+    pub(crate) fn new(parts: Parts<P, impl Step<P>>) -> Self {
         Self(Arc::new(parts))
     }
 
     /// The chain's routes, as they were given.
-    pub fn routes(&self) -> &[Route] {
+    pub fn routes(&self) -> &[P::Route] {
         &self.0.routes
     }
 
@@ -87,14 +85,12 @@ impl<P: Protocol> fmt::Debug for Stack<P> {
 }
 
 impl<P: Protocol> Step<P> for Stack<P> {
-    const NEEDS_REPORT: bool = true;
-
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
         self.0.steps.run_erased(call, Inner(next)).await
     }
 
-    fn limits(&self) -> SizeLimits {
-        self.0.limits
+    fn limits(&self) -> Option<SizeLimits> {
+        Some(self.0.limits)
     }
 }
 
@@ -107,7 +103,7 @@ trait Erased<P: Protocol>: Send + Sync {
 
 impl<P: Protocol, S: Step<P>> Erased<P> for S {
     fn run_erased<'a>(&'a self, call: Call<P>, next: Inner<'a, P>) -> BoxFuture<'a, Outcome<P>> {
-        pin_in_place(|| async move { self.run(call, &next).await })
+        Box::pin(async move { self.run(call, &next).await })
     }
 }
 
@@ -118,7 +114,7 @@ trait ErasedNext<P: Protocol>: Sync {
 
 impl<P: Protocol, N: Next<P>> ErasedNext<P> for N {
     fn run_erased(&self, call: Call<P>) -> BoxFuture<'_, Outcome<P>> {
-        pin_in_place(|| self.run(call))
+        Box::pin(self.run(call))
     }
 
     fn detach_erased(&self) -> Detached<P> {

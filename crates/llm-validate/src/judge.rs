@@ -22,7 +22,7 @@ pub(crate) struct Settings<P: Protocol> {
     /// For [`Custom`] types.
     pub(crate) response_checks: Vec<Check<P::Request, P::Response>>,
     /// For the wire.
-    pub(crate) answer_checks: Vec<Check<P::Request, Arc<llm_core::Answer>>>,
+    pub(crate) answer_checks: Vec<Check<P::Request, Arc<llm_http::Answer>>>,
     pub(crate) buffers: bool,
     pub(crate) reasks: bool,
 }
@@ -83,8 +83,9 @@ pub(crate) fn run_checks<R, A>(checks: &[Check<R, A>], request: &R, answer: &A) 
     let checks: Vec<_> = checks.iter().map(|check| check(request, answer)).collect();
     Box::pin(async move {
         for check in checks {
-            llm_core::until(check, || llm_core::Deadline::after(CHECK_TIMEOUT).instant())
+            tokio::time::timeout_at(llm_core::Deadline::after(CHECK_TIMEOUT).instant(), check)
                 .await
+                .ok()
                 .ok_or_else(|| {
                     Failure::new(
                         Kind::InvalidOutput,
@@ -127,7 +128,7 @@ where
         &self,
         settings: &Arc<Settings<Custom<Req, Res, Err>>>,
         request: &Req,
-        response: &Res,
+        response: &llm_core::Tracked<Res>,
     ) -> Verdict {
         run_checks(&settings.response_checks, request, response)
     }

@@ -2,9 +2,9 @@ use std::{fmt, path::Path, sync::Arc};
 
 use futures_util::FutureExt;
 use llm_core::{
-    Answer, Call, ConfigError, Contract, Custom, Failure, Http, Kind, Next, Note, Outcome,
-    Protocol, Request, Step,
+    Call, ConfigError, Contract, Custom, Failure, Kind, Next, Note, Outcome, Protocol, Step,
 };
+use llm_http::{Answer, Http, Request};
 use serde::Serialize;
 
 use crate::{
@@ -20,7 +20,8 @@ use crate::{
 /// with none of these passes untouched. It is also a [`Contract`], to hand to a cache or a degrade layer.
 pub struct ValidateLayer<P: Protocol = Http>(Arc<Settings<P>>);
 
-llm_core::layer!(ValidateLayer<P> => Validate);
+llm_core::layer!(ValidateLayer<P>);
+llm_http::layer!(ValidateLayer => Validate);
 
 impl ValidateLayer {
     /// Holds answers to what each request itself demands.
@@ -144,7 +145,9 @@ where
     where
         F: Future<Output = Result<(), String>> + Send + 'static,
     {
-        let check = move |request: &Req, response: &Res| check(request, response).boxed();
+        let check = move |request: &Req, response: &llm_core::Tracked<Res>| {
+            check(request, response).boxed()
+        };
         self.change(|settings| settings.response_checks.push(Arc::new(check)))
     }
 }

@@ -28,5 +28,6 @@ mod schema;
 mod wire;
 
 pub use llm_core::common::*;
+pub use llm_http::common::*;
 
 pub use crate::layer::{Validate, ValidateLayer};

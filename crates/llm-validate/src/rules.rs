@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use llm_core::{ConfigError, reuse::Fingerprint};
+use llm_core::ConfigError;
 use serde_json::Value;
 
 use crate::schema::Schema;
@@ -55,7 +55,7 @@ impl Rule {
     }
 
     fn spelling(&self) -> Vec<u8> {
-        llm_core::json::to_bytes(&match self {
+        llm_wire::json::to_bytes(&match self {
             Self::Schema(_, text) => serde_json::json!(["schema", String::from_utf8_lossy(text)]),
             Self::Required(field) => serde_json::json!(["required", field.0]),
             Self::Labels(field, labels) => {
@@ -101,8 +101,16 @@ pub(crate) fn fits(schema: &Schema, json: &Value) -> Result<(), String> {
 
 impl Rules {
     pub(crate) fn add(&mut self, rule: Rule) {
-        self.fingerprint =
-            Fingerprint::of_parts([&self.fingerprint.to_le_bytes()[..], &rule.spelling()]).short();
+        let mut hasher = blake3::Hasher::new();
+        hasher
+            .update(&self.fingerprint.to_le_bytes())
+            .update(&rule.spelling());
+        self.fingerprint = hasher
+            .finalize()
+            .as_bytes()
+            .first_chunk()
+            .copied()
+            .map_or(0, u64::from_le_bytes);
         self.list.push(rule);
     }
 

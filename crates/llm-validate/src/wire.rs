@@ -3,10 +3,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use llm_core::{
-    Answer, Body, Choice, Context, Failure, Http, Kind, Part, Protocol, Request, Shape, ToolCall,
-    Wire,
-};
+use llm_core::{Context, Failure, Kind, Protocol};
+use llm_http::{Answer, Body, Choice, Http, Part, Request, ToolCall, Wire};
+use llm_wire::Shape;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 

@@ -135,7 +135,11 @@ async fn an_inner_layers_refusal_keeps_its_kind() {
 async fn a_cache_outside_keeps_no_stand_in() {
     let models = Models::default();
     let service = ServiceBuilder::new()
-        .layer(CacheLayer::custom(TTL, |_| ()).classify(classify))
+        .layer(
+            CacheLayer::custom(TTL, |_| ())
+                .classify(classify)
+                .unscoped(),
+        )
         .layer(DegradeLayer::custom(async |_, _| Some(Said("sorry", None))).classify(classify))
         .service(models.service());
     for (down, expected) in [(&["large"][..], "sorry"), (&[], "large")] {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use llm_core::{Http, Layered, Step};
+use llm_core::Step;
+use llm_http::{Http, Layered};
 use llm_provider::TranslateLayer;
 use llm_stack::{
     Api, Body, Budget, CacheLayer, CacheStore, FallbackLayer, Hedge, Limit, LimitLayer, Normalise,

@@ -12,8 +12,8 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderValue, Request, Uri, header};
 use http_body_util::BodyExt;
-use llm_core::json::Object;
 use llm_stack::{Body, Kind, Wire};
+use llm_wire::json::Object;
 use metrics::{Counter, Histogram, counter, histogram};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};

@@ -1,6 +1,6 @@
 //! Reads a response as a client would, with none of the gateway's own readers.
 
-use llm_core::Wire;
+use llm_http::Wire;
 use serde_json::Value;
 
 /// What a body adds up to.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use http::Request;
-use llm_core::Wire;
+use llm_http::Wire;
 
 use crate::{
     config::{self, CLIENT_TIMEOUT, POLICIES, TENANTS, THRIFTY},

@@ -3,7 +3,8 @@
 use std::{io, time::Duration};
 
 use fastrand::Rng;
-use llm_core::{Kind, Request};
+use llm_core::Kind;
+use llm_http::Request;
 use llm_mock::{Mock, Reply, Server};
 use tokio::time::Instant;
 

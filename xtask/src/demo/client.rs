@@ -3,7 +3,7 @@
 use std::{fmt, net::SocketAddr};
 
 use http::Response;
-use llm_core::Body;
+use llm_http::Body;
 use llm_provider::HttpBackend;
 use serde_json::{Value, json};
 use tower::ServiceExt;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use llm_core::{Kind, Request, Usage};
+use llm_core::{Kind, Usage};
+use llm_http::Request;
 use llm_mock::Reply;
 
 use super::client::Form;

@@ -8,7 +8,7 @@ mod steering;
 use std::time::Duration;
 
 use llm_breaker::{Body, Breaker, BreakerLayer, State};
-use llm_core::{Context, Position, Route};
+use llm_core::{Context, Position};
 use llm_mock::{Mock, Reply, Seen, ask, chat};
 use tokio::task::JoinHandle;
 use tower::Layer;
@@ -21,7 +21,7 @@ fn secs(seconds: u64) -> Duration {
 
 fn at(position: Position, mut request: http::Request<Body>) -> http::Request<Body> {
     let mut cx = Context::default();
-    cx.enter(Route::new(ROUTE), position);
+    cx.enter(ROUTE.into(), position);
     request.extensions_mut().insert(cx);
     request
 }

@@ -10,13 +10,13 @@ use std::{
     time::Duration,
 };
 
-use llm_core::{
-    ConfigError,
-    reuse::{Follower, Invalidator, Selector},
-};
+use llm_core::ConfigError;
 
 use self::{seal::Seal, tier::Shared};
-use crate::CacheStore;
+use crate::{
+    CacheStore,
+    reuse::{Follower, Invalidator, Selector},
+};
 
 /// Why a shared store could not do as asked.
 pub type StoreError = Box<dyn std::error::Error + Send + Sync>;
@@ -120,7 +120,7 @@ impl Notices {
 
     fn write(&self, selector: &Selector) -> Option<Vec<u8>> {
         self.seal.close(
-            &llm_core::json::to_bytes(&(self.instance, selector)),
+            &llm_wire::json::to_bytes(&(self.instance, selector)),
             Self::PURPOSE,
         )
     }

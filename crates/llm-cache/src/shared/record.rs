@@ -6,14 +6,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use llm_core::{
-    Request,
-    reuse::{Fingerprint, Stamp},
-};
+use llm_http::Request;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use crate::entry::{Entry, Life, Recording, Saved};
+use crate::{
+    entry::{Entry, Life, Recording, Saved},
+    reuse::{Fingerprint, Stamp},
+};
 
 #[derive(Serialize, Deserialize)]
 struct Head {

@@ -5,16 +5,15 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use llm_core::{
-    Failure, Kind, Request,
-    reuse::{Follower, Selector, Stamp},
-};
+use llm_core::{Failure, Kind};
+use llm_http::Request;
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::Semaphore, time::timeout};
 
 use super::{Found, Notices, SharedStore, StoreKey, record};
 use crate::{
     entry::{Entry, Key},
+    reuse::{Follower, Selector, Stamp},
     store::{Fetched, Tier},
 };
 
@@ -59,7 +58,7 @@ impl<S: SharedStore> Shared<S> {
     fn group(&self, selector: &Selector) -> StoreKey {
         self.notices
             .seal
-            .name(&llm_core::json::to_bytes(&("group", selector)))
+            .name(&llm_wire::json::to_bytes(&("group", selector)))
     }
 
     fn write(self: Arc<Self>, key: StoreKey, binding: &[u8], entry: &Entry) -> Option<()> {

@@ -9,7 +9,8 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use llm_core::{Contract, Failure, Http};
+use llm_core::{Contract, Failure};
+use llm_http::Http;
 
 use super::*;
 
@@ -123,7 +124,7 @@ struct Forbids(&'static str, Option<u64>, Arc<AtomicUsize>);
 impl Contract<Http> for Forbids {
     fn check(
         &self,
-        _: &llm_core::Request,
+        _: &llm_http::Request,
         response: &http::Response<Body>,
     ) -> BoxFuture<'static, Result<(), Failure>> {
         self.2.fetch_add(1, Ordering::Relaxed);

@@ -1,4 +1,5 @@
-use llm_core::{Call, Http, Layered, Next, Note, Outcome, Step};
+use llm_core::{Call, Next, Note, Outcome, Step};
+use llm_http::{Http, Layered};
 
 use super::*;
 

@@ -13,7 +13,8 @@ mod shared;
 use std::time::Duration;
 
 use llm_cache::{Body, CacheLayer, CacheStore, Kind, Namespace, ResponseExt, Scope, Selector};
-use llm_core::{HttpService, Served};
+use llm_core::Served;
+use llm_http::HttpService;
 use llm_mock::{Mock, Reply, chat, chat_stream, chat_with};
 use serde_json::json;
 use tokio::time::{Instant, sleep};

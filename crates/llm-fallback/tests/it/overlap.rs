@@ -1,7 +1,8 @@
 use std::time::Duration;
 
-use llm_core::{Call, Http, Layered, Next, Outcome, Step};
+use llm_core::{Call, Next, Outcome, Step};
 use llm_fallback::{FallbackLayer, Hedge};
+use llm_http::{Http, Layered};
 use llm_mock::{Mock, Reply, ask, chat};
 use tower::Layer;
 

@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use llm_core::{Attempt, Finished, Kind, Kinds, Served, Verdict};
+use llm_core::{Attempt, Kind, Kinds, Served, Verdict};
+use llm_observe::Finished;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::time::Instant;

@@ -9,15 +9,13 @@ use std::sync::{Arc, LazyLock};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
 use hyper::body::Incoming;
-use llm_core::{Body, Failure, Kind, reuse::Selector};
+use llm_cache::reuse::Selector;
+use llm_core::{Failure, Kind};
+use llm_http::Body;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use self::status::Status;
-pub(crate) use self::{
-    board::{Board, Boards},
-    prometheus::recorder,
-};
 use crate::{
     access::{self, Key},
     gateway::State,
@@ -26,6 +24,10 @@ use crate::{
     setup::Setup,
 };
 
+pub(crate) use self::{
+    board::{Board, Boards},
+    prometheus::recorder,
+};
 const MAX_CONNECTIONS: usize = 256;
 const MAX_REQUEST_BYTES: usize = 32 << 10;
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
@@ -51,7 +53,8 @@ impl Handler for Admin {
         let (parts, mut body) = request.into_parts();
         let answered = answer(&self.0, &parts, &mut body).await;
         intake::discard(body);
-        let mut response = answered.unwrap_or_else(|failure| failure.into_response(None));
+        let mut response =
+            answered.unwrap_or_else(|failure| llm_http::error_response(failure, None));
         let asks_for_key = response.status() == StatusCode::UNAUTHORIZED;
         let mut set = |name, value| {
             response
@@ -87,7 +90,7 @@ async fn answer(
         .await?;
     match (&parts.method, parts.uri.path()) {
         (&Method::GET, "/") => Ok(text("text/html; charset=utf-8", PAGE.as_str())),
-        (&Method::GET, "/status") => Ok(Body::from(llm_core::json::to_bytes(&Status::new(
+        (&Method::GET, "/status") => Ok(Body::from(llm_wire::json::to_bytes(&Status::new(
             state, &setup,
         )))
         .into_json_response()),

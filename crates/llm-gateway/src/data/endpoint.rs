@@ -1,7 +1,7 @@
 //! The paths that the gateway serves.
 
 use http::{Method, request::Parts};
-use llm_core::Wire;
+use llm_http::Wire;
 
 pub(super) enum Endpoint<'a> {
     Generate,

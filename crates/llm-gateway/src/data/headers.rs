@@ -1,7 +1,7 @@
 //! What crosses the gateway besides the body. Everything that is not named here stays behind.
 
 use http::{HeaderMap, HeaderName, HeaderValue, Response, Uri, Version, header, request::Parts};
-use llm_core::Body;
+use llm_http::Body;
 
 /// Leaves a request only what a provider or the stack needs from a client, which no credential is.
 pub(super) fn clean_request(parts: &mut Parts) {

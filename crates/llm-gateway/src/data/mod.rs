@@ -3,17 +3,17 @@
 mod endpoint;
 mod headers;
 mod models;
-mod peek;
+
 mod stored;
 
 use std::sync::Arc;
 
 use http::{Response, StatusCode, request::Parts};
 use hyper::body::Incoming;
-use llm_core::{Api, Body, Failure, Kind, Request, SizeLimits, Wire};
+use llm_core::{Failure, Kind, SizeLimits};
+use llm_http::{Api, Body, Request, Wire};
 
 use self::endpoint::{Endpoint, callers_wire};
-pub(crate) use self::stored::Owners;
 use crate::{
     access,
     gateway::State,
@@ -22,6 +22,7 @@ use crate::{
     setup::{Client, Policy, Setup},
 };
 
+pub(crate) use self::stored::Owners;
 #[derive(Clone)]
 pub(crate) struct Data(pub(crate) Arc<State>);
 
@@ -77,16 +78,10 @@ async fn answer(
         ..SizeLimits::DEFAULT
     };
     let request = Request::read(parts, bytes.clone().into(), limits).await?;
-    // A cache hashes the body anyway, and a body that it has seen is then not scanned at all.
-    if setup.always_caches {
-        request.recall();
-    }
+
+    request.json()?;
     let policy = find(&setup, client, &policy_name(&request)?)?;
-    let is_recalled = policy.caches && request.recall().is_reusable();
-    // Gemini's model is in the path, so nothing else would notice that its body is malformed.
-    if wire == Wire::Gemini && !is_recalled {
-        request.json()?;
-    }
+
     if let Some(client) = client.filter(|client| !client.stored_state) {
         state.owners.check(&client.name, &request)?;
     }
@@ -116,22 +111,13 @@ fn identify<'a>(setup: &'a Setup, parts: &Parts) -> Result<Option<&'a Client>, F
 }
 
 fn policy_name(request: &Request) -> Result<String, Failure> {
-    // The stack reads a body in full before it names the route's model in it. Gemini's is in the path.
-    let peeked = request
-        .bytes()
-        .filter(|_| request.wire() != Some(Wire::Gemini));
-    if let Some(name) = peeked.and_then(|body| peek::model(body)) {
-        return Ok(name);
-    }
     let unnamed = || {
         Failure::new(
             Kind::InvalidRequest,
             "`model` must name one of the gateway's policies",
         )
     };
-    request
-        .model()
-        .ok_or_else(|| request.json().err().unwrap_or_else(unnamed))
+    request.model().ok_or_else(unnamed)
 }
 
 fn find<'a>(setup: &'a Setup, client: Option<&Client>, name: &str) -> Result<&'a Policy, Failure> {
@@ -179,5 +165,5 @@ fn refuse(failure: Failure, wire: Wire) -> Response<Body> {
     let status = failure.status().as_u16();
     metrics::counter!("llm_gateway_refusals_total", "status" => status.to_string()).increment(1);
     tracing::info!(target: "llm::request", outcome = failure.kind().as_str(), status, cause = %failure);
-    failure.into_response(Some(wire))
+    llm_http::error_response(failure, Some(wire))
 }

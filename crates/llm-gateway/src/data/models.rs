@@ -1,6 +1,6 @@
 //! Policies, listed as models in each SDK's format.
 
-use llm_core::Api;
+use llm_http::Api;
 use serde_json::{Value, json};
 
 pub(super) fn list(api: Api, policies: &[&str]) -> Value {

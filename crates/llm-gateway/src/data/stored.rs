@@ -1,7 +1,8 @@
 //! Keeps clients out of each other's data at a provider, where all of it lies under one key.
 
 use http::Response;
-use llm_core::{Body, Failure, Request, Wire};
+use llm_core::Failure;
+use llm_http::{Body, Request, Wire};
 use quick_cache::sync::Cache;
 
 use crate::access::forbidden;

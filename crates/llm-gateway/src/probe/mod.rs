@@ -7,20 +7,21 @@ use std::{fmt, num::NonZeroUsize, path::Path};
 
 use futures_util::{StreamExt, future::join_all, stream};
 use http::header;
-use llm_core::{Body, ConfigError, Failure, Kind, Layer, ResponseExt};
+use llm_core::{ConfigError, Failure, Kind, Layer};
+use llm_http::{Body, ResponseExt};
 use llm_stack::{
     HttpBackend, Stacked,
     config::{ChainStep, PolicySettings},
 };
 use tower::ServiceExt;
 
-pub use self::findings::Findings;
 use self::{
     findings::{RouteFindings, Sample},
     prompts::Prompt,
 };
 use crate::Config;
 
+pub use self::findings::Findings;
 /// Sample prompts, and each route of one policy on its own.
 ///
 /// A route keeps the policy's contract, deadline, retries and limits. Nothing answers in its place, and

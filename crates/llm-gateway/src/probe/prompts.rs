@@ -4,7 +4,9 @@ use std::{fs, path::Path};
 
 use bytes::Bytes;
 use http::Uri;
-use llm_core::{ConfigError, Wire, json::Object};
+use llm_core::ConfigError;
+use llm_http::Wire;
+use llm_wire::json::Object;
 use serde_json::json;
 
 const FORMS: &str =

@@ -150,7 +150,7 @@ async fn the_safe_hit_ratio_comes_out_as_scripted() {
         semantic = { ttl = '1h', embedder = 'b/embed', verifier = 'b/judge', timeout = '1m', audit = 1.0 }";
     let rig = Rig::start(policy).await;
     rig.providers.b.follow(|request| match request.wire() {
-        Some(llm_core::Wire::OpenAiEmbeddings) => {
+        Some(llm_http::Wire::OpenAiEmbeddings) => {
             Reply::raw(200, "application/json", r#"{"data":[{"embedding":[1]}]}"#)
         }
         _ if String::from_utf8_lossy(request.bytes().unwrap()).contains("Changed") => {

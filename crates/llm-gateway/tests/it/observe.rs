@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
-use llm_core::{Context, Failure, Kind, Layer, ObserveLayer, Route};
+use llm_core::{Context, Failure, Kind, Layer};
+use llm_http::Route;
 use llm_mock::{Mock, Reply, chat, chat_stream};
+use llm_observe::ObserveLayer;
 use metrics_exporter_prometheus::PrometheusBuilder;
 use parking_lot::Mutex;
 use tower::ServiceExt;
@@ -146,7 +148,7 @@ async fn routes_made_on_the_fly_do_not_grow_the_labels() {
         let provider =
             Mock::new([Reply::text("Hi")]).map_request(move |request: http::Request<_>| {
                 let mut cx = request.extensions().get::<Context>().unwrap().clone();
-                cx.enter(route.clone(), llm_core::Position::Only);
+                cx.enter(route.clone().into(), llm_core::Position::Only);
                 cx.refuse(Kind::Throttled);
                 request
             });

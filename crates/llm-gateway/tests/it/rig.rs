@@ -3,8 +3,8 @@
 use std::{net::SocketAddr, time::Duration};
 
 use http::{HeaderMap, Request};
-use llm_core::Body;
 use llm_gateway::{Config, Gateway};
+use llm_http::Body;
 use llm_mock::{Mock, Reply, Server};
 use llm_stack::HttpBackend;
 use serde_json::{Value, json};

@@ -5,8 +5,9 @@
 //! LLM_STACK_PYTHON=$PWD/target/sdk/bin/python cargo test -p llm-gateway --test sdk -- --ignored
 //! ```
 
-use llm_core::{Api, Finish, Kind, Part, Request, Signature, ToolCall, Wire};
+use llm_core::Kind;
 use llm_gateway::{Config, Gateway};
+use llm_http::{Api, Finish, Part, Request, Signature, ToolCall, Wire};
 use llm_mock::{Mock, Reply};
 use tokio::process::Command;
 

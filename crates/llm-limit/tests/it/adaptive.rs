@@ -1,5 +1,5 @@
 use llm_breaker::BreakerLayer;
-use llm_core::{HttpService, Layered};
+use llm_http::{HttpService, Layered};
 use llm_limit::Limit;
 use llm_mock::{Mock, Reply};
 use llm_retry::{DeadlineLayer, Jitter, RetryLayer};

@@ -1,5 +1,6 @@
-use llm_core::{Kind, Layer, Price, ResponseExt, Route, Usage};
+use llm_core::{Kind, Layer, Price, Usage};
 use llm_fallback::FallbackLayer;
+use llm_http::{ResponseExt, Route};
 use llm_limit::{Budget, Limit, LimitLayer, Per, Quota, QuotaLayer};
 use llm_mock::{Mock, Reply, chat_stream, chat_with};
 use llm_retry::{RetryLayer, TimeoutLayer};
@@ -118,7 +119,7 @@ async fn every_billed_attempt_is_charged_at_its_own_routes_price() {
         let provider = Mock::new([Reply::status(503), refusal, cached]);
         let inner = (RetryLayer::new(), meters_each_attempt.then(LimitLayer::new));
         let steps = (layer.clone(), (FallbackLayer::new(routes).unwrap(), inner));
-        let response = send(&llm_core::Layered::new(provider, steps), hi()).await;
+        let response = send(&llm_http::Layered::new(provider, steps), hi()).await;
         assert_eq!(
             response.headers()["x-llm-trail"],
             "a/cheap=overloaded, a/cheap=refused, b/dear=ok"

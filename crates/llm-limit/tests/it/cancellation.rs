@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use futures_util::future::join_all;
-use llm_core::{HttpService, Layered};
+use llm_http::{HttpService, Layered};
 use llm_limit::{Budget, Limit, Per, Quota, QuotaLayer};
 use llm_mock::{Mock, Reply, chat_with};
 use llm_retry::RetryLayer;
@@ -19,7 +19,7 @@ const TENANTS: [&str; 3] = ["a", "b", "c"];
 /// What each request reserves.
 const ESTIMATE: u64 = 223;
 
-fn request(streams: bool) -> http::Request<llm_core::Body> {
+fn request(streams: bool) -> http::Request<llm_http::Body> {
     chat_with(
         if streams { "Hi!" } else { "Hi" },
         json!({ "stream": streams, "max_tokens": 200 }),

@@ -2,7 +2,8 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
 use http::{Request, Response};
-use llm_core::{Body, Deadline, HttpService, Kind, ResponseExt, Scope, Usage};
+use llm_core::{Deadline, Kind, Scope, Usage};
+use llm_http::{Body, HttpService, ResponseExt};
 use llm_limit::{Counters, Limit, LimitLayer, QuotaLayer};
 use llm_mock::Reply;
 use serde_json::json;

@@ -1,6 +1,7 @@
 use llm_breaker::BreakerLayer;
-use llm_core::{Kind, Layer, ResponseExt};
+use llm_core::{Kind, Layer};
 use llm_fallback::{FallbackLayer, Link};
+use llm_http::ResponseExt;
 use llm_limit::{Counters, Limit, LimitLayer};
 use llm_mock::{Mock, Reply, chat, chat_stream, chat_with};
 use llm_retry::DeadlineLayer;
@@ -219,7 +220,7 @@ async fn the_queue_moves_on_when_the_circuit_opens() {
         Link::new("b/up"),
     ];
     let route = (BreakerLayer::new(), limited(Limit::new().max_in_flight(1)));
-    let service = llm_core::Layered::new(
+    let service = llm_http::Layered::new(
         Mock::new([ok()]),
         (FallbackLayer::new(chain).unwrap(), route),
     );

@@ -16,13 +16,14 @@ use std::{
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use llm_core::{Body, ConfigError, ResponseFuture, Wire};
+use llm_core::{ConfigError, ResponseFuture};
+use llm_http::{Body, Wire};
 use tower_service::Service;
 
 use self::{connect::Connector, pool::Pool, proxy::Proxies};
 use crate::transport;
 
-/// Sends requests to the host in their URI, which a [`Route`](llm_core::Route) with a base URL fills in.
+/// Sends requests to the host in their URI, which a [`Route`](llm_http::Route) with a base URL fills in.
 ///
 /// It keeps connections, speaks HTTP/2 where TLS offers it, trusts the system's roots, obeys `HTTP_PROXY`,
 /// `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`, and follows no redirect. A provider that cannot be reached is a
@@ -120,7 +121,9 @@ where
         let (mut parts, body) = request.map(Body::new).into_parts();
         let wire = Wire::of(&parts);
         if let Err(failure) = transport::prepare(&mut parts, wire) {
-            return ResponseFuture::new(std::future::ready(Ok(failure.into_response(wire))));
+            return ResponseFuture::new(std::future::ready(Ok(llm_http::error_response(
+                failure, wire,
+            ))));
         }
         self.0.connector().authorize(&mut parts);
 
@@ -129,7 +132,9 @@ where
         ResponseFuture::new(async move {
             let (mut parts, body) = match pending.await {
                 Ok(response) => response.into_parts(),
-                Err(error) => return Ok(transport::of_call(&error).into_response(wire)),
+                Err(error) => {
+                    return Ok(llm_http::error_response(transport::of_call(&error), wire));
+                }
             };
             transport::receive(&mut parts);
             let body = body.map_err(move |error| {

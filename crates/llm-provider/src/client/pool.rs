@@ -10,7 +10,7 @@ use std::{
 
 use http::{Uri, uri::Scheme};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use llm_core::Body;
+use llm_http::Body;
 
 use super::connect::Connector;
 

@@ -1,7 +1,8 @@
 //! On the caller's own API: keeps signed reasoning from a provider that did not sign it.
 
 use bytes::Bytes;
-use llm_core::{Api, Request, Route, Wire, signed};
+use llm_http::{Api, Request, Route, Wire};
+use llm_wire::signed;
 use memchr::memmem;
 
 use crate::{json::Json, target::Target};

@@ -10,9 +10,8 @@ mod write;
 use std::fmt;
 
 use http::{HeaderMap, HeaderValue, header};
-use llm_core::{
-    Api, Call, Context, Failed, Failure, Http, Kind, Next, Outcome, Request, Route, Step, Wire,
-};
+use llm_core::{Call, Context, Failed, Failure, Kind, Next, Outcome, Step};
+use llm_http::{Api, Http, Request, Route, Wire};
 
 use crate::target::Target;
 
@@ -26,7 +25,7 @@ use crate::target::Target;
 #[non_exhaustive]
 pub struct TranslateLayer;
 
-llm_core::layer!(@http TranslateLayer => Translate);
+llm_http::layer!(TranslateLayer => Translate);
 
 impl TranslateLayer {
     /// Translates to the API that each route [names](Route::api).
@@ -38,7 +37,7 @@ impl TranslateLayer {
 impl Step<Http> for TranslateLayer {
     async fn run(&self, mut call: Call<Http>, next: &impl Next<Http>) -> Outcome<Http> {
         let mut caller = None;
-        if let (Some(wire), Some(route)) = (call.request.wire(), call.cx.route()) {
+        if let (Some(wire), Some(route)) = (call.request.wire(), &call.request.route().cloned()) {
             if let Some(api) = route.spoken_api().filter(|api| *api != wire.api()) {
                 let request =
                     translate(&call.request, wire, route, api).map_err(|it| call.cx.refuse(it))?;
@@ -122,7 +121,7 @@ fn translate_back(outcome: Outcome<Http>, caller: &Request, cx: &Context) -> Out
     let mut failed: Failed<Http> = match outcome {
         Ok(mut response) => {
             caller
-                .adopt(&mut response)
+                .translate_response(&mut response)
                 .inspect_err(|failure| cx.amend(failure.kind()))?;
             return Ok(response);
         }
@@ -130,10 +129,12 @@ fn translate_back(outcome: Outcome<Http>, caller: &Request, cx: &Context) -> Out
     };
     let failure = failed.failure.clone();
     match failed.response_mut() {
-        Some(response) if failure.is_answer() => caller.adopt(response).map_err(|_| failure)?,
+        Some(response) if failure.is_answer() => {
+            caller.translate_response(response).map_err(|_| failure)?
+        }
         // The provider's headers stay, since other layers read waits and quotas from them.
         Some(response) => {
-            let (parts, body) = failure.into_response(caller.wire()).into_parts();
+            let (parts, body) = llm_http::error_response(failure, caller.wire()).into_parts();
             (*response.status_mut(), *response.body_mut()) = (parts.status, body);
             response.headers_mut().remove(header::CONTENT_LENGTH);
             response.headers_mut().remove(header::CONTENT_ENCODING);

@@ -5,8 +5,9 @@ use std::{
     collections::{HashMap, HashSet, VecDeque},
 };
 
-use llm_core::json::Raw;
-use llm_core::{Api, Failure};
+use llm_core::Failure;
+use llm_http::Api;
+use llm_wire::json::Raw;
 
 use super::unsupported;
 

@@ -8,7 +8,7 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use llm_core::json::Raw;
+use llm_wire::json::Raw;
 
 use crate::json::{Json, Members};
 

@@ -4,11 +4,12 @@ mod fault;
 mod headers;
 
 use http::{Version, request::Parts, response};
-use llm_core::{Context, Failure, Kind, Wire};
+use llm_core::{Failure, Kind};
+use llm_http::Wire;
 
-pub(crate) use self::fault::{of_body, of_call};
 use self::headers::remove_hop_by_hop;
 
+pub(crate) use self::fault::{of_body, of_call};
 /// Readies a request for a connection of its own, if it has somewhere to go.
 pub(crate) fn prepare(parts: &mut Parts, wire: Option<Wire>) -> Result<(), Failure> {
     check_destination(parts, wire).map_err(|cause| Failure::new(Kind::Unsupported, cause))?;
@@ -24,10 +25,7 @@ pub(crate) fn receive(parts: &mut response::Parts) {
 }
 
 fn check_destination(parts: &Parts, wire: Option<Wire>) -> Result<(), &'static str> {
-    let api = parts
-        .extensions
-        .get::<Context>()
-        .and_then(|cx| cx.route()?.spoken_api());
+    let api = parts.extensions.get().and_then(llm_http::Route::spoken_api);
     if wire.zip(api).is_some_and(|(wire, api)| wire.api() != api) {
         return Err(
             "the route speaks another API than the request: put a `TranslateLayer` around the backend",

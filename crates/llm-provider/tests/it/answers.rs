@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use llm_core::{Failure, Finish, Kind, Part, ResponseExt, Route, ToolCall, Usage, Wire};
+use llm_core::{Failure, Kind, Usage};
 use llm_fallback::FallbackLayer;
+use llm_http::{Finish, Part, ResponseExt, Route, ToolCall, Wire};
 use llm_mock::{Mock, Reply};
 use llm_provider::TranslateLayer;
 use serde_json::json;
@@ -76,7 +77,7 @@ async fn errors_keep_their_kind_and_wait() {
                 response.headers().contains_key("retry-after"),
                 wait.is_some()
             );
-            let expected = failure.into_response(Wire::of_path(path));
+            let expected = llm_http::error_response(failure, Wire::of_path(path));
             assert_eq!(response.status(), expected.status());
             assert_eq!(body_of(response).await, body_of(expected).await);
         }

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use http::{Request, Response, Version};
-use llm_core::{Api, Body, Failure, Kind, ResponseExt, Route};
+use llm_core::{Failure, Kind};
 use llm_fallback::FallbackLayer;
+use llm_http::{Api, Body, ResponseExt, Route};
 use llm_mock::{Mock, Reply};
 use llm_provider::HttpBackend;
 use tower::{Layer, ServiceExt};

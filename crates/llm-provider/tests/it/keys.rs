@@ -1,6 +1,7 @@
 //! A route's key never reaches a caller.
 
-use llm_core::{Failure, Route};
+use llm_core::Failure;
+use llm_http::Route;
 use llm_mock::{Mock, Reply};
 use serde_json::json;
 

@@ -1,5 +1,6 @@
-use llm_core::{Route, Scope};
+use llm_core::Scope;
 use llm_fallback::FallbackLayer;
+use llm_http::Route;
 use llm_mock::{Mock, Reply};
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use serde_json::{Value, json};

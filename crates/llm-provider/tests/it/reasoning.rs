@@ -1,6 +1,6 @@
 //! Signed reasoning goes back to its signer and to no other.
 
-use llm_core::{Api, Finish, Part, Route, Signature, ToolCall};
+use llm_http::{Api, Finish, Part, Route, Signature, ToolCall};
 use llm_mock::{Mock, Reply};
 use serde_json::{Value, json};
 

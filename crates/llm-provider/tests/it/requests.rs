@@ -1,6 +1,7 @@
 //! What each route is sent.
 
-use llm_core::{Failure, Kind, Route};
+use llm_core::{Failure, Kind};
+use llm_http::Route;
 use llm_mock::{Mock, Reply};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};

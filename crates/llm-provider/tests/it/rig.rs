@@ -1,7 +1,8 @@
 use bytes::Bytes;
 use http::Response;
-use llm_core::{Api, Body, Failure, Kind, Request, Route};
+use llm_core::{Failure, Kind};
 use llm_fallback::FallbackLayer;
+use llm_http::{Api, Body, Request, Route};
 use llm_mock::{Mock, Reply};
 use llm_provider::TranslateLayer;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-use llm_core::Route;
+use llm_http::Route;
 use serde_json::{Value, json};
 
 use crate::rig::*;

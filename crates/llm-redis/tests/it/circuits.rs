@@ -1,5 +1,6 @@
 use llm_breaker::{BreakerLayer, State};
-use llm_core::{Call, Http, Kind, Layer, Layered, Next, Outcome, Position, Route, Step};
+use llm_core::{Call, Kind, Layer, Next, Outcome, Position, Step};
+use llm_http::{Http, Layered};
 use llm_mock::{Mock, Reply};
 
 use crate::{rig::*, server::RedisServer};
@@ -12,7 +13,7 @@ struct OnRoute;
 
 impl Step<Http> for OnRoute {
     async fn run(&self, mut call: Call<Http>, next: &impl Next<Http>) -> Outcome<Http> {
-        call.cx.enter(Route::new(ROUTE), Position::Ahead);
+        call.cx.enter(ROUTE.into(), Position::Ahead);
         next.run(call).await
     }
 }

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use llm_cache::Selector;
-use llm_core::{Kind, Layer, ResponseExt};
+use llm_core::{Kind, Layer};
+use llm_http::ResponseExt;
 use llm_limit::Limit;
 use llm_mock::{Mock, Reply, chat};
 use llm_redis::RedisOptions;

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use llm_core::{Body, Context, Position, Route};
+use llm_core::{Context, Position};
+use llm_http::Body;
 use llm_mock::{Mock, Reply, ask, chat, chat_stream, post};
 use llm_retry::{DeadlineLayer, Growth, Jitter, Kind, RetryLayer};
 use tower::{Layer, ServiceExt};
@@ -10,7 +11,7 @@ use crate::{gaps, secs};
 /// A request as a chain hands it to a route with others behind it.
 fn ahead() -> http::Request<Body> {
     let (mut request, mut cx) = (chat("Hi"), Context::default());
-    cx.enter(Route::new("a/model"), Position::Ahead);
+    cx.enter("a/model".into(), Position::Ahead);
     request.extensions_mut().insert(cx);
     request
 }

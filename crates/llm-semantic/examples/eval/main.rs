@@ -9,7 +9,8 @@ use std::{
 };
 
 use clap::Parser;
-use llm_core::{ResponseExt, Served};
+use llm_core::Served;
+use llm_http::ResponseExt;
 use llm_mock::{Mock, Reply, chat};
 use llm_semantic::{
     Embedder, ModelError, SemanticLayer,

@@ -1,4 +1,5 @@
-use llm_core::{Api, ConfigError, HttpService, Route, Wire};
+use llm_core::ConfigError;
+use llm_http::{Api, HttpService, Route, Wire};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -6,14 +6,15 @@ mod verifier;
 use std::{fmt, sync::Arc};
 
 use llm_core::{
-    Body, Call, ConfigError, Failure, Http, HttpService, Kind, Layered, Next, Outcome, Position,
-    ResponseExt, ResponseFuture, Route, SizeLimits, Step, Wire,
+    Call, ConfigError, Failure, Kind, Next, Outcome, Position, Protocol, ResponseFuture,
+    SizeLimits, Step,
 };
+use llm_http::{Body, Http, HttpService, Layered, ResponseExt, Route, Wire};
 use parking_lot::Mutex;
 
-pub use self::{embedder::RouteEmbedder, verifier::RouteVerifier};
 use crate::ModelError;
 
+pub use self::{embedder::RouteEmbedder, verifier::RouteVerifier};
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
 type SendFn =
@@ -72,14 +73,15 @@ struct OnRoute(Route);
 
 impl Step<Http> for OnRoute {
     async fn run(&self, mut call: Call<Http>, next: &impl Next<Http>) -> Outcome<Http> {
-        call.cx.enter(self.0.clone(), Position::Only);
+        call.cx.enter(self.0.clone().into(), Position::Only);
+        Http::set_route(&mut call.request, &self.0);
         next.run(call).await
     }
 
-    fn limits(&self) -> SizeLimits {
-        SizeLimits {
+    fn limits(&self) -> Option<SizeLimits> {
+        Some(SizeLimits {
             answer_bytes: MAX_REPLY_BYTES,
             ..SizeLimits::DEFAULT
-        }
+        })
     }
 }

@@ -1,4 +1,5 @@
-use llm_core::{ConfigError, HttpService, Route, Wire};
+use llm_core::ConfigError;
+use llm_http::{HttpService, Route, Wire};
 use serde_json::{Value, json};
 
 use super::Client;

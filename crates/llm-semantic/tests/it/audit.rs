@@ -1,6 +1,6 @@
 use std::{sync::mpsc, time::Duration};
 
-use llm_core::ResponseExt;
+use llm_http::ResponseExt;
 use llm_mock::{Reply, chat, chat_stream};
 use tokio::time::{Instant, sleep};
 

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use llm_core::{Body, HttpService, ResponseExt};
+use llm_http::{Body, HttpService, ResponseExt};
 use llm_mock::{Mock, Reply};
 use llm_semantic::{Embedder, Language, ModelFuture, SemanticLayer, Verifier};
 use parking_lot::Mutex;

@@ -1,9 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use llm_core::{
-    Body, Contract, Failure, Finish, Http, Kind, Part, Request, ResponseExt, Served, Wire,
-};
+use llm_core::{Contract, Failure, Kind, Served};
+use llm_http::{Body, Finish, Http, Part, Request, ResponseExt, Wire};
 use llm_mock::{Reply, chat, chat_stream, chat_with, post};
 use serde_json::json;
 use tokio::time::advance;

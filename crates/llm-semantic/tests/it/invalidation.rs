@@ -1,9 +1,7 @@
 use std::time::Duration;
 
-use llm_core::{
-    Scope,
-    reuse::{Invalidator, Namespace, Selector},
-};
+use llm_cache::reuse::{Invalidator, Namespace, Selector};
+use llm_core::Scope;
 use llm_mock::{Reply, chat, chat_stream};
 use tokio::time::sleep;
 

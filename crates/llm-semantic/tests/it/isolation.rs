@@ -1,6 +1,8 @@
 //! With models that find all questions alike, only the context keeps requests apart.
 
-use llm_core::{Body, Scope, reuse::Namespace};
+use llm_cache::reuse::Namespace;
+use llm_core::Scope;
+use llm_http::Body;
 use llm_mock::post;
 use proptest::{
     prelude::*,

@@ -1,4 +1,4 @@
-use llm_core::Route;
+use llm_http::Route;
 use llm_mock::{Mock, Reply};
 use llm_semantic::{Embedder, RouteEmbedder, RouteVerifier, Verifier};
 use serde_json::{Value, json};

@@ -1,4 +1,5 @@
-use llm_core::{Body, Deadline, ResponseFuture};
+use llm_core::{Deadline, ResponseFuture};
+use llm_http::Body;
 use reqwest::{Request, RequestBuilder, Response, ResponseBuilderExt};
 
 use crate::Client;

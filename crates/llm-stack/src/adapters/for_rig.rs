@@ -2,7 +2,7 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use http::{HeaderValue, Request, Response, header::CONTENT_TYPE};
 use http_body_util::BodyExt;
-use llm_core::Body;
+use llm_http::Body;
 use rig_http::http_client::{
     BoxedStream, Error, HttpClientExt, LazyBody, MultipartForm, Result, StreamingResponse,
     multipart::{Part, PartContent},

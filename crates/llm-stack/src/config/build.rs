@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use llm_core::{ConfigError, Route};
+use llm_core::ConfigError;
 use llm_fallback::{DegradeLayer, Link};
+use llm_http::Route;
 use llm_limit::{Limit, LimitLayer, QuotaLayer};
 use llm_provider::PromptCacheLayer;
 use llm_retry::{ShrinkLayer, TimeoutLayer};

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 
 use llm_breaker::BreakerLayer;
 use llm_cache::{CacheLayer, Normalise};
-use llm_core::{ConfigError, Kind, Signals};
+use llm_core::{ConfigError, Kind};
+use llm_http::Signals;
 use llm_limit::{Limit, Quota};
 use llm_retry::{Growth, Jitter, RetryLayer};
 use llm_validate::ValidateLayer;

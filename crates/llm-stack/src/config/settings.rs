@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use llm_core::{Api, Kind, Price};
+use llm_core::{Kind, Price};
 use llm_fallback::Order;
+use llm_http::Api;
 use llm_limit::Budget;
 
 use super::{

@@ -10,7 +10,8 @@ use std::{
 
 use axum::{Router, routing::post};
 use futures_util::future::BoxFuture;
-use llm_core::{Http, Layered, Step};
+use llm_core::Step;
+use llm_http::{Http, Layered};
 use llm_mock::{Mock, Reply, ask, chat, chat_stream};
 use llm_provider::TranslateLayer;
 use llm_retry::DeadlineLayer;

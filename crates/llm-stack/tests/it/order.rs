@@ -237,7 +237,7 @@ async fn calls_that_queued_until_near_the_deadline_do_not_count_against_their_ro
     let service = stack.layer(Mock::new([Reply::text("A").after(secs(7))]));
     let seen = futures_util::future::join_all((0..20).map(|_| ask(&service, chat("Hi")))).await;
     assert_eq!(seen.iter().filter(|seen| seen.status == 200).count(), 5);
-    assert_eq!(stack.circuits().health(Route::UNNAMED), Health::Healthy);
+    assert_eq!(stack.circuits().health(RouteInfo::UNNAMED), Health::Healthy);
 }
 
 #[tokio::test(start_paused = true)]

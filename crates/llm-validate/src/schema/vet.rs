@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ptr};
 
-use llm_core::json;
+use llm_wire::json;
 use serde_json::Value;
 
 use super::patterns::Patterns;

@@ -1,6 +1,7 @@
 //! The configured contract.
 
-use llm_core::{Answer, Request, SizeLimits};
+use llm_core::SizeLimits;
+use llm_http::{Answer, Request};
 use llm_validate::Contract;
 
 use super::*;

@@ -1,6 +1,8 @@
 //! Reads an Anthropic messages request.
 
-use llm_core::{Api, Failure, json::Object, signed};
+use llm_core::Failure;
+use llm_http::Api;
+use llm_wire::{json::Object, signed};
 
 use super::{Fields, blocks, cache_mark, effort, sampling, tail};
 use crate::translate::{

@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use llm_core::{Failure, json::Object, signed};
+use llm_core::Failure;
+use llm_wire::{json::Object, signed};
 
 use super::{Fields, blocks, cache_mark, effort, sampling, tail};
 use crate::{
@@ -173,7 +174,7 @@ fn assistant_turn<'a>(
     let mut blocks = signed_reasoning(message)?;
     if let Some(token) = thought_signature(message) {
         let seal = Seal {
-            signer: llm_core::Api::Gemini,
+            signer: llm_http::Api::Gemini,
             token,
             redacted: false,
         };

@@ -1,7 +1,5 @@
-use llm_core::{
-    Failure, Kind,
-    json::{Object, Raw},
-};
+use llm_core::{Failure, Kind};
+use llm_wire::json::{Object, Raw};
 use serde::Deserialize;
 
 use crate::translate::{prompt::Str, unsupported};

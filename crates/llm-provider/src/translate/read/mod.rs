@@ -7,12 +7,12 @@ mod fields;
 use std::borrow::Cow;
 
 use llm_core::Failure;
-use llm_core::json::Raw;
+use llm_wire::json::Raw;
 
 use self::fields::Fields;
-pub(super) use self::{anthropic::anthropic, chat::chat};
 use super::prompt::{Block, Content, Effort, Sampling, Str};
 
+pub(super) use self::{anthropic::anthropic, chat::chat};
 /// Reads content that is a string or a list of blocks, each of them through `read`.
 fn blocks<'a>(
     holder: &mut Fields<'a>,

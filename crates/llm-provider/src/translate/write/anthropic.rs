@@ -1,7 +1,8 @@
 //! Writes an Anthropic messages request.
 
-use llm_core::json::Raw;
-use llm_core::{Api, Failure, Route};
+use llm_core::Failure;
+use llm_http::{Api, Route};
+use llm_wire::json::Raw;
 
 use super::{output, parameters, stop_sequences};
 use crate::{

@@ -1,6 +1,8 @@
 //! Writes an OpenAI chat request.
 
-use llm_core::{Api, Failure, Route, signed};
+use llm_core::Failure;
+use llm_http::{Api, Route};
+use llm_wire::signed;
 
 use super::{parameters, stop_sequences};
 use crate::{

@@ -1,7 +1,8 @@
 //! Writes a Gemini `generateContent` request.
 
 use http::Uri;
-use llm_core::{Api, Failure};
+use llm_core::Failure;
+use llm_http::Api;
 
 use super::{output, parameters, stop_sequences};
 use crate::{

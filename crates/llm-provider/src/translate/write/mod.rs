@@ -5,15 +5,15 @@ mod chat;
 mod gemini;
 
 use llm_core::Failure;
-use llm_core::json::Raw;
+use llm_wire::json::Raw;
 
-pub(super) use self::{anthropic::anthropic, chat::chat, gemini::gemini};
 use super::{
     prompt::{Format, Prompt},
     unsupported,
 };
 use crate::json::{Json, object};
 
+pub(super) use self::{anthropic::anthropic, chat::chat, gemini::gemini};
 /// A tool's parameters, which every API wants to be an object.
 fn parameters(schema: Option<Raw<'_>>) -> Json<'_> {
     let mut schema = schema.map_or_else(|| object! { "properties": object! {} }, Json::from);

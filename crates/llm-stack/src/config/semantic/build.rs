@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use llm_core::{ConfigError, Layer, Route};
+use llm_core::{ConfigError, Layer};
+use llm_http::Route;
 use llm_provider::{HttpBackend, TranslateLayer};
 use llm_semantic::{Embedder, RouteEmbedder, RouteVerifier, SemanticLayer, Verifier};
 

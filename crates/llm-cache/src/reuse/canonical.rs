@@ -1,0 +1,113 @@
+//! One spelling for JSON that means the same.
+
+use std::{
+    io::{self, Write},
+    sync::LazyLock,
+};
+
+use llm_wire::json;
+use memchr::memmem::Finder;
+
+/// The escapes whose character may have a shorter spelling.
+static NEEDLESS: LazyLock<[Finder<'static>; 2]> = LazyLock::new(|| [r"\u", r"\/"].map(Finder::new));
+
+/// Writes valid JSON without spaces between its tokens and with each character spelled one way.
+///
+/// The order of members is kept, since it steers a model's output. Numbers stay as written: a float would merge
+/// large ones.
+pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
+    // What needs no change is written in long runs, from `start`.
+    let (mut start, mut at) = (0, 0);
+    while let Some(byte) = json.get(at) {
+        let token = at;
+        at += 1;
+        if byte.is_ascii_whitespace() {
+            out.write_all(&json[start..token])?;
+            at = json.len() - json[at..].trim_ascii_start().len();
+            start = at;
+        } else if *byte == b'"' {
+            let has_escapes;
+            (at, has_escapes) =
+                json::scan_string(json, at).map_err(|_| io::ErrorKind::InvalidData)?;
+            if has_escapes
+                && NEEDLESS
+                    .iter()
+                    .any(|escape| escape.find(&json[token..at]).is_some())
+            {
+                out.write_all(&json[start..=token])?;
+                respell(&json[token + 1..at], out)?;
+                start = at;
+            }
+        }
+    }
+    out.write_all(&json[start..])
+}
+
+/// Writes a string from after its opening quote.
+fn respell(mut rest: &[u8], out: &mut impl Write) -> io::Result<()> {
+    loop {
+        let length = match rest {
+            [b'\\', b'u' | b'/', ..] if let Some((character, length)) = json::escape(rest) => {
+                write_character(character, out)?;
+                length
+            }
+            [b'\\', _, ..] => out.write_all(&rest[..2]).map(|()| 2)?,
+            [] | [b'"', ..] => return out.write_all(rest),
+            _ => {
+                let plain = json::plain_run(rest, 1);
+                out.write_all(&rest[..plain]).map(|()| plain)?
+            }
+        };
+        rest = &rest[length..];
+    }
+}
+
+fn write_character(character: char, out: &mut impl Write) -> io::Result<()> {
+    if character < ' ' || matches!(character, '"' | '\\') {
+        let quoted = json::to_bytes(&character);
+        return out.write_all(&quoted[1..quoted.len() - 1]);
+    }
+    // A copy of a known length needs no call, and most escapes stand for Chinese, Japanese or Korean.
+    match *character.encode_utf8(&mut [0; 4]).as_bytes() {
+        [first, second, third] => out.write_all(&[first, second, third]),
+        ref bytes => out.write_all(bytes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    fn canonical(json: &str) -> String {
+        let mut out = Vec::new();
+        super::write(json.as_bytes(), &mut out).unwrap();
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn spacing_and_escapes_have_one_spelling() {
+        assert_eq!(
+            canonical("[ {\"b\" : 1,\r\n\t\"a\": \" x \"} ]"),
+            r#"[{"b":1,"a":" x "}]"#
+        );
+        assert_eq!(
+            canonical(r#""\ud658\uBD88 \ud83d\ude00 \/""#),
+            "\"환불 😀 /\""
+        );
+        assert_eq!(
+            canonical(r#""\u000a\n\u0022\u005c\u001F""#),
+            r#""\n\n\"\\\u001f""#
+        );
+    }
+
+    #[test]
+    fn what_only_looks_alike_stays_apart() {
+        for json in [
+            r#""\\u0041""#,
+            r#"["\\"," a"]"#,
+            r#""\" a""#,
+            r#""\ud83d x""#,
+            "18446744073709551617",
+        ] {
+            assert_eq!(canonical(json), json);
+        }
+    }
+}

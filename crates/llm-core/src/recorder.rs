@@ -1,0 +1,100 @@
+use tokio::time::Instant;
+
+use crate::{Attempt, Context, End, Ending, Outcome, Protocol, Summary, Verdict, report::Author};
+
+/// Puts one call to a backend on the trail, however it ends.
+///
+/// Every layer's service has one around its inner service. Only the innermost writes, since the others find
+/// that the trail has grown.
+#[derive(Debug)]
+pub struct Recorder<'a> {
+    cx: &'a Context,
+    started: Instant,
+    /// How many attempts the route had when the call began; `None` once the call is recorded.
+    earlier_attempts: Option<usize>,
+}
+
+impl<'a> Recorder<'a> {
+    /// Starts the clock of a call under `cx`.
+    pub fn start(cx: &'a Context) -> Self {
+        Self {
+            cx,
+            started: Instant::now(),
+            earlier_attempts: cx.record(|record| count_under(cx, &record.attempts)),
+        }
+    }
+
+    /// Records `outcome`. The record of a stream is completed when the stream ends.
+    pub fn finish<P: Protocol>(mut self, outcome: &mut Outcome<P>) {
+        match outcome {
+            Err(failed) => {
+                let mut summary = failed.response().and_then(P::summary).unwrap_or_default();
+                summary.usage = summary.usage.or(failed.failure.usage());
+                self.write(Verdict::Failed(failed.kind()), Some(summary));
+            }
+            Ok(response) => {
+                let summary = P::summary(response);
+                if self.write(Verdict::of_answer(summary), summary) && !P::is_whole(response) {
+                    let cx = self.cx.clone();
+                    P::on_end(response, move |end| record_stream_end(&cx, end));
+                }
+            }
+        }
+    }
+
+    /// Returns whether the attempt was written here, rather than by a layer further in.
+    fn write(&mut self, verdict: Verdict, summary: Option<Summary<'_>>) -> bool {
+        let Some(earlier_attempts) = self.earlier_attempts.take() else {
+            return false;
+        };
+        let is_written = self.cx.record(|record| {
+            let has_grown = count_under(self.cx, &record.attempts) > earlier_attempts;
+            if has_grown || matches!(record.author, Author::Stored { .. }) {
+                return false;
+            }
+            let mut attempt = self.cx.attempt(verdict, self.started);
+            attempt.called = true;
+            update(&mut attempt, summary);
+            attempt.first_content = attempt.latency;
+            record.attempts.push(attempt);
+            true
+        });
+        is_written == Some(true)
+    }
+}
+
+impl Drop for Recorder<'_> {
+    fn drop(&mut self) {
+        if self.earlier_attempts.is_some() {
+            self.write(Verdict::Failed(self.cx.drop_reason()), None);
+        }
+    }
+}
+
+fn count_under(cx: &Context, attempts: &[Attempt]) -> usize {
+    let is_under = |attempt: &&Attempt| attempt.leg.is_within(cx.leg());
+    attempts.iter().filter(is_under).count()
+}
+
+fn update(attempt: &mut Attempt, summary: Option<Summary<'_>>) {
+    attempt.latency = attempt.started.elapsed();
+    if let Some(summary) = summary {
+        attempt.usage = summary.usage;
+        attempt.model = summary.model.map(str::to_owned);
+    }
+}
+
+fn record_stream_end(cx: &Context, end: &End<'_>) {
+    let verdict = match end.ending {
+        Ending::Completed => Verdict::of_answer(end.summary),
+        Ending::Failed(failure) => Verdict::Failed(failure.kind()),
+        Ending::Dropped => Verdict::Failed(cx.drop_reason()),
+    };
+    cx.edit_latest(|attempt| {
+        // A layer that turned the stream down has given the better reason.
+        if attempt.verdict == Verdict::Ok {
+            attempt.verdict = verdict;
+        }
+        update(attempt, end.summary);
+    });
+}

@@ -1,0 +1,132 @@
+//! What the layers may ask of an HTTP request or response.
+
+use std::{any::Any, fmt, time::Duration};
+
+use http::Response;
+use llm_core::{End, Estimate, Headroom, Protocol, RequestSummary, Summary};
+use llm_wire::{Answer, Api, Wire, classify};
+
+use crate::{Body, Request, Route, address, estimate};
+
+/// The [`Protocol`] of `http` requests and responses that carry a provider's own JSON.
+#[derive(Debug)]
+pub enum Http {}
+
+/// An inner service's error on its way back to the caller, who gets it with its own type.
+pub struct InnerError(pub(crate) Box<dyn Any + Send>);
+
+impl fmt::Debug for InnerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("InnerError")
+    }
+}
+
+impl Protocol for Http {
+    type Request = Request;
+    type Response = Response<Body>;
+    type Error = InnerError;
+    type Route = Route;
+    type Outgoing = http::Request<Body>;
+    type Incoming = Response<Body>;
+
+    fn on_end(response: &mut Response<Body>, hook: impl FnOnce(&End<'_>) + Send + 'static) {
+        response.body_mut().on_end(|end| {
+            hook(&End {
+                ending: end.ending,
+                summary: end.answer.map(summarise),
+            });
+        });
+    }
+
+    fn is_whole(response: &Response<Body>) -> bool {
+        response.body().as_bytes().is_some()
+    }
+
+    fn summary(response: &Response<Body>) -> Option<Summary<'_>> {
+        response.body().answer().map(summarise)
+    }
+
+    fn limit_idle(response: &mut Response<Body>, limit: Duration) {
+        response.body_mut().limit_idle(limit);
+    }
+
+    fn is_replayable(request: &Request) -> bool {
+        request.is_replayable()
+    }
+
+    fn has_effects(request: &Request) -> bool {
+        request.wire().is_none() || request.uses_stored_state() || request.uses_live_data()
+    }
+
+    fn streams(request: &Request) -> bool {
+        request.streams()
+    }
+
+    fn estimate(request: &Request) -> Estimate {
+        request.estimate()
+    }
+
+    fn set_route(request: &mut Request, route: &Route) {
+        request.set_route(route.clone());
+    }
+
+    fn route_identity(route: &Route) -> Vec<Vec<u8>> {
+        route.identity()
+    }
+
+    fn stays_on_route(request: &Request) -> bool {
+        request.uses_stored_state()
+    }
+
+    fn stays_on_model(request: &Request) -> bool {
+        request.wire() == Some(Wire::OpenAiEmbeddings)
+    }
+
+    fn partition(request: &Request) -> Option<Vec<u8>> {
+        address::partition(request)
+    }
+
+    fn prompt_prefix(request: &Request) -> Option<impl AsRef<[u8]>> {
+        request.prompt_prefix()
+    }
+
+    fn describe(request: &Request) -> RequestSummary {
+        let operation = request.wire().map(|wire| match wire {
+            Wire::OpenAiEmbeddings => "embeddings",
+            Wire::Gemini => "generate_content",
+            _ => "chat",
+        });
+        let provider = request.wire().map(|wire| match wire.api() {
+            Api::Anthropic => "anthropic",
+            Api::Gemini => "gcp.gemini",
+            _ => "openai",
+        });
+        RequestSummary {
+            operation,
+            provider,
+            model: request.model(),
+            max_output: request.max_output_tokens(),
+        }
+    }
+
+    fn ask_for_usage(request: &mut Request) {
+        if let Some(asking) = request.asking_for_usage() {
+            *request = asking;
+        }
+    }
+
+    fn headroom(response: &Response<Body>) -> Headroom {
+        classify::headroom(response.headers())
+    }
+}
+
+fn summarise(answer: &Answer) -> Summary<'_> {
+    Summary {
+        id: Some(answer.id.as_str()).filter(|id| !id.is_empty()),
+        model: Some(answer.model.as_str()).filter(|model| !model.is_empty()),
+        usage: answer.usage,
+        estimated_output: estimate::output_tokens(answer),
+        is_finished: answer.is_finished(),
+        is_truncated: answer.is_truncated(),
+    }
+}

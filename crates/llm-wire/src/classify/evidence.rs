@@ -1,0 +1,257 @@
+//! Gathers what an error says about itself, from wherever each provider puts it.
+
+use http::HeaderMap;
+use llm_core::Kind;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{headroom, table};
+
+/// Where the error is, within a body or an event.
+const ERRORS: [&str; 3] = ["/error", "/response/error", "/x_groq/error"];
+
+/// Where codes are, within an error; the more telling first.
+const CODES: [&str; 12] = [
+    "/availability/code",
+    "/metadata/limit_source",
+    "/metadata/error_type",
+    "/error_type",
+    "/details/error_code",
+    "/innererror/code",
+    "/code",
+    "/type",
+    "/status",
+    "/metadata/provider_code",
+    "/error_name",
+    "/__type",
+];
+
+const STATUSES: [&str; 5] = [
+    "/code",
+    "/status_code",
+    "/http_status",
+    "/raw_status_code",
+    "/status",
+];
+
+const MESSAGES: [&str; 7] = [
+    "",
+    "/message",
+    "/Message",
+    "/detail",
+    "/detail/0/msg",
+    "/message/detail/0/msg",
+    "/title",
+];
+
+/// What follows one of these in a message is the caller's text.
+const ECHOES: [&str; 17] = [
+    "invalid value",
+    "invalid type",
+    "invalid json",
+    "invalid role",
+    "invalid content",
+    "invalid schema",
+    "unrecognized",
+    "unexpected",
+    "unknown field",
+    "unknown name",
+    "unknown parameter",
+    "unknown variant",
+    "unsupported value",
+    "input_value",
+    "messages[",
+    " got ",
+    " got:",
+];
+
+/// A provider makes its point well within this many characters.
+const MAX_WORDS: usize = 4096;
+
+pub(super) struct Evidence {
+    /// The response's status or, inside a 200, the one that the error states or implies.
+    pub(super) status: Option<u16>,
+    /// Every code, type and reason, in lower case.
+    pub(super) codes: Vec<String>,
+    /// The kind whose name stands where our own errors put it.
+    pub(super) named_kind: Option<Kind>,
+    pub(super) message: Option<String>,
+    /// The message in lower case, without what it quotes.
+    pub(super) words: String,
+    pub(super) retryable: Option<bool>,
+    pub(super) error: Value,
+}
+
+impl Evidence {
+    pub(super) fn of(status: Option<u16>, headers: &HeaderMap, body: &str) -> Self {
+        let body = body.trim_start_matches('\u{feff}').trim();
+        // A page of HTML says nothing that its status does not.
+        let plain = || {
+            if body.starts_with(['<', '{', '[']) {
+                Value::Null
+            } else {
+                body.into()
+            }
+        };
+        let body = serde_json::from_str(body).unwrap_or_else(|_| plain());
+        let error = error_in(&body).unwrap_or(&body);
+        // OpenRouter quotes the error of the provider behind it.
+        let upstream = error["metadata"]["raw"]
+            .as_str()
+            .and_then(|raw| serde_json::from_str::<Value>(raw).ok());
+        let upstream = upstream.as_ref().map(|raw| error_in(raw).unwrap_or(raw));
+
+        let bedrock =
+            headroom::text(headers, "x-amzn-errortype").and_then(|name| name.split(':').next());
+        let beside = ["/error_type", "/response/error_type"]
+            .iter()
+            .filter_map(|at| body.pointer(at)?.as_str());
+        let flagged = error["metadata"]["reasons"]
+            .is_array()
+            .then_some("moderation");
+        let codes = beside.chain(bedrock).chain(flagged).map(str::to_lowercase);
+        let codes: Vec<_> = codes
+            .chain([error].into_iter().chain(upstream).flat_map(codes_of))
+            .collect();
+
+        let stated = || {
+            STATUSES
+                .iter()
+                .filter_map(|at| scalar(error.pointer(at)?)?.parse().ok())
+                .find(is_error)
+        };
+        let names = [
+            &error["code"],
+            &error["details"]["error_code"],
+            &error["details"][0]["reason"],
+        ];
+        let messages = [error].into_iter().chain(upstream).filter_map(message_of);
+        Self {
+            status: status
+                .or_else(stated)
+                .or_else(|| table::implied_status(&codes)),
+            named_kind: names
+                .into_iter()
+                .find_map(|name| Kind::deserialize(name).ok()),
+            message: message_of(error).map(str::to_owned),
+            words: messages.map(own_words).collect::<Vec<_>>().join("\n"),
+            retryable: error["availability"]["retryable"]
+                .as_bool()
+                .or(error["retryable"].as_bool()),
+            error: error.clone(),
+            codes,
+        }
+    }
+
+    /// Whether a code is `pattern`, in which a `*` at either end stands for any text.
+    pub(super) fn has_code(&self, pattern: &str) -> bool {
+        let core = pattern.trim_matches('*');
+        self.codes.iter().any(
+            |code| match (pattern.starts_with('*'), pattern.ends_with('*')) {
+                (true, true) => code.contains(core),
+                (true, false) => code.ends_with(core),
+                (false, true) => code.starts_with(core),
+                (false, false) => code == core,
+            },
+        )
+    }
+
+    pub(super) fn says(&self, phrase: &str) -> bool {
+        self.words.contains(phrase)
+    }
+}
+
+pub(super) fn reports_error(body: &Value) -> bool {
+    error_in(body).is_some() || body["object"] == "error"
+}
+
+fn error_in(body: &Value) -> Option<&Value> {
+    let is_said = |error: &&Value| error.is_object() || error.is_string();
+    let own = ERRORS
+        .iter()
+        .filter_map(|at| body.pointer(at))
+        .find(is_said);
+    own.or_else(|| {
+        list(body)
+            .iter()
+            .chain(list(&body["choices"]))
+            .find_map(error_in)
+    })
+}
+
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A string or a number, as text.
+pub(super) fn scalar(value: &Value) -> Option<String> {
+    value
+        .as_str()
+        .map(str::to_owned)
+        .or_else(|| value.as_number().map(ToString::to_string))
+}
+
+fn is_error(status: &u16) -> bool {
+    (400..600).contains(status)
+}
+
+fn codes_of(error: &Value) -> impl Iterator<Item = String> {
+    let details = list(&error["details"]).iter().flat_map(|detail| {
+        list(&detail["violations"])
+            .iter()
+            .map(|violation| &violation["quotaId"])
+            .chain([&detail["reason"]])
+    });
+    let codes = CODES
+        .iter()
+        .filter_map(|at| error.pointer(at))
+        .chain(details);
+    codes.filter_map(scalar).map(|code| code.to_lowercase())
+}
+
+fn message_of(error: &Value) -> Option<&str> {
+    MESSAGES
+        .iter()
+        .filter_map(|at| error.pointer(at)?.as_str())
+        .find(|message| !message.is_empty())
+}
+
+/// The provider's own words in `message`. What it quotes may be the prompt, which must decide nothing.
+fn own_words(message: &str) -> String {
+    let mut words = message
+        .chars()
+        .take(MAX_WORDS)
+        .collect::<String>()
+        .to_lowercase();
+    // Anthropic starts a complaint about one field with its path.
+    if ["messages.", "tools.", "system."]
+        .iter()
+        .any(|path| words.starts_with(path))
+    {
+        return String::new();
+    }
+    let is_word = |neighbour: Option<char>| neighbour.is_some_and(char::is_alphanumeric);
+    // An apostrophe inside a word opens and closes nothing.
+    while let Some((open, mark)) = words
+        .match_indices(['"', '\'', '`'])
+        .find(|(at, _)| !is_word(words[..*at].chars().next_back()))
+    {
+        // Up to the last mark, since the quoted text can hold marks of its own.
+        let close = words
+            .rmatch_indices(mark)
+            .map(|(at, _)| at + 1)
+            .find(|end| !is_word(words[*end..].chars().next()));
+        words.replace_range(
+            open..close.filter(|end| *end > open + 1).unwrap_or(words.len()),
+            "_",
+        );
+    }
+    words.truncate(
+        ECHOES
+            .iter()
+            .filter_map(|echo| words.find(echo))
+            .min()
+            .unwrap_or(words.len()),
+    );
+    words
+}

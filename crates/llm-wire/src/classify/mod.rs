@@ -1,0 +1,130 @@
+//! The one classifier: from a provider's error to a [`Failure`].
+
+mod evidence;
+mod headroom;
+mod signals;
+mod table;
+mod wait;
+
+use http::{HeaderMap, StatusCode};
+use llm_core::{Failure, Kind};
+use serde_json::Value;
+
+use self::evidence::Evidence;
+
+pub use self::{headroom::headroom, signals::Signals};
+/// Classifies a response that is not a success.
+pub fn error_response(
+    is_model_call: bool,
+    signals: Option<&Signals>,
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: &[u8],
+) -> Failure {
+    let evidence = Evidence::of(
+        Some(status.as_u16()),
+        headers,
+        &String::from_utf8_lossy(body),
+    );
+    let failure = classify(&evidence, headers, signals, is_model_call);
+    // A redirect would only come again.
+    if status.is_redirection() {
+        failure.with_should_retry(false)
+    } else {
+        failure
+    }
+}
+
+/// Classifies an error reported inside a 200: in the body or in an event.
+pub(crate) fn error_in_answer(
+    json: &str,
+    headers: &HeaderMap,
+    signals: Option<&Signals>,
+) -> Failure {
+    classify(&Evidence::of(None, headers, json), headers, signals, true)
+}
+
+/// Classifies what follows a stream's last event, if that is an error.
+pub fn stray_error(stray: &[u8], signals: Option<&Signals>) -> Option<Failure> {
+    let stray = String::from_utf8_lossy(stray);
+    let is_filler = |line: &&str| !line.starts_with(['{', '[']);
+    let json = &stray[stray
+        .split_inclusive('\n')
+        .take_while(is_filler)
+        .map(str::len)
+        .sum()..];
+    let is_error = evidence::reports_error(&serde_json::from_str::<Value>(json).ok()?);
+    is_error.then(|| error_in_answer(json, &HeaderMap::new(), signals))
+}
+
+/// Adds what a response's headers say about the next call. A stated wait beats the body's, a reset does not.
+pub fn with_header_hints(failure: Failure, headers: &HeaderMap) -> Failure {
+    let is_limit = matches!(failure.kind(), Kind::RateLimited | Kind::QuotaExhausted);
+    let reset = || wait::until_reset(headers).filter(|_| is_limit);
+    let wait = wait::in_headers(headers).or(failure.wait()).or_else(reset);
+    let should_retry = headroom::text(headers, "x-should-retry").and_then(|word| word.parse().ok());
+    let should_retry = should_retry.or(failure.should_retry());
+    failure.with_wait(wait).with_should_retry(should_retry)
+}
+
+fn classify(
+    evidence: &Evidence,
+    headers: &HeaderMap,
+    signals: Option<&Signals>,
+    is_model_call: bool,
+) -> Failure {
+    let by_provider = || {
+        let by_status = || signals?.by_status(evidence.status?);
+        let kind = table::by_signal(evidence)
+            .or_else(by_status)
+            .unwrap_or_else(|| table::by_status(evidence.status));
+        // On another path, what was not found is a file, a batch or whatever else the caller named.
+        let is_callers =
+            kind == Kind::ModelUnavailable && !is_model_call && evidence.status != Some(400);
+        if is_callers {
+            Kind::InvalidRequest
+        } else {
+            kind
+        }
+    };
+    let kind = signals
+        .and_then(|signals| signals.by_signal(evidence))
+        .or_else(|| own_kind(evidence));
+    let kind = kind.unwrap_or_else(by_provider);
+
+    let blocks_provider = kind == Kind::Auth && table::blocks_provider(evidence);
+    let mut failure = Failure::from(kind)
+        .with_blocks_provider(blocks_provider)
+        .with_should_retry(evidence.retryable)
+        .with_wait(wait::in_body(evidence, kind, headers));
+    if let Some(message) = &evidence.message {
+        failure = failure.with_message(message);
+    }
+    // These say more than the kind's own status, to a caller who gets the error in another format.
+    failure = match (
+        kind,
+        evidence
+            .status
+            .and_then(|status| StatusCode::from_u16(status).ok()),
+    ) {
+        _ if blocks_provider => failure.with_status(StatusCode::FORBIDDEN),
+        (Kind::InvalidRequest, Some(status))
+            if matches!(status.as_u16(), 404 | 405 | 413 | 415 | 422) =>
+        {
+            failure.with_status(status)
+        }
+        _ => failure,
+    };
+    with_header_hints(failure, headers)
+}
+
+/// The kind that an error of ours names. Providers use three of the names too, and more loosely.
+fn own_kind(evidence: &Evidence) -> Option<Kind> {
+    evidence.named_kind.filter(|kind| match kind {
+        Kind::RateLimited => false,
+        Kind::ServerError | Kind::InvalidRequest => {
+            evidence.status.is_none_or(|status| kind.status() == status)
+        }
+        _ => true,
+    })
+}

@@ -1,0 +1,269 @@
+use std::{borrow::Cow, fmt, ops::Range};
+
+use bytes::Bytes;
+use llm_core::{Failure, Kind};
+use serde::{Deserialize, Serialize};
+
+use super::{Fault, Raw, Scanner, string, watched::Watched, write_string};
+
+pub const TOO_DEEP: &str = "the request body is nested more than 128 levels deep";
+const MAX_MEMBERS: usize = 256;
+
+/// The top-level members of a JSON object, in their order. Clones share the values.
+#[derive(Clone, Default)]
+pub struct Object {
+    text: Bytes,
+    members: Vec<(Piece, Piece)>,
+    watched: Watched,
+    /// Whether `text` is what [`to_bytes`](Self::to_bytes) would write.
+    is_written: bool,
+}
+
+#[derive(Clone)]
+enum Piece {
+    /// A place in the object's text.
+    Within(Range<usize>),
+    Own(Bytes),
+}
+
+impl Object {
+    /// Reads a request body, nested up to 128 levels deep. A repeated name is an error, since a provider might
+    /// read the other copy.
+    pub fn parse(bytes: &Bytes) -> Result<Self, Failure> {
+        let invalid = |cause: &dyn fmt::Display| {
+            Failure::new(
+                Kind::InvalidRequest,
+                format!("the request body is not a valid JSON object: {cause}"),
+            )
+        };
+        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| invalid(&"it is not UTF-8"))?;
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        if !text.trim_ascii_start().starts_with('{') {
+            return Err(invalid(&"it does not start with `{`"));
+        }
+        let (shared, members) = (
+            bytes.slice(bytes.len() - text.len()..),
+            Vec::with_capacity(8),
+        );
+        let (mut object, mut cause) = (
+            Self {
+                text: shared,
+                members,
+                ..Self::default()
+            },
+            "",
+        );
+        let scanned = Scanner::run(text, |scanner, at| {
+            scanner.object(at, |scanner, name, at| {
+                let end = scanner.skip(at)?;
+                let name = match name.has_escapes {
+                    true => string::unescape(&text[name.place])
+                        .ok()
+                        .map(|name| Piece::Own(name.into())),
+                    false => Some(Piece::Within(name.place)),
+                };
+                let added = name
+                    .ok_or("a name is not Unicode")
+                    .and_then(|name| object.add(name, at..end));
+                added
+                    .inspect_err(|why| cause = why)
+                    .map_or(Err(Fault::Refused), |()| Ok(end))
+            })
+        });
+        match scanned {
+            Ok(watched) => Ok(Self { watched, ..object }),
+            Err(Fault::Syntax(at)) if at == text.len() => Err(invalid(&"it ends too soon")),
+            Err(Fault::Syntax(at)) => Err(invalid(&format_args!(
+                "it has a syntax error at byte {}",
+                at + 1
+            ))),
+            Err(Fault::Refused) => Err(invalid(&cause)),
+            Err(Fault::TooDeep) => Err(Failure::new(Kind::InvalidRequest, TOO_DEEP)),
+        }
+    }
+
+    fn add(&mut self, name: Piece, value: Range<usize>) -> Result<(), &'static str> {
+        if self.members.len() == MAX_MEMBERS {
+            return Err("it has more than 256 members");
+        }
+        if self.position(self.bytes(&name)).is_some() {
+            return Err("a member is repeated");
+        }
+        self.members.push((name, Piece::Within(value)));
+        Ok(())
+    }
+
+    #[inline]
+    fn bytes<'a>(&'a self, piece: &'a Piece) -> &'a [u8] {
+        match piece {
+            Piece::Within(place) => &self.text[place.clone()],
+            Piece::Own(bytes) => bytes,
+        }
+    }
+
+    #[inline]
+    fn position(&self, name: &[u8]) -> Option<usize> {
+        self.members
+            .iter()
+            .position(|(key, _)| self.bytes(key) == name)
+    }
+
+    #[inline]
+    fn piece(&self, name: &str) -> Option<&Piece> {
+        let (_, value) = &self.members[self.position(name.as_bytes())?];
+        (self.bytes(value) != b"null").then_some(value)
+    }
+
+    /// A member's JSON text. `null` counts as absent, as it does for providers.
+    #[inline]
+    pub fn raw(&self, name: &str) -> Option<&[u8]> {
+        self.piece(name).map(|value| self.bytes(value))
+    }
+
+    /// [`raw`](Self::raw), to keep beyond the object.
+    pub(crate) fn shared(&self, name: &str) -> Option<Bytes> {
+        self.piece(name).map(|value| match value {
+            Piece::Within(place) => self.text.slice(place.clone()),
+            Piece::Own(bytes) => bytes.clone(),
+        })
+    }
+
+    /// A member, to read further.
+    pub fn value(&self, name: &str) -> Raw<'_> {
+        Raw(self
+            .raw(name)
+            .and_then(|json| simdutf8::basic::from_utf8(json).ok())
+            .unwrap_or_default())
+    }
+
+    /// A member as a `T`; `None` if it is absent or something else.
+    pub fn get<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Option<T> {
+        serde_json::from_slice(self.raw(name)?).ok()
+    }
+
+    /// Every name, unescaped, with its JSON text.
+    pub fn members(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> {
+        self.members
+            .iter()
+            .map(|(name, value)| (self.bytes(name), self.bytes(value)))
+    }
+
+    /// Every member that is not `null`, to read further.
+    pub fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Raw<'_>)> {
+        let names = self
+            .members()
+            .map(|(name, _)| String::from_utf8_lossy(name));
+        names.filter_map(|name| {
+            Some(self.value(&name))
+                .filter(|it| !it.0.is_empty())
+                .map(|it| (name, it))
+        })
+    }
+
+    /// Whether a member called `name` may stand somewhere within the values. For the few names that mark stored
+    /// files, signed reasoning, strict tools and cache marks, the answer is exact and takes no search.
+    #[inline]
+    pub fn may_nest(&self, name: &str) -> bool {
+        self.watched.may_hold(name)
+    }
+
+    /// Sets a member, in place if it exists.
+    pub fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
+        self.set_raw(name, super::to_bytes(value).into());
+    }
+
+    /// Sets a member to `json`, which must be valid JSON text.
+    pub fn set_raw(&mut self, name: &str, json: Bytes) {
+        if !json.starts_with(b"\"") {
+            let text = simdutf8::basic::from_utf8(&json).unwrap_or_default();
+            self.watched = self
+                .watched
+                .and(Scanner::run(text, Scanner::skip).unwrap_or(Watched::ALL));
+        }
+        self.is_written = false;
+        match self.position(name.as_bytes()) {
+            Some(at) => self.members[at].1 = Piece::Own(json),
+            None => self.members.push((
+                Piece::Own(Bytes::copy_from_slice(name.as_bytes())),
+                Piece::Own(json),
+            )),
+        }
+    }
+
+    /// Removes a member.
+    pub fn remove(&mut self, name: &str) {
+        if let Some(at) = self.position(name.as_bytes()) {
+            self.members.remove(at);
+            self.is_written = false;
+        }
+    }
+
+    /// The object as JSON text.
+    pub fn to_bytes(&self) -> Bytes {
+        self.written().text
+    }
+
+    /// An object of these members, each of which `write` appends as valid JSON text, in about `size` bytes.
+    pub fn of_members<'a, T>(
+        size: usize,
+        members: impl IntoIterator<Item = (&'a [u8], T)>,
+        write: impl Fn(T, &mut Vec<u8>),
+    ) -> Self {
+        let (mut text, mut places) = (Vec::with_capacity(size), Vec::with_capacity(8));
+        text.push(b'{');
+        for (name, value) in members {
+            if !places.is_empty() {
+                text.push(b',');
+            }
+            let opened = text.len() + 1;
+            write_string(&mut text, name);
+            let name = match text.len() - 1 - opened == name.len() {
+                true => Piece::Within(opened..text.len() - 1),
+                false => Piece::Own(Bytes::copy_from_slice(name)),
+            };
+            text.push(b':');
+            let start = text.len();
+            write(value, &mut text);
+            places.push((name, Piece::Within(start..text.len())));
+        }
+        text.push(b'}');
+        Self {
+            text: text.into(),
+            members: places,
+            watched: Watched::ALL,
+            is_written: true,
+        }
+    }
+
+    /// This object on a text of its own, which says all that it does.
+    pub fn into_written(self) -> (Bytes, Self) {
+        let written = if self.is_written {
+            self
+        } else {
+            self.written()
+        };
+        (written.text.clone(), written)
+    }
+
+    fn written(&self) -> Self {
+        let size = self
+            .members()
+            .map(|(name, value)| name.len() + value.len() + 4)
+            .sum::<usize>();
+        let written = Self::of_members(size + 1, self.members(), |value, out| {
+            out.extend_from_slice(value)
+        });
+        Self {
+            watched: self.watched,
+            ..written
+        }
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Object")
+            .field("members", &self.members.len())
+            .finish()
+    }
+}

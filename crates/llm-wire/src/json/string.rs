@@ -1,0 +1,219 @@
+//! JSON's strings, taken 16 bytes at a time.
+
+use wide::u8x16;
+
+use super::Fault;
+
+type Block = [u8; 64];
+
+/// From after the opening quote to after the closing one, and whether an escape stands between.
+#[inline(always)]
+pub fn scan(text: &[u8], at: usize) -> Result<(usize, bool), Fault> {
+    let at = plain_run(text, at);
+    if text.get(at) == Some(&b'"') {
+        Ok((at + 1, false))
+    } else {
+        Ok((scan_escapes(text, at)?, true))
+    }
+}
+
+/// Up to the next quote, backslash or control character.
+#[inline(always)]
+pub fn plain_run(text: &[u8], at: usize) -> usize {
+    // Most strings are names, which end within the first step.
+    match text[at..]
+        .first_chunk()
+        .map(|bytes| stops(u8x16::from_array(*bytes)).to_bitmask())
+    {
+        Some(found @ 1..) => at + found.trailing_zeros() as usize,
+        Some(0) => long_plain_run(text, at + 16),
+        None => long_plain_run(text, at),
+    }
+}
+
+#[inline(always)]
+fn long_plain_run(text: &[u8], mut at: usize) -> usize {
+    while let Some(block) = text[at..].first_chunk() {
+        if let found @ 1.. = mask(block, stops) {
+            return at + found.trailing_zeros() as usize;
+        }
+        at += block.len();
+    }
+    last_plain_run(text, at)
+}
+
+fn last_plain_run(text: &[u8], at: usize) -> usize {
+    match text.last_chunk().filter(|_| at < text.len()) {
+        Some(block) => {
+            let found = mask(block, stops) >> (block.len() - (text.len() - at));
+            text.len().min(at + found.trailing_zeros() as usize)
+        }
+        None => {
+            at + text[at..]
+                .iter()
+                .take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' '))
+                .count()
+        }
+    }
+}
+
+/// Checks all the escapes of a block at once, since source code has too many to take a branch for each.
+fn scan_escapes(text: &[u8], mut at: usize) -> Result<usize, Fault> {
+    /// An escape that starts before this ends within the block.
+    const STEP: u32 = 58;
+    const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
+    let mut padded = [0; 64];
+    loop {
+        let block = text[at..].first_chunk().unwrap_or_else(|| {
+            padded = [0; 64];
+            padded[..text.len() - at].copy_from_slice(&text[at..]);
+            &padded
+        });
+        // In a run of backslashes, every second one starts an escape. The subtraction finds them by its borrows,
+        // as in Langdale and Lemire's simdjson.
+        let backslashes = mask(block, |bytes| any_of(bytes, b"\\"));
+        let starts =
+            ((backslashes << 1 | ODD_BITS).wrapping_sub(backslashes) ^ ODD_BITS) & backslashes;
+        let end = (mask(block, quote_or_control) & !(starts << 1))
+            .trailing_zeros()
+            .min(STEP);
+        let escaped = (starts & ((1 << end) - 1)) << 1;
+
+        let mut wrong = escaped & !mask(block, |bytes| any_of(bytes, b"\"\\/bfnrt"));
+        if wrong != 0 {
+            let units = wrong & mask(block, |bytes| any_of(bytes, b"u"));
+            let digits = units << 1 | units << 2 | units << 3 | units << 4;
+            wrong = wrong & !units | digits & !mask(block, hex_digits);
+        }
+        if wrong != 0 {
+            return Err(Fault::Syntax(at + wrong.trailing_zeros() as usize));
+        }
+        at += end as usize;
+        if end < STEP {
+            return if text.get(at) == Some(&b'"') {
+                Ok(at + 1)
+            } else {
+                Err(Fault::Syntax(at))
+            };
+        }
+        at += (escaped >> STEP) as usize;
+        // Prose has long runs between its escapes.
+        if escaped >> 8 == 0 {
+            at = long_plain_run(text, at);
+        }
+    }
+}
+
+/// A bit for each byte that `test` picks.
+#[inline(always)]
+fn mask(block: &Block, test: impl Fn(u8x16) -> u8x16) -> u64 {
+    let masks = block
+        .as_chunks()
+        .0
+        .iter()
+        .rev()
+        .map(|bytes| test(u8x16::from_array(*bytes)).to_bitmask());
+    masks.fold(0, |all, mask| all << 16 | u64::from(mask))
+}
+
+#[inline(always)]
+fn stops(bytes: u8x16) -> u8x16 {
+    any_of(bytes, b"\\") | quote_or_control(bytes)
+}
+
+#[inline(always)]
+fn quote_or_control(bytes: u8x16) -> u8x16 {
+    // Flipping one bit puts the quote right after the control characters.
+    within(bytes ^ u8x16::splat(2), 0, b' ')
+}
+
+#[inline(always)]
+fn hex_digits(bytes: u8x16) -> u8x16 {
+    within(bytes, b'0', b'9') | within(bytes | u8x16::splat(0x20), b'a', b'f')
+}
+
+#[inline(always)]
+fn any_of<const N: usize>(bytes: u8x16, wanted: &[u8; N]) -> u8x16 {
+    wanted.iter().fold(u8x16::splat(0), |found, byte| {
+        found | bytes.simd_eq(u8x16::splat(*byte))
+    })
+}
+
+#[inline(always)]
+fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
+    let offsets = bytes - u8x16::splat(first);
+    offsets.min(u8x16::splat(last - first)).simd_eq(offsets)
+}
+
+/// The character of the valid escape that `text` opens with, and the escape's length; `None` for half a surrogate
+/// pair.
+#[inline]
+pub fn escape(text: &[u8]) -> Option<(char, usize)> {
+    let unit = |at: usize| {
+        let digits: &[u8; 4] = text.get(at..)?.strip_prefix(b"\\u")?.first_chunk()?;
+        // By arithmetic, since a branch between digits and letters cannot be predicted.
+        Some(digits.iter().fold(0, |unit, digit| {
+            unit << 4 | u16::from(digit % 16 + digit / 64 * 9)
+        }))
+    };
+    let character = match *text.get(1)? {
+        b'u' if let Some(character) = char::from_u32(unit(0)?.into()) => {
+            return Some((character, 6));
+        }
+        b'u' => return Some((char::decode_utf16([unit(0)?, unit(6)?]).next()?.ok()?, 12)),
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        b'n' => '\n',
+        b'r' => '\r',
+        b't' => '\t',
+        itself => itself.into(),
+    };
+    Some((character, 2))
+}
+
+/// What stands between a string's quotes, as text. `Err` has U+FFFD for each half of a surrogate pair.
+pub(super) fn unescape(mut rest: &str) -> Result<String, String> {
+    let (mut text, mut is_exact) = (String::with_capacity(rest.len()), true);
+    loop {
+        if !rest.starts_with('\\') {
+            let (plain, escaped) = rest.split_at(plain_run(rest.as_bytes(), 0));
+            text.push_str(plain);
+            rest = escaped;
+        }
+        if rest.is_empty() {
+            return if is_exact { Ok(text) } else { Err(text) };
+        }
+        let (character, length) = escape(rest.as_bytes()).unwrap_or_else(|| {
+            is_exact = false;
+            (char::REPLACEMENT_CHARACTER, 6)
+        });
+        text.push(character);
+        rest = rest.get(length..).unwrap_or_default();
+    }
+}
+
+pub(super) fn unescape_lossy(inner: &str) -> String {
+    unescape(inner).unwrap_or_else(|lossy| lossy)
+}
+
+/// Appends UTF-8 `text` as a JSON string.
+pub fn write_string(out: &mut Vec<u8>, text: impl AsRef<[u8]>) {
+    let mut rest = text.as_ref();
+    out.reserve(rest.len() + 2);
+    out.push(b'"');
+    loop {
+        let (plain, special) = rest.split_at(plain_run(rest, 0));
+        out.extend_from_slice(plain);
+        let [byte, after @ ..] = special else {
+            return out.push(b'"');
+        };
+        match byte {
+            b'"' | b'\\' => out.extend([b'\\', *byte]),
+            b'\n' => out.extend(b"\\n"),
+            b'\r' => out.extend(b"\\r"),
+            b'\t' => out.extend(b"\\t"),
+            _ => out.extend(format!("\\u{byte:04x}").bytes()),
+        }
+        rest = after;
+    }
+}

@@ -1,0 +1,58 @@
+//! Reads and writes the providers' formats: requests, answers, streams, errors and usage. It does no I/O.
+//!
+//! ```
+//! use llm_core::Kind;
+//! use llm_wire::Wire;
+//!
+//! let whole = br#"{"choices":[{"message":{"content":"Hello"},"finish_reason":"stop"}]}"#;
+//! assert_eq!(Wire::OpenAiChat.read(whole)?.text(), "Hello");
+//!
+//! // An error inside a 200 is still an error.
+//! let spent = br#"{"error":{"message":"No credit is left.","code":"insufficient_quota"}}"#;
+//! assert_eq!(Wire::OpenAiChat.read(spent).unwrap_err().kind(), Kind::QuotaExhausted);
+//! # Ok::<(), llm_core::Failure>(())
+//! ```
+
+// Most types here hold a prompt or an answer, which must never reach `Debug` output.
+#![allow(missing_debug_implementations)]
+
+mod answer;
+mod anthropic;
+mod blocks;
+mod chat;
+#[doc(hidden)]
+pub mod classify;
+#[doc(hidden)]
+pub mod compose;
+mod embeddings;
+mod facts;
+mod format;
+mod gemini;
+#[doc(hidden)]
+pub mod json;
+mod lenient;
+mod openai;
+mod responses;
+mod shape;
+#[doc(hidden)]
+pub mod signed;
+mod stored;
+#[doc(hidden)]
+pub mod turn;
+mod view;
+mod wire;
+
+#[doc(hidden)]
+pub use crate::{
+    answer::Delta,
+    format::{Flow, Format, StreamWriter},
+    gemini::whole_answer_target,
+    shape::Shape,
+    view::{RequestView, join_path},
+    wire::{EVENT_STREAM, JSON, unfinished, untranslatable},
+};
+pub use crate::{
+    answer::{Answer, Choice, Finish, Part, Signature, ToolCall},
+    classify::Signals,
+    wire::{Api, Wire},
+};
