@@ -277,6 +277,7 @@ impl Context {
             latency: Duration::ZERO,
             usage: None,
             model: None,
+            request_id: None,
             leg: self.leg(),
         }
     }

@@ -2,7 +2,7 @@ use std::{borrow::Cow, error::Error, fmt, sync::Arc, time::Duration};
 
 use http::StatusCode;
 
-use crate::{ConfigError, Kind, Usage};
+use crate::{ConfigError, Kind, Report, Usage};
 
 /// A classified failure. Every failed response carries one as an extension.
 ///
@@ -24,6 +24,7 @@ struct Facts {
     blocks_provider: bool,
     put_off: Option<u32>,
     is_unsent: bool,
+    report: Option<Report>,
     usage: Option<Usage>,
     source: Option<Arc<dyn Error + Send + Sync>>,
 }
@@ -43,6 +44,7 @@ impl Failure {
             blocks_provider: false,
             put_off: None,
             is_unsent: false,
+            report: None,
             usage: None,
             source: None,
         }))
@@ -138,6 +140,18 @@ impl Failure {
     /// The usage that the provider reported with this failure.
     pub fn usage(&self) -> Option<Usage> {
         self.0.usage
+    }
+
+    #[doc(hidden)]
+    pub fn with_report(mut self, report: Option<Report>) -> Self {
+        self.0.report = report;
+        self
+    }
+
+    /// What happened to the request: its trail, its cost and the provider's request id. A failure has one once it
+    /// has left the layers.
+    pub fn report(&self) -> Option<&Report> {
+        self.0.report.as_ref()
     }
 
     /// What went wrong.

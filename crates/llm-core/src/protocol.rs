@@ -64,6 +64,12 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     #[doc(hidden)]
     fn set_route(_request: &mut Self::Request, _route: &Self::Route) {}
 
+    /// Whether `route` has an address of its own.
+    #[doc(hidden)]
+    fn has_address(_route: &Self::Route) -> bool {
+        false
+    }
+
     /// Everything about a route that shapes its answers, for a cache's key. Its credentials are no part of it.
     #[doc(hidden)]
     fn route_identity(route: &Self::Route) -> Vec<Vec<u8>> {

@@ -1,6 +1,8 @@
 use tokio::time::Instant;
 
-use crate::{Attempt, Context, End, Ending, Outcome, Protocol, Summary, Verdict, report::Author};
+use crate::{
+    Attempt, Context, End, Ending, Kind, Outcome, Protocol, Summary, Verdict, report::Author,
+};
 
 /// Puts one call to a backend on the trail, however it ends.
 ///
@@ -12,6 +14,7 @@ pub struct Recorder<'a> {
     started: Instant,
     /// How many attempts the route had when the call began; `None` once the call is recorded.
     earlier_attempts: Option<usize>,
+    request_id: Option<String>,
 }
 
 impl<'a> Recorder<'a> {
@@ -20,8 +23,25 @@ impl<'a> Recorder<'a> {
         Self {
             cx,
             started: Instant::now(),
+            request_id: None,
             earlier_attempts: cx.record(|record| count_under(cx, &record.attempts)),
         }
+    }
+
+    /// Notes the provider's id for the call.
+    pub fn set_request_id(&mut self, id: Option<String>) {
+        self.request_id = id;
+    }
+
+    /// Gives `kind` as the reason for an attempt that a layer further in has recorded as cancelled during this call.
+    pub fn amend(&self, kind: Kind) {
+        self.cx.edit_latest(|attempt| {
+            if attempt.verdict == Verdict::Failed(Kind::Cancelled)
+                && attempt.started >= self.started
+            {
+                attempt.verdict = Verdict::Failed(kind);
+            }
+        });
     }
 
     /// Records `outcome`. The record of a stream is completed when the stream ends.
@@ -54,6 +74,7 @@ impl<'a> Recorder<'a> {
             }
             let mut attempt = self.cx.attempt(verdict, self.started);
             attempt.called = true;
+            attempt.request_id = self.request_id.take();
             update(&mut attempt, summary);
             attempt.first_content = attempt.latency;
             record.attempts.push(attempt);

@@ -116,6 +116,8 @@ pub struct Attempt {
     pub usage: Option<Usage>,
     /// The model as the provider named it, which server-side fallback can change.
     pub model: Option<String>,
+    /// The provider's id for the call, which its support asks for.
+    pub request_id: Option<String>,
     pub(crate) leg: Leg,
 }
 
@@ -246,7 +248,12 @@ impl Report {
     /// Says how the request ended for its caller. A stream that breaks later is recorded then.
     #[doc(hidden)]
     pub fn conclude<P: Protocol>(&self, outcome: &mut Outcome<P>) {
-        let failure = outcome.as_ref().err().map(|failed| failed.failure.clone());
+        let mut failure = None;
+        if let Err(failed) = outcome {
+            // The copy that the report keeps must not point back at it, or neither would be freed.
+            failure = Some(failed.failure.clone().with_report(None));
+            failed.failure = failed.failure.clone().with_report(Some(self.clone()));
+        }
         let mut record = self.record();
         let is_answer = failure.as_ref().is_none_or(Failure::is_answer);
         record.served = is_answer.then(|| record.served.unwrap_or(Served::Primary));
@@ -259,7 +266,7 @@ impl Report {
             let report = self.clone();
             P::on_end(response, move |end| {
                 if let Ending::Failed(failure) = end.ending {
-                    report.record().failure = Some(failure.clone());
+                    report.record().failure = Some(failure.clone().with_report(None));
                 }
             });
         }
@@ -303,6 +310,19 @@ impl Report {
         match &record.author {
             Author::Stored { model, .. } => model.clone(),
             _ => record.answering_attempt()?.model.clone(),
+        }
+    }
+
+    /// The provider's id for the call that answered or, if none did, for the last call that got an id.
+    pub fn request_id(&self) -> Option<String> {
+        let record = self.record();
+        match record.answering_attempt() {
+            Some(attempt) => attempt.request_id.clone(),
+            None => record
+                .attempts
+                .iter()
+                .rev()
+                .find_map(|it| it.request_id.clone()),
         }
     }
 

@@ -27,6 +27,12 @@ pub trait Step<P: Protocol>: Clone + Send + Sync + 'static {
     fn limits(&self) -> Option<SizeLimits> {
         None
     }
+
+    /// Whether the step sends requests to providers of its own, whatever their address.
+    #[doc(hidden)]
+    fn has_providers(&self) -> bool {
+        false
+    }
 }
 
 /// Everything inside a [`Step`], down to the backend.
@@ -108,6 +114,10 @@ impl<P: Protocol, Outer: Step<P>, Inner: Step<P>> Step<P> for (Outer, Inner) {
         let both = self.0.limits().into_iter().chain(self.1.limits());
         both.reduce(SizeLimits::tighter)
     }
+
+    fn has_providers(&self) -> bool {
+        self.0.has_providers() || self.1.has_providers()
+    }
 }
 
 impl<P: Protocol, S: Step<P>> Step<P> for Option<S> {
@@ -124,5 +134,9 @@ impl<P: Protocol, S: Step<P>> Step<P> for Option<S> {
 
     fn limits(&self) -> Option<SizeLimits> {
         self.as_ref()?.limits()
+    }
+
+    fn has_providers(&self) -> bool {
+        self.as_ref().is_some_and(S::has_providers)
     }
 }

@@ -179,4 +179,9 @@ impl<P: Protocol<Request: Clone>> Step<P> for FallbackLayer<P> {
         let stops = plan(&self.0.links, self.0.settings.order, &call.request);
         Race::new(&self.0, stops, call).run(next)
     }
+
+    fn has_providers(&self) -> bool {
+        let mut members = self.0.links.iter().flat_map(|link| &link.members);
+        members.any(|member| member.backend.is_some() || P::has_address(&member.route))
+    }
 }

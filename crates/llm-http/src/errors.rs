@@ -33,7 +33,12 @@ pub trait ResponseExt: Sized {
         Self: Into<Response<Body>>,
     {
         let response = self.into().error_for_failure();
-        async { response?.into_body().into_answer().await }
+        async {
+            let response = response?;
+            let report = response.report().cloned();
+            let answer = response.into_body().into_answer().await;
+            answer.map_err(|failure| failure.with_report(report))
+        }
     }
 }
 
@@ -96,7 +101,7 @@ where
         let (Self { inner, classify }, (parts, body)) = (self.clone(), request.into_parts());
         let wire = Wire::of(&parts);
         ResponseFuture::new(async move {
-            let reply = inner.send(Request::from_parts(parts, body)).await;
+            let reply = inner.dispatch(Request::from_parts(parts, body)).await;
             Ok(reply.unwrap_or_else(|error| crate::error_response(classify(error).into(), wire)))
         })
     }

@@ -82,3 +82,15 @@ pub(crate) fn write_wait(failure: &Failure, headers: &mut HeaderMap) {
             .or_insert(HeaderValue::from(seconds));
     }
 }
+
+/// The provider's id for the call that these headers answer.
+pub(crate) fn request_id(headers: &HeaderMap) -> Option<String> {
+    let names = [
+        "x-request-id",
+        "request-id",
+        "x-amzn-requestid",
+        "apim-request-id",
+    ];
+    let id = names.into_iter().find_map(|name| headers.get(name))?;
+    id.to_str().ok().map(str::to_owned)
+}

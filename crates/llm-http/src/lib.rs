@@ -40,7 +40,9 @@ mod conversation;
 mod errors;
 mod estimate;
 mod headers;
+mod inner_error;
 mod inspect;
+mod intercept;
 mod memory;
 mod protocol;
 mod redact;
@@ -57,8 +59,8 @@ pub use llm_wire::{Answer, Api, Choice, Finish, Part, Signals, Signature, ToolCa
 pub use crate::{
     address::CREDENTIAL_HEADERS,
     errors::ClassifyErrors,
+    inner_error::{InnerError, failure_of},
     memory::MemoryPermit,
-    protocol::InnerError,
     service::{Layered, backend},
 };
 pub use crate::{

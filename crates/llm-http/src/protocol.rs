@@ -1,25 +1,16 @@
 //! What the layers may ask of an HTTP request or response.
 
-use std::{any::Any, fmt, time::Duration};
+use std::time::Duration;
 
 use http::Response;
 use llm_core::{End, Estimate, Headroom, Protocol, RequestSummary, Summary};
 use llm_wire::{Answer, Api, Wire, classify};
 
-use crate::{Body, Request, Route, address, estimate};
+use crate::{Body, InnerError, Request, Route, address, estimate};
 
 /// The [`Protocol`] of `http` requests and responses that carry a provider's own JSON.
 #[derive(Debug)]
 pub enum Http {}
-
-/// An inner service's error on its way back to the caller, who gets it with its own type.
-pub struct InnerError(pub(crate) Box<dyn Any + Send>);
-
-impl fmt::Debug for InnerError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("InnerError")
-    }
-}
 
 impl Protocol for Http {
     type Request = Request;
@@ -68,6 +59,10 @@ impl Protocol for Http {
 
     fn set_route(request: &mut Request, route: &Route) {
         request.set_route(route.clone());
+    }
+
+    fn has_address(route: &Route) -> bool {
+        route.authority().is_some()
     }
 
     fn route_identity(route: &Route) -> Vec<Vec<u8>> {

@@ -9,15 +9,15 @@ use std::{
 use bytes::Bytes;
 use http::Response;
 use llm_core::{
-    Backend, Backstop, Call, Context, Detached, Failed, Failure, Kind, Next, Outcome, Recorder,
-    Report, ResponseFuture, Step, lock,
+    Backend, Backstop, Call, Context, Detached, Failed, Failure, Next, Outcome, Recorder, Report,
+    ResponseFuture, Step, lock,
 };
 use llm_wire::Wire;
 use tower_service::Service;
 
 use crate::{
-    Body, Http, InnerError, Request, address::address, body::Whole, headers, inspect::inspect,
-    redact, request::InjectedUsageOption,
+    Body, Http, InnerError, Request, address::address, body::Whole, error_response, headers,
+    inspect::inspect, intercept, redact, request::InjectedUsageOption,
 };
 
 /// A service that a layer can wrap: it takes an `http::Request<Body>` and returns any body of bytes.
@@ -33,7 +33,8 @@ pub trait HttpService: Clone + Send + 'static {
     type Error: Send + 'static;
 
     /// Waits for readiness, then calls the service.
-    fn send(
+    #[doc(hidden)]
+    fn dispatch(
         self,
         request: http::Request<Body>,
     ) -> impl Future<Output = Result<Response<Body>, Self::Error>> + Send;
@@ -48,22 +49,18 @@ where
 {
     type Error = S::Error;
 
-    async fn send(mut self, request: http::Request<Body>) -> Result<Response<Body>, S::Error> {
+    async fn dispatch(mut self, request: http::Request<Body>) -> Result<Response<Body>, S::Error> {
         poll_fn(|cx| self.poll_ready(cx)).await?;
         Ok(self.call(request).await?.map(Body::new))
     }
-}
-
-fn erase(error: impl Send + 'static) -> InnerError {
-    InnerError(Box::new(error))
 }
 
 /// Erases an HTTP service, for a route that brings its own.
 pub fn backend(service: impl HttpService) -> Backend<Http> {
     let service = Mutex::new(service);
     Backend::new(move |request| {
-        let sent = lock(&service).clone().send(request);
-        async { sent.await.map_err(erase) }
+        let sent = lock(&service).clone().dispatch(request);
+        async { sent.await.map_err(InnerError::new) }
     })
 }
 
@@ -107,25 +104,51 @@ where
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
-        let (step, inner) = (self.step.clone(), Inner(Mutex::new(self.inner.clone())));
-        let (mut parts, body) = request.map(Body::new).into_parts();
-        let (wire, inherited) = (Wire::of(&parts), parts.extensions.remove::<Context>());
-        let is_outermost = inherited.is_none();
-        let mut cx = inherited.unwrap_or_default().reporting();
-        let report = cx.report().filter(|_| is_outermost).cloned();
-        ResponseFuture::new(async move {
-            let outcome = async {
-                step.check().map_err(Failure::from)?;
-                headers::take_scope(&mut parts, &mut cx)?;
-                headers::take_deadline(&mut parts, &mut cx)?;
-                let request = Request::read(parts, body, step.limits().unwrap_or_default()).await?;
-                Backstop::new(&cx)
-                    .run(pin!(step.run(Call::new(request, cx), &inner)))
-                    .await
-            };
-            respond(outcome.await, wire, report)
-        })
+        let request = request.map(Body::new);
+        ResponseFuture::new(handle(self.step.clone(), self.inner.clone(), request))
     }
+}
+
+async fn handle<S: HttpService>(
+    step: impl Step<Http>,
+    service: S,
+    request: http::Request<Body>,
+) -> Result<Response<Body>, S::Error> {
+    let (mut parts, mut body) = request.into_parts();
+    let wire = Wire::of(&parts);
+    let limits = parts
+        .extensions
+        .get()
+        .copied()
+        .or(step.limits())
+        .unwrap_or_default();
+    if !step.has_providers() && !intercept::is_for_provider(&parts) {
+        match intercept::is_model_call(&parts, &mut body, limits.request_bytes).await {
+            Ok(true) => {}
+            Ok(false) => {
+                return service
+                    .dispatch(http::Request::from_parts(parts, body))
+                    .await;
+            }
+            Err(failure) => return Ok(error_response(failure, wire)),
+        }
+    }
+
+    let inherited = parts.extensions.remove::<Context>();
+    let is_outermost = inherited.is_none();
+    let mut cx = inherited.unwrap_or_default().reporting();
+    let report = cx.report().filter(|_| is_outermost).cloned();
+    let outcome = async {
+        step.check().map_err(Failure::from)?;
+        headers::take_scope(&mut parts, &mut cx)?;
+        headers::take_deadline(&mut parts, &mut cx)?;
+        let request = Request::read(parts, body, limits).await?;
+        let inner = Inner(Mutex::new(service));
+        Backstop::new(&cx)
+            .run(pin!(step.run(Call::new(request, cx), &inner)))
+            .await
+    };
+    respond(outcome.await, wire, report)
 }
 
 /// Turns an outcome into what the caller gets. The outermost layer adds the `report`.
@@ -145,12 +168,11 @@ fn respond<E: 'static>(
                 response.extensions_mut().insert(failure);
                 response
             }
-            Some(Err(InnerError(error))) => match error.downcast() {
-                Ok(error) => return Err(*error),
-                // It came from a route's own service, whose error type is not the caller's.
-                Err(_) => crate::error_response(failure, wire),
+            Some(Err(error)) => match error.restore(failure) {
+                Ok(error) => return Err(error),
+                Err(failure) => error_response(failure, wire),
             },
-            None => crate::error_response(failure, wire),
+            None => error_response(failure, wire),
         },
     };
     if let Some(report) = report {
@@ -183,17 +205,25 @@ impl<S: HttpService> Next<Http> for Inner<S> {
         outgoing.extensions_mut().insert(cx.clone());
         // The usage that a step here asked for must reach this layer, so no layer further in may hide it.
         outgoing.extensions_mut().remove::<InjectedUsageOption>();
-        let recorder = Recorder::start(&cx);
+        let mut recorder = Recorder::start(&cx);
         let reply = match backend {
             Some(backend) => backend.send(outgoing).await,
             None => {
                 let service = lock(&self.0).clone();
-                service.send(outgoing).await.map_err(erase)
+                service.dispatch(outgoing).await.map_err(InnerError::new)
             }
         };
         let mut outcome = match reply {
-            Ok(response) => inspect(&request, response).await,
-            Err(error) => Err(Failed::with_reply(Kind::Network.into(), Err(error))),
+            Ok(response) => {
+                recorder.set_request_id(headers::request_id(response.headers()));
+                inspect(&request, response).await
+            }
+            Err(error) => {
+                let failure = error.classify();
+                // Middleware that gave up on a layer further in has left its attempt on the trail as cancelled.
+                recorder.amend(failure.kind());
+                Err(Failed::with_reply(failure, Err(error)))
+            }
         };
         match (&mut outcome, request.route()) {
             (Ok(response), Some(route)) => response

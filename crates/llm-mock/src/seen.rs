@@ -46,7 +46,7 @@ pub fn ask<S: HttpService>(
 
 async fn see(service: impl HttpService, request: http::Request<Body>) -> Seen {
     let started = Instant::now();
-    let response = service.send(request).await;
+    let response = service.dispatch(request).await;
     let (mut parts, body) = response
         .unwrap_or_else(|_| llm_http::error_response(Failure::from(Kind::Network), None))
         .into_parts();

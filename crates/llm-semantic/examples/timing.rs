@@ -37,7 +37,7 @@ async fn main() -> Result<(), ModelError> {
     let ask = |number| {
         service
             .clone()
-            .send(chat(&format!("Where is order {number}")))
+            .dispatch(chat(&format!("Where is order {number}")))
     };
     for number in 0..ENTRIES {
         ask(number).await?;

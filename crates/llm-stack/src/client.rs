@@ -9,10 +9,14 @@ use std::{
 
 use bytes::Bytes;
 use http::{Request, Response};
-use llm_core::{Deadline, Failure, Kind, Layer, Report, ResponseFuture, Scope, Served};
-use llm_http::{Answer, Body, Chat, HttpService, ResponseExt, Wire};
+use llm_core::{
+    Call, Deadline, Failure, Kind, Layer, Next, Outcome, Report, ResponseFuture, Scope, Served,
+    SizeLimits, Step,
+};
+use llm_http::{Answer, Body, Chat, Http, HttpService, Layered, ResponseExt, Wire};
 use tower_service::Service;
 
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Sent = ResponseFuture<Response<Body>, Infallible>;
 
 /// Layers around a backend, ready to call. Clones are cheap and share all state.
@@ -39,26 +43,28 @@ pub struct Client {
 impl Client {
     /// `layers` around an [`HttpBackend`](crate::HttpBackend).
     #[cfg(feature = "client")]
-    pub fn new(layers: impl Layer<Self, Service: HttpService + Sync>) -> Self {
+    pub fn new(
+        layers: impl Layer<Self, Service: HttpService<Error: Into<BoxError>> + Sync>,
+    ) -> Self {
         Self::with_backend(layers, crate::HttpBackend::new())
     }
 
-    /// `layers` around any HTTP service, whose errors are `network` failures.
+    /// `layers` around any HTTP service. Its errors become failures, with the error as their source.
     pub fn with_backend(
-        layers: impl Layer<Self, Service: HttpService + Sync>,
-        backend: impl HttpService + Sync,
+        layers: impl Layer<Self, Service: HttpService<Error: Into<BoxError>> + Sync>,
+        backend: impl HttpService<Error: Into<BoxError>> + Sync,
     ) -> Self {
         Self::of(layers.layer(Self::of(backend)))
     }
 
-    fn of(service: impl HttpService + Sync) -> Self {
+    fn of(service: impl HttpService<Error: Into<BoxError>> + Sync) -> Self {
         let send = move |request: Request<Body>| {
             let (parts, body) = request.into_parts();
             let wire = Wire::of(&parts);
-            let sent = service.clone().send(Request::from_parts(parts, body));
+            let sent = service.clone().dispatch(Request::from_parts(parts, body));
             Sent::new(async move {
-                Ok(sent.await.unwrap_or_else(|_| {
-                    llm_http::error_response(Failure::from(Kind::Network), wire)
+                Ok(sent.await.unwrap_or_else(|error| {
+                    llm_http::error_response(llm_http::failure_of(error), wire)
                 }))
             })
         };
@@ -89,13 +95,8 @@ impl Client {
     /// The whole answer to a [`Chat`], or to a string as the user's one turn.
     pub async fn ask(&self, chat: impl Into<Chat>) -> Result<Answered, Failure> {
         let response = self.send(chat.into().into_request()?).await?;
-        let no_layer = || {
-            Failure::new(
-                Kind::Unsupported,
-                "the client has no layer that reads answers",
-            )
-        };
-        let report = response.report().cloned().ok_or_else(no_layer)?;
+        let unread = || Failure::new(Kind::Unsupported, "the response has no report");
+        let report = response.report().cloned().ok_or_else(unread)?;
         Ok(Answered {
             answer: response.into_answer().await?,
             report,
@@ -109,11 +110,22 @@ impl Client {
 
     /// Sends a request in any provider's own format. A failure is an `Err`, a refusal included.
     pub async fn send(&self, request: Request<impl Into<Body>>) -> Result<Response<Body>, Failure> {
-        let Ok(response) = self.respond(request.map(Into::into)).await;
+        let layers = Self {
+            scope: None,
+            deadline: None,
+            ..self.clone()
+        };
+        let request = self.prepare(request.map(Into::into));
+        let Ok(response) = Layered::new(layers, ReadAnswer).dispatch(request).await;
         response.error_for_failure()
     }
 
-    pub(crate) fn respond(&self, mut request: Request<Body>) -> Sent {
+    pub(crate) fn respond(&self, request: Request<Body>) -> Sent {
+        (self.service)(self.prepare(request))
+    }
+
+    /// Gives `request` this client's scope and deadline.
+    fn prepare(&self, mut request: Request<Body>) -> Request<Body> {
         let extensions = request.extensions_mut();
         if let Some(scope) = self.scope.clone() {
             let scope = match extensions.get::<Scope>() {
@@ -129,7 +141,30 @@ impl Client {
         {
             extensions.insert(deadline);
         }
-        (self.service)(request)
+        request
+    }
+}
+
+/// A step that does nothing, so that its edge reads the answer. Middleware such as a trace layer wraps the body, and
+/// what the layers inside have read of it is then out of reach.
+#[derive(Clone)]
+struct ReadAnswer;
+
+impl Step<Http> for ReadAnswer {
+    fn run(
+        &self,
+        call: Call<Http>,
+        next: &impl Next<Http>,
+    ) -> impl Future<Output = Outcome<Http>> + Send {
+        next.run(call)
+    }
+
+    /// The limits are those of the layers inside.
+    fn limits(&self) -> Option<SizeLimits> {
+        Some(SizeLimits {
+            request_bytes: usize::MAX,
+            answer_bytes: usize::MAX,
+        })
     }
 }
 

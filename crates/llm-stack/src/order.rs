@@ -52,6 +52,8 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
         ));
     }
 
+    let has_providers = fallback.has_providers();
+
     let contract = || {
         layers
             .validate
@@ -131,6 +133,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
         routes,
         circuits,
         invalidator,
+        has_providers,
         limits: layers.limits,
         #[cfg(feature = "semantic")]
         semantic: layers.semantic,

@@ -18,6 +18,7 @@ pub(crate) struct Parts<P: Protocol, S: ?Sized> {
     pub(crate) routes: Vec<P::Route>,
     pub(crate) circuits: Circuits,
     pub(crate) invalidator: Invalidator,
+    pub(crate) has_providers: bool,
     pub(crate) limits: SizeLimits,
     #[cfg(feature = "semantic")]
     pub(crate) semantic: Option<crate::SemanticLayer>,
@@ -91,6 +92,10 @@ impl<P: Protocol> Step<P> for Stack<P> {
 
     fn limits(&self) -> Option<SizeLimits> {
         Some(self.0.limits)
+    }
+
+    fn has_providers(&self) -> bool {
+        self.0.has_providers
     }
 }
 

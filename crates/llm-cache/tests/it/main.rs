@@ -52,7 +52,7 @@ fn scoped(mut request: Request, scope: Scope) -> Request {
 async fn send(service: &impl HttpService, request: Request) -> http::Response<Body> {
     service
         .clone()
-        .send(request)
+        .dispatch(request)
         .await
         .ok()
         .expect("a response")
@@ -63,7 +63,7 @@ fn ask<S: HttpService>(
     service: &S,
     request: Request,
 ) -> impl Future<Output = String> + Send + use<S> {
-    let sent = service.clone().send(request);
+    let sent = service.clone().dispatch(request);
     async move {
         let read = async {
             let response = sent.await.ok().expect("a response").error_for_failure()?;

@@ -180,8 +180,12 @@ impl<Req: Send, Res: Send, Err: Send, R: Refuse<Err>> Inner<Req, Res, Err, R> {
                 }
                 Err(error) => Err(Failure::from(error).into()),
             };
+            // A layer further in leaves the ending to the outermost, unless it has a listener to tell.
             let listener = self.0.closures.listener.as_ref().zip(cx.report());
-            if let Some((_, report)) = listener {
+            if let Some(report) = cx
+                .report()
+                .filter(|_| refusal.is_none() || listener.is_some())
+            {
                 report.conclude(&mut outcome);
             }
             let mut result = self.result_of(outcome, refusal);

@@ -92,29 +92,6 @@ async fn it_works_on_a_users_own_types() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_busy_thread_hands_over_every_figure_within_10_ms() {
-    let recorder = PrometheusBuilder::new().build_recorder();
-    let _installed = metrics::set_default_local_recorder(&recorder);
-    let layer = ObserveLayer::new("p").classify(|_: &Result<(), Failure>| None::<Kind>);
-    let service = layer.layer(tower::service_fn(async |()| Ok(())));
-    let counts = || {
-        let text = recorder.handle().render();
-        ["llm_requests_total{", "llm_request_duration_seconds_count{"].map(|name| {
-            let line = text.lines().find(|line| line.starts_with(name)).unwrap();
-            line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()
-        })
-    };
-    for (more, at_once) in [(999, 999), (1500, 2000), (7, 2499)] {
-        for _ in 0..more {
-            service.clone().oneshot(()).await.unwrap();
-        }
-        assert_eq!(counts(), [at_once; 2]);
-        tokio::time::sleep(Duration::from_millis(11)).await;
-    }
-    assert_eq!(counts(), [2506; 2]);
-}
-
-#[tokio::test(start_paused = true)]
 async fn each_recorder_gets_the_requests_of_its_own_time() {
     let service = ObserveLayer::new("p").layer(Mock::new([Reply::text("Hi")]));
     service

@@ -71,7 +71,7 @@ pub(crate) fn within(limit: Duration, mut request: Request<Body>) -> Request<Bod
 pub(crate) async fn send(service: &impl HttpService, request: Request<Body>) -> Response<Body> {
     service
         .clone()
-        .send(request)
+        .dispatch(request)
         .await
         .ok()
         .expect("a response")
@@ -110,7 +110,7 @@ pub(crate) async fn poisson(
     for _ in 0..count {
         at += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / per_second);
         tokio::time::sleep_until(at).await;
-        tasks.push(tokio::spawn(service.clone().send(request())));
+        tasks.push(tokio::spawn(service.clone().dispatch(request())));
     }
     let responses = join_all(tasks)
         .await

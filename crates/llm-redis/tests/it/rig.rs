@@ -90,7 +90,7 @@ pub(crate) fn request(streams: bool) -> Request<Body> {
 }
 
 pub(crate) async fn send(service: impl HttpService, request: Request<Body>) -> Response<Body> {
-    service.send(request).await.ok().expect("a response")
+    service.dispatch(request).await.ok().expect("a response")
 }
 
 pub(crate) async fn failure(service: impl HttpService) -> Option<Kind> {

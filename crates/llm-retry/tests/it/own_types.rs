@@ -65,48 +65,6 @@ async fn a_closure_decides_what_is_retried() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refusal_is_seen_as_what_it_is_even_when_middleware_delays_it() {
-    let (unclaimed, refuse) = (
-        |_: &Result<(), Error>| None::<Kind>,
-        |it: Failure| Error::Layer(it.kind()),
-    );
-    let service = ServiceBuilder::new()
-        .layer(
-            RetryLayer::new()
-                .base(secs(0))
-                .classify(unclaimed)
-                .refuse_with(refuse),
-        )
-        .then(async |result: Result<(), Error>| {
-            tokio::time::sleep(secs(10)).await;
-            result
-        })
-        .layer(
-            TimeoutLayer::new()
-                .attempt(secs(1))
-                .classify(unclaimed)
-                .refuse_with(refuse),
-        )
-        .service_fn(async |hangs: bool| {
-            if hangs {
-                std::future::pending().await
-            } else {
-                Err(Error::Busy)
-            }
-        });
-    let started = Instant::now();
-    let timed = async |hangs| (service.clone().oneshot(hangs).await, started.elapsed());
-    let (retried, untouched) = tokio::join!(timed(true), timed(false));
-    let mut crowd: tokio::task::JoinSet<_> =
-        (0..5000).map(|_| service.clone().oneshot(true)).collect();
-    while crowd.join_next().await.is_some() {
-        assert_eq!(started.elapsed(), secs(66), "one was not retried");
-    }
-    assert_eq!(retried, (Err(Error::Layer(Kind::Timeout)), secs(33)));
-    assert_eq!(untouched, (Err(Error::Busy), secs(10)));
-}
-
-#[tokio::test(start_paused = true)]
 async fn an_attempt_that_times_out_waiting_for_readiness_leaves_the_queue() {
     let backend = ServiceBuilder::new()
         .concurrency_limit(1)

@@ -38,7 +38,7 @@ impl Client {
         }
         let service = Mutex::new(Layered::new(service, OnRoute(route.clone())));
         let send = move |request| {
-            let reply = service.lock().clone().send(request);
+            let reply = service.lock().clone().dispatch(request);
             ResponseFuture::new(async move {
                 reply.await.map_err(|_| Kind::Network)?.error_for_failure()
             })

@@ -115,7 +115,7 @@ impl Rig {
     pub(crate) async fn send(&self, request: http::Request<Body>) -> http::Response<Body> {
         self.cache
             .layer(self.provider.clone())
-            .send(request)
+            .dispatch(request)
             .await
             .unwrap()
     }
