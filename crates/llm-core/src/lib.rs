@@ -47,9 +47,11 @@ mod future;
 mod headroom;
 mod kind;
 mod lock;
+mod price;
 mod protocol;
 mod recorder;
 mod report;
+mod reservation;
 mod retry_budget;
 mod route;
 mod scope;
@@ -69,8 +71,10 @@ pub use crate::{
     headroom::{Headroom, Remaining},
     kind::Kinds,
     lock::lock,
+    price::Charge,
     protocol::RequestSummary,
     recorder::Recorder,
+    reservation::{Forecast, Reservation},
     retry_budget::RetryBudget,
 };
 pub use crate::{
@@ -84,12 +88,13 @@ pub use crate::{
     failure::Failure,
     future::ResponseFuture,
     kind::Kind,
+    price::{LongPrompt, Price},
     protocol::{Estimate, Protocol, SizeLimits},
     report::{Attempt, Note, Report, Served, Verdict},
     route::RouteInfo,
     scope::Scope,
     step::{Detached, Next, Step},
-    usage::{Price, Usage},
+    usage::{Tier, Usage},
 };
 
 /// What callers of any layer need. Each layer's crate re-exports these, so that its users need no other.
@@ -97,6 +102,7 @@ pub use crate::{
 pub mod common {
     pub use crate::{
         Attempt, Classified, ConfigError, Context, Contract, Custom, Deadline, Failure, Kind,
-        Layer, Note, Price, Report, RouteInfo, Scope, Served, SizeLimits, Typed, Usage, Verdict,
+        Layer, Note, Price, Report, RouteInfo, Scope, Served, SizeLimits, Tier, Typed, Usage,
+        Verdict,
     };
 }

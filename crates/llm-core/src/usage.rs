@@ -1,100 +1,106 @@
-/// Tokens, counted the same way on every wire.
+/// What a call used, counted the same way on every wire.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(default)
+)]
 pub struct Usage {
-    /// The whole prompt, including `cached_input` and `cache_write`.
+    /// The tokens of the whole prompt, including `cached_input`, `cache_write` and `audio_input`.
     pub input: u64,
     /// The part of the prompt read from the provider's cache.
     pub cached_input: u64,
-    /// The part of the prompt written to the provider's cache.
+    /// The part of the prompt written to the provider's cache, including `cache_write_1h`.
     pub cache_write: u64,
-    /// The whole answer, including `reasoning`.
+    /// The part of `cache_write` that is kept for an hour.
+    pub cache_write_1h: u64,
+    /// The part of the prompt that is audio.
+    pub audio_input: u64,
+    /// The tokens of the whole answer, including `reasoning`, `audio_output` and `image_output`.
     pub output: u64,
     /// The part of the answer spent on reasoning.
     pub reasoning: u64,
+    /// The part of the answer that is audio.
+    pub audio_output: u64,
+    /// The part of the answer that is images.
+    pub image_output: u64,
+    /// The web searches that the provider ran.
+    pub web_searches: u64,
+    /// The searches of stored files that the provider ran.
+    pub file_searches: u64,
+    /// The uses of other hosted tools that are billed apart, such as code containers.
+    pub other_fees: u64,
+    /// The tier of service, which changes the rate of every token.
+    pub tier: Tier,
+    /// What the provider itself says that the call cost, in billionths of a dollar.
+    pub billed_nano_usd: Option<u64>,
+}
+
+/// The tier of service that a call was billed at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
+#[non_exhaustive]
+pub enum Tier {
+    /// The list price.
+    #[default]
+    Standard,
+    /// Slower and cheaper.
+    Flex,
+    /// Ahead of other traffic, and dearer.
+    Priority,
+    /// Faster output, and dearer.
+    Fast,
+    /// Any other tier, such as capacity that was bought in advance.
+    Other,
 }
 
 impl Usage {
-    /// Input and output together.
+    /// Input and output tokens together.
     pub fn total(&self) -> u64 {
         self.input.saturating_add(self.output)
     }
 
+    /// The larger of each count, which merges a stream's running totals.
     #[doc(hidden)]
-    pub fn combine(self, other: Self, field: fn(u64, u64) -> u64) -> Self {
+    pub fn max(self, other: Self) -> Self {
+        self.combine(other, u64::max)
+    }
+
+    /// Merges each count with its counterpart in `other`.
+    #[doc(hidden)]
+    pub fn combine(self, other: Self, merge: fn(u64, u64) -> u64) -> Self {
+        let billed = [self.billed_nano_usd, other.billed_nano_usd];
         Self {
-            input: field(self.input, other.input),
-            cached_input: field(self.cached_input, other.cached_input),
-            cache_write: field(self.cache_write, other.cache_write),
-            output: field(self.output, other.output),
-            reasoning: field(self.reasoning, other.reasoning),
+            input: merge(self.input, other.input),
+            cached_input: merge(self.cached_input, other.cached_input),
+            cache_write: merge(self.cache_write, other.cache_write),
+            cache_write_1h: merge(self.cache_write_1h, other.cache_write_1h),
+            audio_input: merge(self.audio_input, other.audio_input),
+            output: merge(self.output, other.output),
+            reasoning: merge(self.reasoning, other.reasoning),
+            audio_output: merge(self.audio_output, other.audio_output),
+            image_output: merge(self.image_output, other.image_output),
+            web_searches: merge(self.web_searches, other.web_searches),
+            file_searches: merge(self.file_searches, other.file_searches),
+            other_fees: merge(self.other_fees, other.other_fees),
+            tier: self.tier.max(other.tier),
+            billed_nano_usd: billed.into_iter().flatten().reduce(merge),
         }
     }
 }
 
 impl std::iter::Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
-        usages.fold(Self::default(), |sum, usage| {
-            sum.combine(usage, u64::saturating_add)
-        })
-    }
-}
-
-/// USD per million tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-pub struct Price {
-    /// For prompt tokens.
-    pub input: f64,
-    /// For answer tokens, reasoning included.
-    pub output: f64,
-    /// For prompt tokens read from the provider's cache; `input` if not given.
-    pub cached_input: Option<f64>,
-    /// For prompt tokens written to the provider's cache; `input` if not given.
-    pub cache_write: Option<f64>,
-}
-
-impl Price {
-    /// A price with no rates of its own for cached tokens.
-    pub fn new(input: f64, output: f64) -> Self {
-        Self {
-            input,
-            output,
-            ..Self::default()
-        }
-    }
-
-    /// What `usage` costs, in USD.
-    pub fn cost(&self, usage: &Usage) -> f64 {
-        let fresh = usage
-            .input
-            .saturating_sub(usage.cached_input)
-            .saturating_sub(usage.cache_write);
-        let parts = [
-            (fresh, self.input),
-            (usage.cached_input, self.cached_input.unwrap_or(self.input)),
-            (usage.cache_write, self.cache_write.unwrap_or(self.input)),
-            (usage.output, self.output),
-        ];
-        parts
-            .iter()
-            .map(|(tokens, rate)| *tokens as f64 * rate)
-            .sum::<f64>()
-            / 1e6
-    }
-
-    pub(crate) fn is_valid(&self) -> bool {
-        let rates = [
-            Some(self.input),
-            Some(self.output),
-            self.cached_input,
-            self.cache_write,
-        ];
-        rates
-            .into_iter()
-            .flatten()
-            .all(|rate| rate.is_finite() && rate >= 0.0)
+        let add = |sum: Self, usage: Self| Self {
+            // A bill for only some of the calls would pass for the bill of all.
+            billed_nano_usd: Option::zip(sum.billed_nano_usd, usage.billed_nano_usd)
+                .map(|(sum, billed)| sum.saturating_add(billed)),
+            ..sum.combine(usage, u64::saturating_add)
+        };
+        usages.reduce(add).unwrap_or_default()
     }
 }

@@ -77,6 +77,7 @@ pub(crate) fn usage(usage: Raw<'_>) -> Option<Usage> {
         reasoning: written
             .map_or(0, |it| it.reasoning_tokens.count())
             .max(unstated),
+        ..Usage::default()
     })
 }
 

@@ -66,6 +66,7 @@ fn any_answer(rng: &mut Rng, wire: Wire) -> Answer {
         cache_write: 0,
         output,
         reasoning: rng.u64(..9),
+        ..Usage::default()
     });
     (answer.id, answer.model) = ("id".into(), "model".into());
     answer

@@ -413,6 +413,7 @@ fn usage_is_counted_alike_on_every_wire() {
         cache_write: 0,
         output: 30,
         reasoning: 20,
+        ..Usage::default()
     };
     let details = (
         json!({ "cached_tokens": 60 }),

@@ -262,6 +262,7 @@ impl Tokens<'_> {
                 .each::<Tokens>()
                 .member(|it| it.thinking_tokens)
                 .count(),
+            ..Usage::default()
         }
     }
 }

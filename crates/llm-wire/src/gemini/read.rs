@@ -237,6 +237,7 @@ impl Tokens<'_> {
                 .count()
                 .saturating_add(reasoning),
             reasoning,
+            ..Usage::default()
         }
     }
 }
