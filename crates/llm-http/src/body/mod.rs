@@ -25,7 +25,7 @@ use llm_core::{Failure, Kind};
 use llm_wire::{Answer, JSON};
 
 use self::{hooks::Hook, raw::Raw};
-use crate::MemoryPermit;
+use crate::{MemoryBudget, MemoryPermit};
 
 pub use self::hooks::BodyEnd;
 pub(crate) use self::{events::Events, whole::Whole};
@@ -52,6 +52,11 @@ impl ReadError {
     pub(crate) fn in_request(self) -> Failure {
         match self {
             Self::TooLarge(limit) => Failure::request_too_large(limit),
+            Self::NoRoom => Failure::new(
+                Kind::Overloaded,
+                "too many large requests are held right now",
+            )
+            .with_wait(Duration::from_secs(1)),
             Self::Broken(failure) if failure.kind() != Kind::Interrupted => failure,
             _ => Failure::new(Kind::InvalidRequest, "the request body broke off"),
         }
@@ -134,6 +139,23 @@ impl Body {
             .map_err(ReadError::in_answer)?
             .bytes()
             .clone())
+    }
+
+    /// Reads a request's body, which counts against `budget` for as long as any part of the bytes is held.
+    ///
+    /// It fails with a 413 past `limit`, and with a 503 if the bytes do not fit in the budget.
+    pub async fn read_request(self, limit: usize, budget: &MemoryBudget) -> Result<Bytes, Failure> {
+        struct Counted(Arc<Whole>);
+
+        impl AsRef<[u8]> for Counted {
+            fn as_ref(&self) -> &[u8] {
+                self.0.bytes()
+            }
+        }
+
+        let whole = self.into_whole(limit, budget.share()).await;
+        let whole = whole.map_err(ReadError::in_request)?;
+        Ok(Bytes::from_owner(Counted(whole)))
     }
 
     /// Reads the body to its end and returns what it says. A stream that breaks off is an error, with its
