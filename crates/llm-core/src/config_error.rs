@@ -57,22 +57,3 @@ impl fmt::Debug for ConfigError {
         fmt::Display::fmt(self, f)
     }
 }
-
-/// Looks up the secret in the environment variable that the setting `key` names.
-pub fn secret_from_env(
-    key: &str,
-    variable: &str,
-    env: impl Fn(&str) -> Option<String>,
-) -> Result<String, ConfigError> {
-    env(variable).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty()).ok_or_else(|| {
-        // Anything else is likely the secret itself, pasted in by mistake.
-        if variable.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_') {
-            ConfigError::new(key, format!("the environment variable {variable} is not set, or is empty"))
-        } else {
-            ConfigError::new(
-                key,
-                "must be the name of an environment variable that is set, not the secret itself",
-            )
-        }
-    })
-}

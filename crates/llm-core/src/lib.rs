@@ -64,7 +64,6 @@ pub use tower_layer::Layer;
 pub use crate::{
     backstop::Backstop,
     call::Backend,
-    config_error::secret_from_env,
     context::Position,
     custom::{FromFailure, NoScope, Outer, Refuse, RefuseWith, ScopeFor, Scoped, TenantBlind},
     deadline::saturating_add,

@@ -1,6 +1,6 @@
 use std::{fmt, time::Duration};
 
-use crate::{End, Headroom, RouteInfo, Summary};
+use crate::{End, Failure, Headroom, RouteInfo, Summary};
 
 /// The request, response and error types that a layer works on, and the little that it must know of them.
 ///
@@ -80,6 +80,19 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     #[doc(hidden)]
     fn stays_on_route(_request: &Self::Request) -> bool {
         false
+    }
+
+    /// Fits the routes that a request is about to try to the model that it asks for by name, if it does.
+    ///
+    /// The routes that serve that model move to the front. For embeddings, the routes with another model are
+    /// removed. A plan that was not empty stays so.
+    #[doc(hidden)]
+    fn fit_plan<T>(
+        _request: &Self::Request,
+        _plan: &mut Vec<T>,
+        _route_of: impl Fn(&T) -> &Self::Route,
+    ) -> Result<(), Failure> {
+        Ok(())
     }
 
     /// Whether only the same model may answer in the first route's place. One model's embeddings mean

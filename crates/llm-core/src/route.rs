@@ -17,6 +17,7 @@ pub struct RouteInfo(Arc<Fields>);
 struct Fields {
     name: Arc<str>,
     price: Option<Price>,
+    has_own_credential: bool,
     error: Option<ConfigError>,
     unusable_until: Arc<Mutex<Option<Instant>>>,
 }
@@ -31,6 +32,7 @@ impl RouteInfo {
         let route = Self(Arc::new(Fields {
             name: name.into(),
             price: None,
+            has_own_credential: false,
             error: None,
             unusable_until: Arc::default(),
         }));
@@ -52,6 +54,31 @@ impl RouteInfo {
         self
     }
 
+    /// This route for the `number`th of several keys: `provider#2/model`.
+    #[doc(hidden)]
+    pub fn numbered(mut self, number: usize) -> Self {
+        let name = self.name();
+        let (provider, rest) = name.split_at(name.find('/').unwrap_or(name.len()));
+        let name = format!("{provider}#{number}{rest}");
+        let fields = Arc::make_mut(&mut self.0);
+        fields.name = name.into();
+        fields.unusable_until = Arc::default();
+        self
+    }
+
+    /// Says that the route replaces the caller's credentials with its own.
+    #[doc(hidden)]
+    pub fn with_own_credential(mut self) -> Self {
+        Arc::make_mut(&mut self.0).has_own_credential = true;
+        self
+    }
+
+    /// Whether the route replaces the caller's credentials with its own.
+    #[doc(hidden)]
+    pub fn has_own_credential(&self) -> bool {
+        self.0.has_own_credential
+    }
+
     /// Keeps `error` for [`check`](Self::check), unless there was an earlier one.
     #[doc(hidden)]
     pub fn with_error(mut self, error: ConfigError) -> Self {
@@ -69,15 +96,16 @@ impl RouteInfo {
         &self.0.name
     }
 
-    /// The name up to the first slash.
+    /// The name up to the first slash, without a key's number.
     pub fn provider(&self) -> &str {
         let name = self.name();
-        name.split_once('/').map_or(name, |(provider, _)| provider)
+        name.split(['/', '#']).next().unwrap_or(name)
     }
 
-    /// The name after the first slash.
+    /// The name after the first slash; `None` for `provider/*`, which keeps the request's model.
     pub fn model(&self) -> Option<&str> {
-        self.name().split_once('/').map(|(_, model)| model)
+        let (_, model) = self.name().split_once('/')?;
+        (model != "*").then_some(model)
     }
 
     /// What the route charges, if that is known.

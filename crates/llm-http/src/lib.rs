@@ -37,6 +37,7 @@ mod address;
 mod body;
 mod chat;
 mod conversation;
+pub mod credential;
 mod errors;
 mod estimate;
 mod headers;
@@ -57,15 +58,17 @@ pub use llm_wire::{Answer, Api, Choice, Finish, Part, Signals, Signature, ToolCa
 
 #[doc(hidden)]
 pub use crate::{
-    address::CREDENTIAL_HEADERS,
+    address::{model::RequestedModel, relocate},
     errors::ClassifyErrors,
     inner_error::{InnerError, failure_of},
     memory::MemoryPermit,
+    route::Rewrite,
     service::{Layered, backend},
 };
 pub use crate::{
     body::{Body, BodyEnd},
     chat::Chat,
+    credential::{Token, TokenSource},
     errors::{ClassifyErrorsLayer, ResponseExt},
     memory::MemoryBudget,
     protocol::Http,
@@ -80,6 +83,7 @@ pub use crate::{
 pub mod common {
     pub use crate::{
         Answer, Api, Body, Chat, Choice, ClassifyErrorsLayer, Finish, Http, HttpService,
-        MemoryBudget, Part, Request, ResponseExt, Route, Signals, ToolCall, Wire,
+        MemoryBudget, Part, Request, ResponseExt, Route, Signals, Token, TokenSource, ToolCall,
+        Wire,
     };
 }

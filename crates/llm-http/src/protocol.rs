@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::Response;
-use llm_core::{End, Estimate, Headroom, Protocol, RequestSummary, Summary};
+use llm_core::{End, Estimate, Failure, Headroom, Protocol, RequestSummary, Summary};
 use llm_wire::{Answer, Api, Wire, classify};
 
 use crate::{Body, InnerError, Request, Route, address, estimate};
@@ -71,6 +71,14 @@ impl Protocol for Http {
 
     fn stays_on_route(request: &Request) -> bool {
         request.uses_stored_state()
+    }
+
+    fn fit_plan<T>(
+        request: &Request,
+        plan: &mut Vec<T>,
+        route_of: impl Fn(&T) -> &Route,
+    ) -> Result<(), Failure> {
+        address::model::fit_plan(request, plan, route_of)
     }
 
     fn stays_on_model(request: &Request) -> bool {

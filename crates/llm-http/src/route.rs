@@ -1,11 +1,12 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use llm_core::{ConfigError, Price, RouteInfo};
-use llm_wire::{Api, Signals};
-use secrecy::{ExposeSecret, SecretString};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, header, request::Parts};
+use llm_core::{ConfigError, Failure, Price, RouteInfo};
+use llm_wire::{Api, Signals, Wire, json::Object};
 use serde::Serialize;
+
+use crate::credential::{Token, TokenSource, secret_from_env};
 
 /// One model at one provider. Clones are cheap.
 ///
@@ -25,28 +26,49 @@ pub struct Route(pub(crate) Arc<Settings>);
 #[derive(Clone)]
 pub(crate) struct Settings {
     info: RouteInfo,
-    pub(crate) api: Option<Api>,
+    api: Option<Api>,
+    only_wire: Option<Wire>,
+    aliases: Vec<String>,
     pub(crate) base_url: Option<Uri>,
-    pub(crate) api_key: Option<SecretString>,
-    pub(crate) key_header: Option<HeaderName>,
-    pub(crate) headers: HeaderMap,
+    pub(crate) key: Option<Key>,
+    /// The header for the key and what goes before the key, if not the API's usual ones.
+    pub(crate) key_header: Option<(HeaderName, &'static str)>,
+    headers: HeaderMap,
     /// Top-level members of the request, as JSON; `None` removes one.
     pub(crate) overrides: Vec<(String, Option<Bytes>)>,
     pub(crate) signals: Option<Signals>,
+    pub(crate) rewrite: Option<Arc<dyn Rewrite>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Key {
+    Fixed(Token),
+    Source(TokenSource),
+}
+
+/// The last change to an addressed request, for a platform that serves an API under paths of its own.
+#[doc(hidden)]
+pub trait Rewrite: Send + Sync + 'static {
+    /// Edits the head, and returns the body if that changes too.
+    fn rewrite(&self, head: &mut Parts, body: Option<Object>) -> Result<Option<Object>, Failure>;
 }
 
 impl Route {
-    /// A route named `provider/model`, split at the first slash. Without a slash the request keeps its model.
+    /// A route named `provider/model`, split at the first slash. With `provider/*`, or without a slash, the
+    /// request keeps its own model.
     pub fn new(name: impl AsRef<str>) -> Self {
         Self(Arc::new(Settings {
             info: RouteInfo::new(name),
             api: None,
+            only_wire: None,
+            aliases: Vec::new(),
             base_url: None,
-            api_key: None,
+            key: None,
             key_header: None,
             headers: HeaderMap::new(),
             overrides: Vec::new(),
             signals: None,
+            rewrite: None,
         }))
     }
 
@@ -74,6 +96,23 @@ impl Route {
     pub fn api(self, api: Api) -> Self {
         self.change("wire", |settings| {
             settings.api = Some(api);
+            settings.only_wire = None;
+            Ok(())
+        })
+    }
+
+    /// The only format that the route speaks, for a provider that has just one of OpenAI's chat and Responses.
+    pub fn wire(self, wire: Wire) -> Self {
+        self.api(wire.api()).change("wire", |settings| {
+            settings.only_wire = Some(wire);
+            Ok(())
+        })
+    }
+
+    /// Another name by which requests ask for the route's model, such as the model behind a deployment.
+    pub fn alias(self, name: impl Into<String>) -> Self {
+        self.change("alias", |settings| {
+            settings.aliases.push(name.into());
             Ok(())
         })
     }
@@ -98,30 +137,80 @@ impl Route {
 
     /// The route's own key, which replaces the caller's credentials.
     pub fn api_key(self, key: impl AsRef<str>) -> Self {
-        self.change("api_key", |settings| {
-            let key = key.as_ref().trim();
-            if key.is_empty() || HeaderValue::from_str(key).is_err() {
-                return Err("is empty or holds a control character");
-            }
-            settings.api_key = Some(key.into());
-            Ok(())
-        })
+        let key = Token::api_key(key);
+        if !key.is_well_formed() {
+            let cause = "is empty or holds a control character";
+            return self.with_error(ConfigError::new("api_key", cause));
+        }
+        self.with_key(Key::Fixed(key))
     }
 
     /// [`api_key`](Self::api_key), from the environment variable of this name.
     pub fn api_key_env(self, variable: &str) -> Self {
-        match llm_core::secret_from_env("api_key_env", variable, |name| std::env::var(name).ok()) {
+        match secret_from_env("api_key_env", variable, |name| std::env::var(name).ok()) {
             Ok(key) => self.api_key(key),
-            Err(error) => self.change_info(|info| info.with_error(error)),
+            Err(error) => self.with_error(error),
         }
+    }
+
+    /// [`api_key`](Self::api_key), from a file. A new key in the file takes effect within a second.
+    pub fn api_key_file(self, path: impl Into<PathBuf>) -> Self {
+        match TokenSource::file(path.into()) {
+            Ok(source) => self.token_source(&source),
+            Err(error) => self.with_error(error),
+        }
+    }
+
+    /// Takes the key from `source` for each call.
+    pub fn token_source(self, source: &TokenSource) -> Self {
+        self.with_key(Key::Source(source.clone()))
+    }
+
+    /// This route once for each key, as `provider#1/model`, `provider#2/model` and so on.
+    ///
+    /// A chain takes the result as one group, in which each key has its own circuit, pause and limits.
+    pub fn api_keys(self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Self> {
+        let routes = keys.into_iter().map(|key| self.clone().api_key(key));
+        let routes: Vec<_> = routes.collect();
+        if routes.is_empty() {
+            return vec![self.with_error(ConfigError::new("api_keys", "must not be empty"))];
+        }
+        Self::numbered(routes)
+    }
+
+    /// Gives copies of one route different names, if there are several.
+    #[doc(hidden)]
+    pub fn numbered(copies: Vec<Self>) -> Vec<Self> {
+        if copies.len() == 1 {
+            return copies;
+        }
+        let numbered = copies.into_iter().zip(1..);
+        numbered
+            .map(|(route, number)| route.change_info(|info| info.numbered(number)))
+            .collect()
     }
 
     /// Sends the key in this header instead of the API's usual one. Azure takes `api-key`.
     pub fn api_key_header(self, name: &str) -> Self {
         self.change("api_key_header", |settings| {
-            settings.key_header = Some(name.parse().map_err(|_| "is not a header name")?);
+            let name = name.parse().map_err(|_| "is not a header name")?;
+            settings.key_header = Some((name, ""));
             Ok(())
         })
+    }
+
+    /// Sends the key as `authorization: Bearer`, whatever the API.
+    #[doc(hidden)]
+    pub fn key_as_bearer(mut self) -> Self {
+        Arc::make_mut(&mut self.0).key_header = Some((header::AUTHORIZATION, "Bearer "));
+        self
+    }
+
+    /// Has `rewrite` make the last change to each request.
+    #[doc(hidden)]
+    pub fn rewrite(mut self, rewrite: impl Rewrite) -> Self {
+        Arc::make_mut(&mut self.0).rewrite = Some(Arc::new(rewrite));
+        self
     }
 
     /// Adds a header to every call.
@@ -167,6 +256,17 @@ impl Route {
         self.change_info(|info| info.priced(price))
     }
 
+    /// Keeps `error` for [`check`](Self::check), unless there was an earlier one.
+    #[doc(hidden)]
+    pub fn with_error(self, error: ConfigError) -> Self {
+        self.change_info(|info| info.with_error(error))
+    }
+
+    fn with_key(mut self, key: Key) -> Self {
+        Arc::make_mut(&mut self.0).key = Some(key);
+        self.change_info(RouteInfo::with_own_credential)
+    }
+
     fn change(
         mut self,
         key: &str,
@@ -174,7 +274,7 @@ impl Route {
     ) -> Self {
         match edit(Arc::make_mut(&mut self.0)) {
             Ok(()) => self,
-            Err(cause) => self.change_info(|info| info.with_error(ConfigError::new(key, cause))),
+            Err(cause) => self.with_error(ConfigError::new(key, cause)),
         }
     }
 
@@ -194,32 +294,56 @@ impl Route {
         self.0.info.name()
     }
 
-    /// The name up to the first slash.
+    /// The name up to the first slash, without a key's number.
     pub fn provider(&self) -> &str {
         self.0.info.provider()
     }
 
-    /// The name after the first slash.
+    /// The name after the first slash; `None` if the route keeps the request's model.
     pub fn model(&self) -> Option<&str> {
         self.0.info.model()
     }
 
+    /// Whether `name` is its model or one of its [aliases](Self::alias).
+    pub(crate) fn is_known_as(&self, name: &str) -> bool {
+        self.model() == Some(name) || self.0.aliases.iter().any(|alias| alias == name)
+    }
+
+    /// Whether it takes a request on `wire` without translation.
+    #[doc(hidden)]
+    pub fn speaks(&self, wire: Wire) -> bool {
+        let is_in_api = self.0.api.is_none_or(|api| api == wire.api());
+        // Chat and Responses are the only formats that one API has for the same job.
+        let is_one_of_two = matches!(wire, Wire::OpenAiChat | Wire::OpenAiResponses);
+        is_in_api && (!is_one_of_two || self.0.only_wire.is_none_or(|only| only == wire))
+    }
+
+    /// The only format that it speaks, if it was [given one](Self::wire).
+    #[doc(hidden)]
+    pub fn spoken_wire(&self) -> Option<Wire> {
+        self.0.only_wire
+    }
+
     /// The API that the route was said to speak.
+    #[doc(hidden)]
     pub fn spoken_api(&self) -> Option<Api> {
         self.0.api
     }
 
     /// The host and port of its base URL.
+    #[doc(hidden)]
     pub fn authority(&self) -> Option<&str> {
         Some(self.0.base_url.as_ref()?.authority()?.as_str())
     }
 
     /// The headers that it adds to every call.
+    #[doc(hidden)]
     pub fn headers(&self) -> &HeaderMap {
         &self.0.headers
     }
 
     /// The members that it [sets](Self::set), as JSON text, or [removes](Self::remove).
+    #[doc(hidden)]
     pub fn overrides(&self) -> impl Iterator<Item = (&str, Option<&[u8]>)> {
         self.0
             .overrides
@@ -244,7 +368,10 @@ impl Route {
             overrides,
             ..
         } = &*self.0;
-        let described = format!("{:?} {api:?} {base_url:?} {overrides:?}", info.name());
+        let mut described = format!("{:?} {api:?} {base_url:?} {overrides:?}", info.name());
+        if let Some(wire) = self.0.only_wire {
+            described += &format!(" {wire:?}");
+        }
         let headers = headers
             .iter()
             .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
@@ -252,10 +379,6 @@ impl Route {
             .chain([described.as_bytes()])
             .map(<[u8]>::to_vec)
             .collect()
-    }
-
-    pub(crate) fn key(&self) -> Option<&str> {
-        self.0.api_key.as_ref().map(ExposeSecret::expose_secret)
     }
 }
 

@@ -16,8 +16,13 @@ use llm_wire::Wire;
 use tower_service::Service;
 
 use crate::{
-    Body, Http, InnerError, Request, address::address, body::Whole, error_response, headers,
-    inspect::inspect, intercept, redact, request::InjectedUsageOption,
+    Body, Http, InnerError, Request,
+    address::{address, authorize},
+    body::Whole,
+    error_response, headers,
+    inspect::inspect,
+    intercept, redact,
+    request::InjectedUsageOption,
 };
 
 /// A service that a layer can wrap: it takes an `http::Request<Body>` and returns any body of bytes.
@@ -206,13 +211,14 @@ impl<S: HttpService> Next<Http> for Inner<S> {
         // The usage that a step here asked for must reach this layer, so no layer further in may hide it.
         outgoing.extensions_mut().remove::<InjectedUsageOption>();
         let mut recorder = Recorder::start(&cx);
-        let reply = match backend {
+        let send = async |outgoing| match &backend {
             Some(backend) => backend.send(outgoing).await,
             None => {
                 let service = lock(&self.0).clone();
                 service.dispatch(outgoing).await.map_err(InnerError::new)
             }
         };
+        let reply = authorize::send(outgoing, request.route(), &send).await;
         let mut outcome = match reply {
             Ok(response) => {
                 recorder.set_request_id(headers::request_id(response.headers()));

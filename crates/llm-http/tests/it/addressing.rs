@@ -1,4 +1,4 @@
-use llm_http::{Api, CREDENTIAL_HEADERS, Layered, Request, Route};
+use llm_http::{Api, Layered, Request, Route, Wire, credential};
 use llm_mock::{Mock, Reply, post};
 use tower::ServiceExt;
 
@@ -11,7 +11,7 @@ async fn sent(uri: &str, route: Route) -> Request {
         post(uri, r#"{"model":"asked"}"#),
     );
     request.headers_mut().extend(
-        CREDENTIAL_HEADERS
+        credential::HEADERS
             .iter()
             .map(|name| (name.clone(), "callers".parse().unwrap())),
     );
@@ -54,7 +54,13 @@ async fn credentials_never_cross_origins() {
 
 #[tokio::test]
 async fn each_api_gets_its_path_key_header_and_model() {
-    let route = |api, base| Route::new("p/m").api(api).base_url(base).api_key("k");
+    let route = |api, base| {
+        Route::new("p/m")
+            .alias("asked")
+            .api(api)
+            .base_url(base)
+            .api_key("k")
+    };
     let azure =
         route(Api::OpenAi, "https://b.test/deployments/d?api-version=1").api_key_header("api-key");
     let cases = [
@@ -140,39 +146,68 @@ async fn a_gemini_model_stays_one_segment_of_the_path() {
 }
 
 #[tokio::test]
-async fn an_earlier_request_leaves_no_trace_on_the_next_ones_address() {
-    let route = Route::new("p/m").base_url("https://b.test/v1");
-    let copy = route.clone();
-    for (uri, route, expected) in [
-        (
-            "/v1/responses",
-            route.clone(),
-            "https://b.test/v1/responses",
-        ),
-        (
-            "/v1/responses?x=1",
-            route.clone(),
-            "https://b.test/v1/responses?x=1",
-        ),
-        (
-            "/v1/embeddings",
-            route.clone(),
-            "https://b.test/v1/embeddings",
-        ),
-        (
-            "/v1/responses",
-            route.clone(),
-            "https://b.test/v1/responses",
-        ),
-        (
-            "/v1/responses",
-            route.base_url("https://c.test"),
-            "https://c.test/responses",
-        ),
-        ("/v1/responses", copy, "https://b.test/v1/responses"),
+async fn a_wildcard_keeps_the_callers_model_and_so_does_a_chat_route_for_embeddings() {
+    for (uri, route, model) in [
+        ("/v1/chat/completions", Route::new("p/*"), "asked"),
+        ("/v1beta/models/x:generateContent", Route::new("p/*"), "x"),
+        ("/v1/embeddings", Route::new("p/chat"), "asked"),
+        ("/v1/embeddings", Route::new("p/bge").alias("asked"), "bge"),
+        ("/v1/embeddings", Route::new("p/embed-2"), "embed-2"),
     ] {
-        assert_eq!(sent(uri, route).await.uri(), expected);
+        let request = sent(uri, route.base_url("https://b.test")).await;
+        assert_eq!(request.model().as_deref(), Some(model), "{uri}");
     }
+}
+
+#[tokio::test]
+async fn two_layers_address_an_unknown_path_once() {
+    let mock = Mock::new([Reply::raw(200, "text/plain", "")]);
+    let route = Route::new("p/m").base_url("https://b.test/api/v1");
+    let inner = Layered::new(mock.clone(), Via(None));
+    let outer = Layered::new(inner, Via(Some(route)));
+    outer
+        .oneshot(post("https://a.test/v1/files", "{}"))
+        .await
+        .unwrap();
+    assert_eq!(mock.requests()[0].uri(), "https://b.test/api/v1/files");
+}
+
+#[test]
+fn a_route_of_one_format_still_takes_embeddings() {
+    let route = Route::new("p/m").wire(Wire::OpenAiChat);
+    let wires = [
+        Wire::OpenAiChat,
+        Wire::OpenAiEmbeddings,
+        Wire::OpenAiResponses,
+        Wire::Gemini,
+    ];
+    assert_eq!(
+        wires.map(|wire| route.speaks(wire)),
+        [true, true, false, false]
+    );
+}
+
+#[test]
+fn each_of_several_keys_is_a_route_with_a_name_of_its_own() {
+    let routes = Route::openai("org/m").api_keys(["first", "second"]);
+    let second = &routes[1];
+    assert_eq!(
+        (second.name(), second.provider(), second.model()),
+        ("openai#2/org/m", "openai", Some("org/m"))
+    );
+    assert_eq!(Route::openai("m").api_keys(["only"])[0].name(), "openai/m");
+    assert!(Route::openai("m").api_keys([""; 0])[0].check().is_err());
+}
+
+#[test]
+fn a_request_presents_a_key_in_each_place_where_an_sdk_puts_one() {
+    let request = http::Request::get("/v1/models?alt=sse&key=in%2Bquery&key=guess")
+        .header("authorization", "bearer first")
+        .header("x-api-key", "second")
+        .header("cookie", "not-a-key");
+    let (parts, ()) = request.body(()).unwrap().into_parts();
+    let keys: Vec<_> = credential::presented(&parts).collect();
+    assert_eq!(keys, [&b"first"[..], b"second", b"in+query"]);
 }
 
 #[tokio::test]

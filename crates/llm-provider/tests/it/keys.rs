@@ -69,6 +69,13 @@ async fn keys_in_headers_and_queries_are_hidden_too() {
     for route in [
         bearer,
         openai().base_url(format!("https://provider.test/v1?key={KEY}")),
+        openai().base_url(format!("https://provider.test/v1?x=1&api-key={KEY}")),
+        openai().base_url(format!(
+            "https://provider.test/v1?Access%5FToken={}",
+            KEY.replace('-', "%2D")
+        )),
+        openai().header("x-relay-api-key", KEY),
+        openai().header("cookie", &format!("session={KEY}; theme=dark")),
     ] {
         let seen = seen(
             route,
@@ -98,6 +105,37 @@ async fn other_errors_and_a_callers_own_key_come_as_they_were() {
             )
             .await
             .ends_with(&body)
+        );
+    }
+}
+
+#[tokio::test]
+async fn ordinary_words_stay_however_the_key_begins_or_ends() {
+    let message = "Incorrect API key provided for a provider-specific test. Wait...see ***this***, in 1...5 s.";
+    for key in [
+        "provider-secret-test",
+        "invalid-a8Kq2-my_key",
+        "Inco8f3kq0zp",
+    ] {
+        let reply = Reply::raw(401, "application/json", error(message));
+        let seen = seen(openai().api_key(key), reply, false).await;
+        assert!(seen.ends_with(&error(message)), "{key}: {seen}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_is_hidden_when_escaped_cut_short_or_used_as_a_name() {
+    let key = "provider-secret/with+signs";
+    for body in [
+        error("Bad key provider-secret%2Fwith%2Bsigns"),
+        error("Bad key provider-secret...igns"),
+        json!({ "error": { "message": "Bad key", key: "revoked" } }).to_string(),
+    ] {
+        let reply = Reply::raw(401, "application/json", body);
+        let seen = seen(openai().api_key(key), reply, false).await;
+        assert!(
+            seen.contains("[redacted]") && !seen.contains("secret"),
+            "{seen}"
         );
     }
 }

@@ -9,10 +9,7 @@ use llm_limit::{Limit, LimitLayer, QuotaLayer};
 use llm_provider::PromptCacheLayer;
 use llm_retry::{ShrinkLayer, TimeoutLayer};
 
-use super::{
-    ChainStep, HedgeSetting, PolicySettings, ProviderSettings, RouteSettings, Settings, Share,
-    SignalSettings, Time, parse, secret_from_env,
-};
+use super::{ChainStep, HedgeSetting, PolicySettings, RouteSettings, Settings, Share, Time, parse};
 use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set};
 
 impl Stack {
@@ -50,6 +47,9 @@ impl Settings {
 
     /// Takes the paths in these settings as relative to the file at `path`.
     pub fn beside(mut self, path: &Path) -> Self {
+        for provider in self.providers.values_mut() {
+            provider.beside(path);
+        }
         for file in self
             .policies
             .values_mut()
@@ -125,28 +125,28 @@ impl Settings {
             .name(name);
         for step in &policy.chain {
             let mut members = Vec::new();
+            let policy_name = name;
             for (name, weight) in step.routes() {
                 let own = self.routes.get(name).cloned().unwrap_or_default();
                 let layers = own
                     .layers(policy)
                     .map_err(|error| error.under(format_args!("routes.{name:?}")))?;
-                builder = builder.for_route(name, layers);
-                members.push((
-                    own.apply(self.route(name, &format!("{key}.chain"), &env)?)?,
-                    weight,
-                ));
+                let routes = self.routes_named(name, &format!("{key}.chain"), &env)?;
+                // A route's keys divide its weight among them.
+                let weight = (u64::from(weight) << 8).div_ceil(routes.len() as u64);
+                let weight = u32::try_from(weight).unwrap_or(u32::MAX);
+                for route in routes {
+                    builder = builder.for_route(route.name(), layers.clone());
+                    members.push((route.alias(policy_name), weight));
+                }
             }
             builder = builder.route(Link::group(members));
         }
         if let Some(semantic) = &policy.semantic {
             let key = format!("{key}.semantic");
             let route = |member: &str, name: &str| {
-                let route = self.route(name, &format!("{key}.{member}"), &env)?;
-                self.routes
-                    .get(name)
-                    .cloned()
-                    .unwrap_or_default()
-                    .apply(route)
+                let mut routes = self.routes_named(name, &format!("{key}.{member}"), &env)?;
+                Ok(routes.swap_remove(0))
             };
             builder = semantic.add_to(builder, &key, route)?;
         }
@@ -157,15 +157,16 @@ impl Settings {
         })
     }
 
-    fn route(
+    /// The route `name` with its provider's settings and its own: one for each of the provider's keys.
+    fn routes_named(
         &self,
         name: &str,
         named_at: &str,
         env: impl Fn(&str) -> Option<String>,
-    ) -> Result<Route, ConfigError> {
+    ) -> Result<Vec<Route>, ConfigError> {
         let wrong = |cause: String| ConfigError::new(named_at, cause);
         let route = Route::new(name);
-        if route.model().is_none() || route.check().is_err() {
+        if !name.contains('/') || route.check().is_err() {
             return Err(wrong(format!("{name:?} is not of the form provider/model")));
         }
         let key = format!("providers.{}", route.provider());
@@ -173,7 +174,11 @@ impl Settings {
             .providers
             .get(route.provider())
             .ok_or_else(|| wrong(format!("{name:?} needs [{key}]")))?;
-        provider.apply(route, env).map_err(|error| error.under(key))
+        let routes = provider
+            .routes(name, env)
+            .map_err(|error| error.under(key))?;
+        let own = self.routes.get(name).cloned().unwrap_or_default();
+        routes.into_iter().map(|route| own.apply(route)).collect()
     }
 
     fn quota(&self, policy: &PolicySettings, key: &str) -> Result<QuotaLayer, ConfigError> {
@@ -192,37 +197,6 @@ impl Settings {
                     .tenant(name, tenant.quota())
                     .map_err(|error| error.under(format_args!("tenants.{name}")))
             })
-    }
-}
-
-impl ProviderSettings {
-    fn apply(
-        &self,
-        route: Route,
-        env: impl Fn(&str) -> Option<String>,
-    ) -> Result<Route, ConfigError> {
-        let key = self
-            .api_key_env
-            .as_ref()
-            .map(|variable| secret_from_env("api_key_env", variable, env))
-            .transpose()?;
-        let route = route
-            .api(self.wire)
-            .base_url(&self.base_url)
-            .set_some(key, Route::api_key);
-        let route = route.set_some(self.api_key_header.as_deref(), Route::api_key_header);
-        let route = self
-            .headers
-            .iter()
-            .fold(route, |route, (name, value)| route.header(name, value));
-        let route = route.set_some(
-            self.signals
-                .as_ref()
-                .map(SignalSettings::signals)
-                .transpose()?,
-            Route::signals,
-        );
-        route.check().map(|()| route)
     }
 }
 

@@ -20,11 +20,12 @@
 mod build;
 mod layers;
 mod parse;
+mod provider;
 mod semantic;
 mod settings;
 mod values;
 
-pub use llm_core::secret_from_env;
+pub use llm_http::credential::{secret_from_env, secret_from_file};
 
 pub use self::{
     layers::{
@@ -32,8 +33,9 @@ pub use self::{
         ValidateSettings,
     },
     parse::parse,
+    provider::{OneOrMore, ProviderSettings, WireSetting},
     semantic::SemanticSettings,
-    settings::{PolicySettings, ProviderSettings, QuotaSettings, RouteSettings, Settings},
+    settings::{PolicySettings, QuotaSettings, RouteSettings, Settings},
     values::{ChainStep, HedgeSetting, Share, Time},
 };
 

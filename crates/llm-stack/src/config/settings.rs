@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use llm_core::{Kind, Price};
 use llm_fallback::Order;
-use llm_http::Api;
 use llm_limit::Budget;
 
 use super::{
-    BreakerSettings, CacheSettings, ChainStep, DegradeSettings, HedgeSetting, RetrySettings,
-    SemanticSettings, Share, SignalSettings, Time, ValidateSettings, table,
+    BreakerSettings, CacheSettings, ChainStep, DegradeSettings, HedgeSetting, ProviderSettings,
+    RetrySettings, SemanticSettings, Share, Time, ValidateSettings, table,
 };
 use crate::Preset;
 
@@ -28,35 +27,6 @@ table! {
         /// Limits and budgets of single tenants, over all policies.
         #[serde(default)]
         pub tenants: BTreeMap<String, QuotaSettings>,
-    }
-}
-
-/// Where models are served.
-#[derive(Clone, serde::Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[serde(deny_unknown_fields)]
-pub struct ProviderSettings {
-    /// The API that it speaks.
-    pub wire: Api,
-    /// As the vendor's SDK takes it: with `/v1` for OpenAI, without for Anthropic and Gemini.
-    pub base_url: String,
-    /// The environment variable that holds the key; none for a local server.
-    pub api_key_env: Option<String>,
-    /// The header for the key, if not the API's usual one. Azure takes `api-key`.
-    pub api_key_header: Option<String>,
-    /// Headers to add to every call. Not for secrets.
-    #[serde(default)]
-    pub headers: BTreeMap<String, String>,
-    /// What this provider's errors mean, ahead of the built-in signals.
-    pub signals: Option<SignalSettings>,
-}
-
-// People put keys in URLs and headers, whatever they are told.
-impl std::fmt::Debug for ProviderSettings {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ProviderSettings")
-            .field("wire", &self.wire)
-            .finish_non_exhaustive()
     }
 }
 
