@@ -6,10 +6,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderName, Request, Response, request::Parts};
+use http::{HeaderName, Request, Response, header, request::Parts};
 use http_body_util::BodyExt;
 use llm_core::{ConfigError, Failure, Kind, ResponseFuture};
-use llm_http::{Body, CREDENTIAL_HEADERS, Route, Wire};
+use llm_http::{Body, Route, Wire, credential};
 use tower_service::Service;
 
 use crate::transport;
@@ -22,10 +22,12 @@ pub struct ReqwestBackend {
     client: reqwest::Client,
     /// The credentials among the client's default headers.
     credentials: Arc<[HeaderName]>,
+    has_user_agent: bool,
 }
 
 impl ReqwestBackend {
-    /// Builds the client with redirects off, since a key would go along, and with reqwest's own retries off.
+    /// Builds the client with redirects off, since a key would go along. reqwest's own retries stay
+    /// off too, since the layers could not see them.
     pub fn new(builder: reqwest::ClientBuilder) -> Result<Self, ConfigError> {
         let builder = builder
             .redirect(reqwest::redirect::Policy::none())
@@ -35,31 +37,28 @@ impl ReqwestBackend {
             .map_err(|error| ConfigError::new("reqwest", error))?;
         // Its `Debug` is the only place where reqwest shows its default headers.
         let shown = format!("{client:?}");
-        let credentials = CREDENTIAL_HEADERS
-            .iter()
-            .filter(|name| shown.contains(&format!("{name:?}: ")));
+        let is_default = |name: &HeaderName| shown.contains(&format!("{name:?}: "));
+        let credentials = credential::HEADERS.iter().filter(|name| is_default(name));
         Ok(Self {
             credentials: credentials.cloned().collect(),
+            has_user_agent: is_default(&header::USER_AGENT),
             client,
         })
     }
 
     /// reqwest adds its default headers after the layers have taken the caller's credentials off a request.
     fn check_credentials(&self, parts: &Parts) -> Result<(), Failure> {
-        let host = parts.extensions.get().and_then(Route::authority);
-        match self
-            .credentials
-            .iter()
-            .find(|name| host.is_some() && !parts.headers.contains_key(*name))
-        {
-            Some(name) => Err(Failure::new(
-                Kind::Unsupported,
-                format!(
-                    "reqwest's default header `{name}` would go to every route: give each route its own key"
-                ),
-            )),
-            None => Ok(()),
+        if parts.extensions.get().and_then(Route::authority).is_none() {
+            return Ok(());
         }
+        let mut names = self.credentials.iter();
+        let Some(name) = names.find(|name| !parts.headers.contains_key(*name)) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "reqwest's default header `{name}` would go to every route: give each route its own key"
+        );
+        Err(Failure::new(Kind::Unsupported, cause).unsent())
     }
 
     async fn send(
@@ -70,6 +69,10 @@ impl ReqwestBackend {
     ) -> Result<Response<Body>, Failure> {
         transport::prepare(&mut parts, wire)?;
         self.check_credentials(&parts)?;
+        if !self.has_user_agent {
+            let user_agent = parts.headers.entry(header::USER_AGENT);
+            user_agent.or_insert(transport::USER_AGENT);
+        }
         let body = body
             .as_bytes()
             .cloned()
@@ -77,23 +80,25 @@ impl ReqwestBackend {
         let request = Request::from_parts(parts, body)
             .try_into()
             .map_err(failure_of)?;
-        let (mut parts, body) =
-            Response::from(self.client.execute(request).await.map_err(failure_of)?).into_parts();
-        transport::receive(&mut parts);
-        Ok(Response::from_parts(
-            parts,
-            Body::new(body.map_err(|error| transport::of_body(&error.without_url()))),
-        ))
+        let response = self.client.execute(request).await.map_err(failure_of)?;
+        Ok(transport::receive(Response::from(response)).map(|body| {
+            Body::new(body.map_err(|error| transport::body_failure(&error.without_url())))
+        }))
     }
 }
 
 fn failure_of(error: reqwest::Error) -> Failure {
     // A URL can hold a key.
-    if error.is_timeout() {
+    let error = error.without_url();
+    let failure = if error.is_timeout() {
         Kind::Timeout.into()
     } else {
-        transport::of_call(&error.without_url())
+        transport::call_failure(&error)
+    };
+    if error.is_connect() || error.is_builder() || transport::is_refusal(&error) {
+        return failure.unsent();
     }
+    failure
 }
 
 impl fmt::Debug for ReqwestBackend {

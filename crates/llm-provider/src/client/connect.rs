@@ -1,21 +1,13 @@
 //! Opens a connection: straight or through a proxy, with or without TLS.
 
-use std::{
-    error::Error,
-    io,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{error::Error, sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
 use http::{Uri, header, request::Parts, uri::Scheme};
-use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper::rt::{Read, Write};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::{
     legacy::connect::{
-        Connected, Connection, HttpConnector,
+        Connection, HttpConnector,
         proxy::{SocksV5, Tunnel},
     },
     proxy::matcher::Intercept,
@@ -28,7 +20,7 @@ use super::{
     tls::Tls,
 };
 
-type BoxError = Box<dyn Error + Send + Sync>;
+pub(super) type BoxError = Box<dyn Error + Send + Sync>;
 
 #[derive(Clone)]
 pub(super) struct Connector {
@@ -51,14 +43,13 @@ impl Connector {
     }
 
     fn proxy_to(&self, target: &Uri) -> Result<Option<Intercept>, &ConfigError> {
-        match self.proxies.as_ref().map(|proxies| proxies.to(target)) {
-            Ok(None) => Ok(None),
-            _ if is_loopback(target) => Ok(None),
-            proxy => proxy,
+        if is_loopback(target) {
+            return Ok(None);
         }
+        Ok(self.proxies.as_ref()?.to(target))
     }
 
-    async fn connect(self, target: Uri) -> Result<Stream, BoxError> {
+    pub(super) async fn connect(&self, target: Uri) -> Result<Stream, BoxError> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -74,11 +65,9 @@ impl Connector {
                 self.through(&proxy, tls, target).await
             }
             scheme => {
-                let (host, port) = (
-                    proxy.uri().host().unwrap_or_default(),
-                    proxy.uri().port_u16(),
-                );
-                let address = format!("socks5://{host}:{}", port.unwrap_or(1080)).parse()?;
+                let host = proxy.uri().host().unwrap_or_default();
+                let port = proxy.uri().port_u16().unwrap_or(1080);
+                let address = format!("socks5://{host}:{port}").parse()?;
                 let mut socks = SocksV5::new(address, tcp).local_dns(scheme == Some("socks5"));
                 if let Some((user, password)) = proxy.raw_auth() {
                     socks = socks.with_auth(user.into(), password.into());
@@ -122,31 +111,6 @@ fn is_secure(uri: &Uri) -> bool {
     uri.scheme() == Some(&Scheme::HTTPS)
 }
 
-impl Service<Uri> for Connector {
-    type Response = Stream;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Stream, BoxError>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, target: Uri) -> Self::Future {
-        let (limit, connecting) = (self.timeout, self.clone().connect(target));
-        let late = move |_| {
-            io::Error::new(
-                io::ErrorKind::TimedOut,
-                format!("no connection within {limit:?}"),
-            )
-        };
-        Box::pin(async move {
-            tokio::time::timeout(limit, connecting)
-                .await
-                .map_err(late)?
-        })
-    }
-}
-
 /// One of hyper's connectors, all of which are always ready.
 trait Dial: Service<Uri, Response: Io, Error: Into<BoxError>, Future: Send + 'static> + Send {}
 
@@ -155,14 +119,15 @@ impl<T: Service<Uri, Response: Io, Error: Into<BoxError>, Future: Send + 'static
 {
 }
 
-trait Io: Read + Write + Connection + Send + Unpin + 'static {}
+pub(super) trait Io: Read + Write + Connection + Send + Unpin + 'static {}
 
 impl<T: Read + Write + Connection + Send + Unpin + 'static> Io for T {}
 
 /// A connection of any kind.
 pub(super) struct Stream {
-    io: Box<dyn Io>,
-    is_proxied: bool,
+    pub(super) io: Box<dyn Io>,
+    /// Whether it leads to a proxy that forwards plain requests.
+    pub(super) is_proxied: bool,
 }
 
 impl Stream {
@@ -171,57 +136,5 @@ impl Stream {
             io: Box::new(io),
             is_proxied: false,
         }
-    }
-}
-
-impl Connection for Stream {
-    // Built anew to leave out the socket's addresses, which hyper would copy into every response.
-    fn connected(&self) -> Connected {
-        let connected = Connected::new().proxy(self.is_proxied);
-        if self.io.connected().is_negotiated_h2() {
-            connected.negotiated_h2()
-        } else {
-            connected
-        }
-    }
-}
-
-impl Read for Stream {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_read(cx, buf)
-    }
-}
-
-impl Write for Stream {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(cx, buf)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write_vectored(cx, bufs)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.io.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_shutdown(cx)
     }
 }

@@ -1,8 +1,10 @@
 //! The HTTP backend.
 
 mod connect;
+mod connection;
 mod pool;
 mod proxy;
+mod send;
 mod tls;
 
 use std::{
@@ -14,9 +16,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::BodyExt;
-use llm_core::{ConfigError, ResponseFuture};
+use http::{Request, Response, header, request::Parts};
+use llm_core::{ConfigError, Failure, ResponseFuture};
 use llm_http::{Body, Wire};
 use tower_service::Service;
 
@@ -27,7 +28,8 @@ use crate::transport;
 ///
 /// It keeps connections, speaks HTTP/2 where TLS offers it, trusts the system's roots, obeys `HTTP_PROXY`,
 /// `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`, and follows no redirect. A provider that cannot be reached is a
-/// response that carries a [`Failure`](llm_core::Failure). Clones share their connections.
+/// response that carries a [`Failure`](llm_core::Failure). A call that the server never took, as on a
+/// connection that died while idle, goes out again on a new one. Clones share their connections.
 ///
 /// ```no_run
 /// use llm_provider::ResponseExt;
@@ -60,16 +62,16 @@ impl HttpBackend {
     pub fn connect_timeout(self, timeout: Duration) -> Self {
         Self::with(Connector {
             timeout,
-            ..self.0.connector().clone()
+            ..self.0.connector.clone()
         })
     }
 
     /// Also trusts the certificates in `pem`, such as a company's own authority.
     pub fn trust(self, pem: impl AsRef<[u8]>) -> Result<Self, ConfigError> {
-        let tls = Arc::new(self.0.connector().tls.trusting(pem.as_ref())?);
+        let tls = Arc::new(self.0.connector.tls.trusting(pem.as_ref())?);
         Ok(Self::with(Connector {
             tls,
-            ..self.0.connector().clone()
+            ..self.0.connector.clone()
         }))
     }
 
@@ -78,18 +80,34 @@ impl HttpBackend {
     pub fn proxy(self, url: Option<&str>) -> Result<Self, ConfigError> {
         Ok(Self::with(Connector {
             proxies: Ok(Proxies::only(url)?),
-            ..self.0.connector().clone()
+            ..self.0.connector.clone()
         }))
     }
 
     /// Reports a proxy variable that cannot be used. Calls that might need it fail rather than go around it.
     pub fn check(&self) -> Result<(), ConfigError> {
         self.0
-            .connector()
+            .connector
             .proxies
             .as_ref()
             .map(drop)
             .map_err(Clone::clone)
+    }
+
+    async fn send(
+        &self,
+        mut head: Parts,
+        body: Body,
+        wire: Option<Wire>,
+    ) -> Result<Response<Body>, Failure> {
+        transport::prepare(&mut head, wire)?;
+        let user_agent = head.headers.entry(header::USER_AGENT);
+        user_agent.or_insert(transport::USER_AGENT);
+        self.0.connector.authorize(&mut head);
+        // The retry layer would repeat a call to a model too, but nothing is known of another POST.
+        let may_repeat = wire.is_some() || head.method.is_idempotent();
+        let response = send::send(&self.0, head, body, may_repeat).await?;
+        Ok(transport::receive(response))
     }
 }
 
@@ -118,30 +136,12 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (mut parts, body) = request.map(Body::new).into_parts();
-        let wire = Wire::of(&parts);
-        if let Err(failure) = transport::prepare(&mut parts, wire) {
-            return ResponseFuture::new(std::future::ready(Ok(llm_http::error_response(
-                failure, wire,
-            ))));
-        }
-        self.0.connector().authorize(&mut parts);
-
-        let (client, seat) = self.0.client_for(&parts.uri);
-        let pending = client.request(Request::from_parts(parts, body));
+        let (head, body) = request.map(Body::new).into_parts();
+        let backend = self.clone();
         ResponseFuture::new(async move {
-            let (mut parts, body) = match pending.await {
-                Ok(response) => response.into_parts(),
-                Err(error) => {
-                    return Ok(llm_http::error_response(transport::of_call(&error), wire));
-                }
-            };
-            transport::receive(&mut parts);
-            let body = body.map_err(move |error| {
-                let _held_by_the_body = &seat;
-                transport::of_body(&error)
-            });
-            Ok(Response::from_parts(parts, Body::new(body)))
+            let wire = Wire::of(&head);
+            let sent = backend.send(head, body, wire).await;
+            Ok(sent.unwrap_or_else(|failure| llm_http::error_response(failure, wire)))
         })
     }
 }

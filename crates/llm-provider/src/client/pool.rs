@@ -1,72 +1,288 @@
 //! Connections, kept for reuse.
 //!
-//! hyper's client opens one HTTP/2 connection to a host, and calls past the server's limit of streams (often
-//! 100) wait for an earlier answer to end. So TLS calls fill one client after another.
+//! hyper-util's pool has one HTTP/2 connection for each host, so calls past the server's limit on streams wait for
+//! an earlier answer to end. This one opens another connection when all are full.
 
 use std::{
-    sync::{Arc, OnceLock},
+    collections::HashMap,
+    io,
+    ops::Deref,
+    sync::{Arc, Weak},
     time::Duration,
 };
 
-use http::{Uri, uri::Scheme};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use llm_http::Body;
+use http::{
+    Uri,
+    uri::{Authority, Scheme},
+};
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::Instant};
 
-use super::connect::Connector;
+use super::{
+    connect::{BoxError, Connector},
+    connection::{Connection, MAX_STREAMS},
+};
 
-type Client = hyper_util::client::legacy::Client<Connector, Body>;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 
-const CALLS_PER_LANE: usize = 90;
-const LANES: usize = 256;
-const STREAM_WINDOW: u32 = 256 << 10;
-
-/// A client whose count of references is one more than its open calls.
-type Lane = Arc<Client>;
+type Origin = (Option<Scheme>, Option<Authority>);
+type Hosts = Mutex<HashMap<Origin, Arc<Mutex<Host>>>>;
 
 pub(super) struct Pool {
-    connector: Connector,
-    plain: Client,
-    lanes: [OnceLock<Lane>; LANES],
+    pub(super) connector: Connector,
+    hosts: Arc<Hosts>,
+}
+
+/// The connections to one scheme, host and port.
+struct Host {
+    /// The connections that have room for a call, the one last used at the end. A full one is held by its leases.
+    available: Vec<Arc<Pooled>>,
+    /// The connections that are being opened. Each receiver is a call that waits for a place on one.
+    opening: Vec<Weak<watch::Sender<()>>>,
+    /// How many calls the next connection will probably carry.
+    capacity: usize,
+}
+
+struct Pooled {
+    connection: Connection,
+    usage: Mutex<Usage>,
+}
+
+struct Usage {
+    calls: usize,
+    last_used: Instant,
+    /// Whether it is in [`Host::available`].
+    is_listed: bool,
+    is_retired: bool,
+}
+
+/// One call's place on a connection, given back when it is dropped.
+pub(super) struct Lease {
+    pooled: Arc<Pooled>,
+    host: Weak<Mutex<Host>>,
+    /// Whether the connection was open before this call asked for one.
+    pub(super) is_reused: bool,
+}
+
+enum Checkout {
+    Ready(Arc<Pooled>),
+    Wait(watch::Receiver<()>),
+    /// Dropping the sender wakes those who wait.
+    Open(Arc<watch::Sender<()>>),
 }
 
 impl Pool {
     pub(super) fn new(connector: Connector) -> Self {
         Self {
-            plain: client(&connector),
             connector,
-            lanes: [const { OnceLock::new() }; LANES],
+            hosts: Arc::default(),
         }
     }
 
-    pub(super) fn connector(&self) -> &Connector {
-        &self.connector
-    }
-
-    /// The client for a call, and a seat to hold until the call is over.
-    pub(super) fn client_for(&self, uri: &Uri) -> (&Client, Option<Lane>) {
-        if uri.scheme() != Some(&Scheme::HTTPS) {
-            return (&self.plain, None);
-        }
-        let lanes = || {
-            self.lanes
-                .iter()
-                .map(|lane| lane.get_or_init(|| Arc::new(client(&self.connector))))
+    /// A place on any connection to the host of `uri`.
+    pub(super) async fn checkout(&self, uri: &Uri) -> Result<Lease, BoxError> {
+        let host = self.host(uri);
+        let ready = host.lock().take_available();
+        let is_reused = ready.is_some();
+        let pooled = match ready {
+            Some(pooled) => pooled,
+            None => Box::pin(self.within_timeout(self.open_or_wait(&host, uri))).await?,
         };
-        let lane = lanes().find(|lane| Arc::strong_count(lane) <= CALLS_PER_LANE);
-        let lane = lane.or_else(|| lanes().min_by_key(|lane| Arc::strong_count(lane)));
-        (lane.map_or(&self.plain, |lane| lane), lane.cloned())
+        Ok(Lease {
+            pooled,
+            host: Arc::downgrade(&host),
+            is_reused,
+        })
+    }
+
+    /// A new connection that no other call will use.
+    pub(super) async fn open_exclusive(&self, uri: &Uri) -> Result<Lease, BoxError> {
+        Ok(Lease {
+            pooled: Box::pin(self.within_timeout(self.open(uri))).await?,
+            host: Weak::new(),
+            is_reused: false,
+        })
+    }
+
+    async fn open_or_wait(&self, host: &Mutex<Host>, uri: &Uri) -> Result<Arc<Pooled>, BoxError> {
+        loop {
+            let checkout = host.lock().checkout();
+            match checkout {
+                Checkout::Ready(pooled) => return Ok(pooled),
+                Checkout::Wait(mut opened) => _ = opened.changed().await,
+                Checkout::Open(_waiters) => {
+                    let opened = self.open(uri).await;
+                    let mut host = host.lock();
+                    // After a failure each waiting call tries for itself, so that they do not fail one by one.
+                    host.capacity = opened.as_ref().map_or(1, |it| it.connection.capacity());
+                    let pooled = opened?;
+                    if host.capacity > 1 {
+                        host.list(&pooled);
+                    }
+                    return Ok(pooled);
+                }
+            }
+        }
+    }
+
+    async fn open(&self, uri: &Uri) -> Result<Arc<Pooled>, BoxError> {
+        let stream = self.connector.connect(uri.clone()).await?;
+        Ok(Arc::new(Pooled {
+            connection: Connection::handshake(stream).await?,
+            usage: Mutex::new(Usage {
+                calls: 1,
+                last_used: Instant::now(),
+                is_listed: false,
+                is_retired: false,
+            }),
+        }))
+    }
+
+    async fn within_timeout<T>(
+        &self,
+        opening: impl Future<Output = Result<T, BoxError>>,
+    ) -> Result<T, BoxError> {
+        let limit = self.connector.timeout;
+        tokio::time::timeout(limit, opening).await.map_err(|_| {
+            io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("no connection within {limit:?}"),
+            )
+        })?
+    }
+
+    fn host(&self, uri: &Uri) -> Arc<Mutex<Host>> {
+        let origin = (uri.scheme().cloned(), uri.authority().cloned());
+        let mut hosts = self.hosts.lock();
+        if hosts.is_empty() {
+            tokio::spawn(close_idle_connections(Arc::downgrade(&self.hosts)));
+        }
+        let may_multiplex = uri.scheme() == Some(&Scheme::HTTPS);
+        let host = hosts.entry(origin).or_insert_with(|| {
+            Arc::new(Mutex::new(Host {
+                available: Vec::new(),
+                opening: Vec::new(),
+                capacity: if may_multiplex { MAX_STREAMS } else { 1 },
+            }))
+        });
+        host.clone()
     }
 }
 
-fn client(connector: &Connector) -> Client {
-    hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(Duration::from_secs(90))
-        .pool_max_idle_per_host(4096)
-        // With room for every stream's window, slow readers cannot stall the other calls.
-        .http2_initial_stream_window_size(STREAM_WINDOW)
-        .http2_initial_connection_window_size(STREAM_WINDOW * 128)
-        .http2_keep_alive_interval(Duration::from_secs(30))
-        .build(connector.clone())
+/// Runs for as long as the pool has a host.
+async fn close_idle_connections(hosts: Weak<Hosts>) {
+    loop {
+        tokio::time::sleep(IDLE_TIMEOUT / 3).await;
+        let Some(hosts) = hosts.upgrade() else {
+            return;
+        };
+        let mut hosts = hosts.lock();
+        hosts.retain(|_, host| {
+            let is_in_use = Arc::strong_count(host) > 1 || Arc::weak_count(host) > 0;
+            let mut host = host.lock();
+            host.available.retain(|pooled| !pooled.is_spent());
+            is_in_use || !host.available.is_empty()
+        });
+        if hosts.is_empty() {
+            return;
+        }
+    }
+}
+
+impl Host {
+    fn checkout(&mut self) -> Checkout {
+        if let Some(pooled) = self.take_available() {
+            return Checkout::Ready(pooled);
+        }
+        if self.capacity <= 1 {
+            return Checkout::Open(Arc::default());
+        }
+        self.opening.retain(|waiters| waiters.strong_count() > 0);
+        let mut opening = self.opening.iter().filter_map(Weak::upgrade);
+        if let Some(waiters) = opening.find(|it| it.receiver_count() + 1 < self.capacity) {
+            return Checkout::Wait(waiters.subscribe());
+        }
+        let waiters = Arc::default();
+        self.opening.push(Arc::downgrade(&waiters));
+        Checkout::Open(waiters)
+    }
+
+    fn take_available(&mut self) -> Option<Arc<Pooled>> {
+        for index in (0..self.available.len()).rev() {
+            let pooled = self.available[index].clone();
+            if pooled.is_spent() {
+                self.available.remove(index);
+                continue;
+            }
+            if !pooled.connection.is_ready() {
+                continue;
+            }
+            let capacity = pooled.connection.capacity();
+            let mut usage = pooled.usage.lock();
+            let has_room = usage.calls < capacity;
+            usage.calls += usize::from(has_room);
+            if usage.calls >= capacity {
+                usage.is_listed = false;
+                self.available.remove(index);
+            }
+            if has_room {
+                drop(usage);
+                return Some(pooled);
+            }
+        }
+        None
+    }
+
+    fn list(&mut self, pooled: &Arc<Pooled>) {
+        if !pooled.is_spent() && !std::mem::replace(&mut pooled.usage.lock().is_listed, true) {
+            self.available.push(pooled.clone());
+        }
+    }
+}
+
+impl Pooled {
+    /// Whether it must take no more calls.
+    fn is_spent(&self) -> bool {
+        let usage = self.usage.lock();
+        let has_idled_out = usage.calls == 0 && usage.last_used.elapsed() > IDLE_TIMEOUT;
+        usage.is_retired || has_idled_out || self.connection.is_closed()
+    }
+}
+
+impl Lease {
+    /// Gives this connection no more calls. Those that it carries go on.
+    pub(super) fn retire(&self) {
+        self.pooled.usage.lock().is_retired = true;
+    }
+
+    /// Closes the host's idle connections. Whatever killed one of them has probably killed the others.
+    pub(super) fn close_idle(&self) {
+        if let Some(host) = self.host.upgrade() {
+            let available = &mut host.lock().available;
+            available.retain(|pooled| pooled.usage.lock().calls > 0);
+        }
+    }
+}
+
+impl Deref for Lease {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.pooled.connection
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Some(host) = self.host.upgrade() else {
+            return;
+        };
+        let mut host = host.lock();
+        {
+            let mut usage = self.pooled.usage.lock();
+            usage.calls -= 1;
+            usage.last_used = Instant::now();
+        }
+        host.list(&self.pooled);
+    }
 }

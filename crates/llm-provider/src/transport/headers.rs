@@ -18,21 +18,15 @@ fn is_hop_by_hop(name: &HeaderName) -> bool {
 
 /// Removes the headers that describe one connection and so mean nothing on the next.
 pub(super) fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
-        if name == header::CONNECTION {
-            let lists = headers
-                .get_all(&name)
-                .into_iter()
-                .filter_map(|value| value.to_str().ok());
-            let named = lists.flat_map(|list| list.split(',')).map(str::trim);
-            let named = named.filter(|name| !matches!(*name, "keep-alive" | "close"));
-            for name in named
-                .filter_map(|name| name.parse().ok())
-                .collect::<Vec<HeaderName>>()
-            {
-                headers.remove(name);
-            }
-        }
+    // `connection` lists further headers that are for this hop alone.
+    let lists = headers.get_all(header::CONNECTION).into_iter();
+    let listed = lists
+        .filter_map(|list| list.to_str().ok())
+        .flat_map(|list| list.split(','))
+        .filter_map(|name| name.trim().parse().ok());
+    let standard = headers.keys().filter(|name| is_hop_by_hop(name)).cloned();
+    let names: Vec<HeaderName> = standard.chain(listed).collect();
+    for name in names {
         headers.remove(name);
     }
 }

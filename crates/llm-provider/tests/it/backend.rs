@@ -142,7 +142,16 @@ async fn what_belongs_to_one_connection_stays_there() {
     let arrived = mock.requests().remove(0);
     let mut names: Vec<_> = arrived.headers().keys().map(|name| name.as_str()).collect();
     names.sort_unstable();
-    assert_eq!(names, ["content-length", "host", "x-kept"]);
+    assert_eq!(
+        names,
+        [
+            "accept-encoding",
+            "content-length",
+            "host",
+            "user-agent",
+            "x-kept"
+        ]
+    );
 }
 
 #[tokio::test]
@@ -173,6 +182,7 @@ async fn faults_name_their_reason_but_not_the_query() {
             .await
             .unwrap_err();
         assert_eq!(failure.kind(), kind, "{failure}");
+        assert_eq!(failure.is_unsent(), reason != "closed", "{failure}");
         assert!(
             failure.message().contains(reason) && !failure.message().contains("hunter2"),
             "{failure}"

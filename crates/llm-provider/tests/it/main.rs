@@ -3,6 +3,8 @@
 mod answers;
 #[cfg(feature = "client")]
 mod backend;
+#[cfg(feature = "client")]
+mod connections;
 mod keys;
 mod prompt_cache;
 mod reasoning;
@@ -11,3 +13,4 @@ mod rig;
 mod schemas;
 #[cfg(feature = "client")]
 mod servers;
+mod tokens;

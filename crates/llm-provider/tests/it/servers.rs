@@ -20,7 +20,7 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 /// A loopback listener, with a line for each connection that it has had.
 pub(crate) struct Listener {
@@ -55,8 +55,14 @@ impl Listener {
     }
 }
 
-/// Answers with the request's HTTP version, and never ends the body at `/endless`. Returns its certificate too.
-pub(crate) async fn tls_server(protocol: &str) -> (Listener, String) {
+/// Hands `serve` each connection once TLS has agreed on `protocol`. Returns its certificate too.
+pub(crate) async fn tls_listener<F>(
+    protocol: &str,
+    serve: impl Fn(TlsStream<TcpStream>) -> F + Clone + Send + 'static,
+) -> (Listener, String)
+where
+    F: Future<Output = Option<()>> + Send + 'static,
+{
     let identity =
         rcgen::generate_simple_self_signed(["127.0.0.1".into(), "provider.test".into()]).unwrap();
     let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
@@ -74,23 +80,32 @@ pub(crate) async fn tls_server(protocol: &str) -> (Listener, String) {
     let acceptor = TlsAcceptor::from(Arc::new(config));
     let listener = Listener::start(move |stream, log| {
         let handshake = acceptor.accept(stream);
+        let serve = serve.clone();
         async move {
-            let stream = TokioIo::new(handshake.await.ok()?);
+            let stream = handshake.await.ok()?;
             log("connected".into());
-            let service = service_fn(async |request: http::Request<_>| {
-                let endless =
-                    StreamBody::new(stream::pending::<Result<Frame<Bytes>, Infallible>>());
-                Ok::<_, Infallible>(http::Response::new(match request.uri().path() {
-                    "/endless" => Body::new(endless),
-                    _ => format!("{:?}", request.version()).into(),
-                }))
-            });
-            let mut server = auto::Builder::new(TokioExecutor::new());
-            server.http2().max_concurrent_streams(100);
-            server.serve_connection(stream, service).await.ok()
+            serve(stream).await
         }
     });
     (listener.await, identity.cert.pem())
+}
+
+/// Answers with the request's HTTP version, and never ends the body at `/endless`.
+pub(crate) async fn tls_server(protocol: &str) -> (Listener, String) {
+    tls_listener(protocol, |stream| async {
+        let service = service_fn(async |request: http::Request<_>| {
+            let endless = StreamBody::new(stream::pending::<Result<Frame<Bytes>, Infallible>>());
+            Ok::<_, Infallible>(http::Response::new(match request.uri().path() {
+                "/endless" => Body::new(endless),
+                _ => format!("{:?}", request.version()).into(),
+            }))
+        });
+        let mut server = auto::Builder::new(TokioExecutor::new());
+        server.http2().max_concurrent_streams(100);
+        let stream = TokioIo::new(stream);
+        server.serve_connection(stream, service).await.ok()
+    })
+    .await
 }
 
 /// An HTTP proxy that logs each connection's first head, and leads to `upstream` whatever host that names.
