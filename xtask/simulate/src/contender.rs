@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use llm_mock::Mock;
 use llm_stack::{
-    Api, Body, BreakerLayer, ConfigError, Growth, Jitter, Kind, Layer, Preset, RetryLayer, Served,
-    config::{ChainStep, PolicySettings, ProviderSettings, Settings, Time},
+    Body, BreakerLayer, ConfigError, Growth, Jitter, Kind, Layer, Preset, RetryLayer, Served,
+    config::{ChainStep, PolicySettings, Settings, Time, parse},
 };
 use tower::Service;
 
@@ -165,15 +165,8 @@ impl Contender {
 }
 
 fn two_routes() -> Settings {
-    let base_url = "http://provider.invalid/v1".into();
-    let provider = ProviderSettings {
-        wire: Api::OpenAi,
-        base_url,
-        api_key_env: None,
-        api_key_header: None,
-        headers: [].into(),
-        signals: None,
-    };
+    let provider = parse("wire = 'openai'\nbase_url = 'http://provider.invalid/v1'")
+        .expect("the provider's table is valid");
     let chain = ["mock/primary", "mock/spare"]
         .map(|name| ChainStep::Route(name.into()))
         .into();
