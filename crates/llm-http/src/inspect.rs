@@ -2,9 +2,9 @@
 
 use std::{future::poll_fn, sync::Arc};
 
-use http::{Response, response::Parts};
+use http::{HeaderMap, Response, header, response::Parts};
 use llm_core::{Failed, Failure, Outcome};
-use llm_wire::{EVENT_STREAM, Wire, classify};
+use llm_wire::{Answer, EVENT_STREAM, Origin, Wire, classify};
 
 use crate::{
     Body, Http, Request,
@@ -20,6 +20,8 @@ pub(super) async fn inspect(request: &Request, response: Response<Body>) -> Outc
     }
     let status = response.status();
     match request.wire() {
+        // We asked for no content coding. The caller may still be able to read this one, so it passes unread.
+        Some(_) if status.is_success() && is_encoded(response.headers()) => Ok(response),
         Some(wire) if status.is_success() => {
             let content_type = body::content_type(response.headers());
             let is_stream = content_type.eq_ignore_ascii_case(EVENT_STREAM);
@@ -36,6 +38,17 @@ pub(super) async fn inspect(request: &Request, response: Response<Body>) -> Outc
         None if status.as_u16() < 400 => Ok(response),
         _ => Err(Box::pin(error(request, response)).await),
     }
+}
+
+fn is_encoded(headers: &HeaderMap) -> bool {
+    let mut codings = headers.get_all(header::CONTENT_ENCODING).iter();
+    // Some servers put a character set here, which clients ignore.
+    let known: [&[u8]; 5] = [b"gzip", b"x-gzip", b"deflate", b"br", b"zstd"];
+    codings.any(|coding| {
+        known
+            .iter()
+            .any(|it| coding.as_bytes().eq_ignore_ascii_case(it))
+    })
 }
 
 async fn error(request: &Request, response: Response<Body>) -> Failed<Http> {
@@ -74,9 +87,9 @@ fn whole(request: &Request, wire: Wire, parts: Parts, whole: Arc<Whole>) -> Outc
     let mut response = Response::from_parts(parts, Body::of_whole(whole));
     // A client that asked for a stream would find no events in a whole answer.
     if request.streams() {
-        request.replace_answer(&mut response, answer)?;
+        rewrite(request, &mut response, answer)?;
     }
-    judge(response, flaw)
+    judge(request, response, flaw)
 }
 
 async fn stream(request: &Request, wire: Wire, mut response: Response<Body>) -> Outcome<Http> {
@@ -85,7 +98,7 @@ async fn stream(request: &Request, wire: Wire, mut response: Response<Body>) -> 
     if is_read && !response.body().is_stream() {
         return Ok(response);
     }
-    response.headers_mut().remove(http::header::CONTENT_LENGTH);
+    response.headers_mut().remove(header::CONTENT_LENGTH);
     let body = response.body_mut();
     if !is_read {
         body.decode(|source| Events::new(source, wire, request));
@@ -96,21 +109,38 @@ async fn stream(request: &Request, wire: Wire, mut response: Response<Body>) -> 
     };
     if !request.streams() {
         result = body.buffer_stream().await;
-        if let Some(answer) = body
-            .shared_answer()
-            .filter(|answer| answer.is_finished())
-            .cloned()
-        {
-            request.replace_answer(&mut response, answer)?;
+        if let Some(answer) = body.shared_answer().filter(|it| it.is_finished()).cloned() {
+            rewrite(request, &mut response, answer)?;
         }
     }
-    judge(response, result.err())
+    judge(request, response, result.err())
 }
 
-fn judge(response: Response<Body>, failure: Option<Failure>) -> Outcome<Http> {
-    match failure {
-        None => Ok(response),
-        Some(failure) if failure.is_answer() => Err(Failed::with_reply(failure, Ok(response))),
-        Some(failure) => Err(classify::with_header_hints(failure, response.headers()).into()),
+/// Turns a whole answer into a stream or the reverse, for a provider that ignored which was asked for.
+fn rewrite(
+    request: &Request,
+    response: &mut Response<Body>,
+    answer: Arc<Answer>,
+) -> Result<(), Failure> {
+    let usage = answer.usage;
+    let rewritten = request.replace_answer(response, answer, Origin::SameWire);
+    rewritten.map_err(|failure| failure.with_usage(usage))
+}
+
+fn judge(request: &Request, response: Response<Body>, failure: Option<Failure>) -> Outcome<Http> {
+    let Some(failure) = failure else {
+        return Ok(response);
+    };
+    if failure.is_answer() {
+        return Err(Failed::with_reply(failure, Ok(response)));
     }
+    let failure = classify::with_header_hints(failure, response.headers());
+    if request
+        .wire()
+        .is_some_and(|wire| wire.reports_in_stream(&failure))
+    {
+        let reply = request.error_response(failure.clone());
+        return Err(Failed::with_reply(failure, Ok(reply)));
+    }
+    Err(failure.into())
 }

@@ -34,6 +34,7 @@
 //! ```
 
 mod address;
+mod answer_events;
 mod body;
 mod chat;
 mod conversation;
@@ -51,6 +52,7 @@ mod request;
 mod respond;
 mod route;
 mod service;
+mod stream_usage;
 
 #[doc(hidden)]
 pub use llm_core::Layer;
@@ -64,8 +66,10 @@ pub use crate::{
     memory::MemoryPermit,
     route::Rewrite,
     service::{Layered, backend},
+    stream_usage::StreamUsage,
 };
 pub use crate::{
+    answer_events::{AnswerEvent, AnswerEvents},
     body::{Body, BodyEnd},
     chat::Chat,
     credential::{Token, TokenSource},
@@ -82,8 +86,8 @@ pub use crate::{
 #[doc(hidden)]
 pub mod common {
     pub use crate::{
-        Answer, Api, Body, Chat, Choice, ClassifyErrorsLayer, Finish, Http, HttpService,
-        MemoryBudget, Part, Request, ResponseExt, Route, Signals, Token, TokenSource, ToolCall,
-        Wire,
+        Answer, AnswerEvent, AnswerEvents, Api, Body, Chat, Choice, ClassifyErrorsLayer, Finish,
+        Http, HttpService, MemoryBudget, Part, Request, ResponseExt, Route, Signals, Token,
+        TokenSource, ToolCall, Wire,
     };
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::{HeaderValue, header};
 use llm_core::{Failure, Kind};
-use llm_wire::{Answer, Delta, EVENT_STREAM, Format, JSON, Wire, untranslatable};
+use llm_wire::{Answer, EVENT_STREAM, JSON, Origin, RequestView, Restore, Wire, untranslatable};
 
 use crate::{Body, Request, body::ReadError, headers};
 
@@ -21,98 +21,107 @@ pub fn error_response(failure: Failure, wire: Option<Wire>) -> http::Response<Bo
 impl Request {
     /// `answer` as a response in this request's format: streamed if it asked for that.
     pub fn respond(&self, answer: impl Into<Arc<Answer>>) -> Result<http::Response<Body>, Failure> {
-        let answer = answer.into();
-        let (bytes, content_type) = if self.streams() {
-            (self.write_events(&answer)?.concat(), EVENT_STREAM)
-        } else {
-            (
-                self.format_for(&answer)?
-                    .write_whole(&self.view().ok_or_else(untranslatable)?, &answer)
-                    .ok_or_else(untranslatable)?,
-                JSON,
-            )
+        let body = self.write(answer.into(), Origin::SameWire)?;
+        Ok(body.into_response(self.answer_type()))
+    }
+
+    /// `failure` as a response in this request's format, in the form that the vendor's clients act on.
+    #[doc(hidden)]
+    pub fn error_response(&self, failure: Failure) -> http::Response<Body> {
+        let in_stream = |wire: &Wire| self.streams() && wire.reports_in_stream(&failure);
+        let Some(wire) = self.wire().filter(in_stream) else {
+            return error_response(failure, self.wire());
         };
-        Ok(Body::of_answer(bytes.into(), answer).into_response(content_type))
+        let mut response = Body::from(wire.error_event(&failure)).into_response(EVENT_STREAM);
+        response.extensions_mut().insert(failure);
+        response
     }
 
     /// `answer` as an event stream in this request's format: a run of bytes for each part, then the ending.
+    #[doc(hidden)]
     pub fn write_events(&self, answer: &Answer) -> Result<Vec<Vec<u8>>, Failure> {
-        let mut writer = self
-            .format_for(answer)?
-            .stream_writer(&self.view().ok_or_else(untranslatable)?)
-            .ok_or_else(untranslatable)?;
-        let (mut runs, mut out) = (Vec::new(), Vec::new());
-        answer.replay(|delta| {
-            writer.write(delta, &mut out);
-            if !out.is_empty() && !matches!(delta, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_))
-            {
-                runs.push(std::mem::take(&mut out));
-            }
-        });
-        writer.finish(answer, &mut out);
-        runs.push(out);
-        Ok(runs)
+        self.writable()?
+            .stream_writer(Origin::SameWire)?
+            .finish(answer)
     }
 
-    fn format_for(&self, answer: &Answer) -> Result<&'static dyn Format, Failure> {
-        self.wire()
-            .filter(|_| answer.is_translatable())
-            .map(Wire::format)
-            .ok_or_else(untranslatable)
-    }
-
-    /// Rewrites an answer that was read on another wire, or in the other of whole and streamed, into this
-    /// request's format. A stream is translated as it flows.
-    pub fn translate_response(&self, response: &mut http::Response<Body>) -> Result<(), Failure> {
-        let answer = response
-            .body()
-            .shared_answer()
-            .cloned()
-            .ok_or_else(untranslatable)?;
-        match (response.body_mut().events_mut(), self.wire()) {
-            (Some(events), Some(wire)) if answer.choices.is_empty() || answer.is_translatable() => {
-                events.translate(
-                    wire,
-                    wire.format()
-                        .stream_writer(&self.view().ok_or_else(untranslatable)?)
-                        .ok_or_else(untranslatable)?,
-                );
-            }
-            _ => self.replace_answer(response, answer)?,
+    /// Rewrites a route's answer into this request's format, and undoes what `restore` says. A stream is translated
+    /// as it flows.
+    #[doc(hidden)]
+    pub fn translate_response(
+        &self,
+        response: &mut http::Response<Body>,
+        restore: &Restore,
+    ) -> Result<(), Failure> {
+        if let Some(events) = response.body_mut().events_mut() {
+            let original = self.before_asking();
+            let caller = original.as_ref().unwrap_or(self).writable()?;
+            return events.translate(caller.stream_writer(Origin::Translated)?, restore);
         }
-        Ok(())
+        let answer = response.body().shared_answer().ok_or_else(untranslatable)?;
+        let answer = if restore.is_empty() {
+            answer.clone()
+        } else {
+            Arc::new(restore.apply(answer)?)
+        };
+        self.replace_answer(response, answer, Origin::Translated)
     }
 
+    /// Replaces the body of `response` with `answer`, as the caller asked for it.
     pub(crate) fn replace_answer(
         &self,
         response: &mut http::Response<Body>,
         answer: Arc<Answer>,
+        origin: Origin,
     ) -> Result<(), Failure> {
-        let content_type = if self.streams() { EVENT_STREAM } else { JSON };
-        *response.body_mut() = self
-            .before_asking()
-            .as_ref()
-            .unwrap_or(self)
-            .respond(answer)?
-            .into_body();
-        response
-            .body_mut()
-            .enter(self.answer_share())
-            .map_err(ReadError::in_answer)?;
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-        response.headers_mut().remove(header::CONTENT_LENGTH);
+        let original = self.before_asking();
+        *response.body_mut() = original.as_ref().unwrap_or(self).write(answer, origin)?;
+        let counted = response.body_mut().enter(self.answer_share());
+        counted.map_err(ReadError::in_answer)?;
+        let headers = response.headers_mut();
+        headers.insert(
+            header::CONTENT_TYPE,
+            HeaderValue::from_static(self.answer_type()),
+        );
+        headers.remove(header::CONTENT_LENGTH);
         Ok(())
     }
 
-    /// What makes `answer` a poor one to this request: a refusal, an empty turn or unparsable tool arguments.
+    fn write(&self, answer: Arc<Answer>, origin: Origin) -> Result<Body, Failure> {
+        let caller = self.writable()?;
+        let bytes = if self.streams() {
+            caller.stream_writer(origin)?.finish(&answer)?.concat()
+        } else {
+            caller.write_whole(&answer, origin)?
+        };
+        Ok(Body::of_answer(bytes.into(), answer))
+    }
+
+    fn writable(&self) -> Result<RequestView<'_>, Failure> {
+        self.view().ok_or_else(untranslatable)
+    }
+
+    fn answer_type(&self) -> &'static str {
+        if self.streams() { EVENT_STREAM } else { JSON }
+    }
+
+    /// Whether an empty answer is a proper one: the last turn is a tool result, or no output was asked for.
+    #[doc(hidden)]
+    pub fn may_be_empty(&self) -> bool {
+        let format = self.wire().map(Wire::format);
+        let is_prewarm = format
+            .zip(self.json().ok())
+            .is_some_and(|(it, json)| it.is_prewarm(json));
+        is_prewarm || self.follows_tool_result()
+    }
+
+    /// What makes `answer` a poor one to this request: a refusal, an empty turn or a malformed tool call.
     #[doc(hidden)]
     pub fn flaw_in(&self, answer: &Answer) -> Option<Failure> {
-        if answer.choices.is_empty() {
+        if answer.choices.is_empty() && !self.may_be_empty() {
             return Some(Failure::from(Kind::Empty).with_is_answer(true));
         }
-        answer.flaw(|| self.follows_tool_result())
+        answer.flaw(|| self.may_be_empty())
     }
 
     /// Reads the stored bytes of an answer on this request's wire: an event stream if `streamed`, else a whole body.

@@ -1,73 +1,80 @@
-//! Turns the pieces of an answer into blocks that open, grow and close one after another. Every writer, whole
-//! or streamed, works from these, so that a stream adds up to the whole answer.
+//! Turns an answer into blocks that open, grow and close one after another.
+//!
+//! Every wire's writer works from these, whole or streamed, so that a stream adds up to the whole answer.
 
 use std::{collections::HashSet, time::SystemTime};
 
-use llm_core::Usage;
+use llm_core::{Failure, Usage};
 use serde_json::value::RawValue;
 
 use crate::{
-    Answer, Choice, Finish, Part, RequestView, Signature, answer::Delta, format::StreamWriter,
+    Answer, Api, Finish, Signature, ToolCall,
+    answer::{Cursor, Piece, untranslatable},
 };
 
 /// What is said about an answer as a whole.
 pub(crate) struct Head {
-    /// Never empty.
+    /// Never empty, once the first block has opened.
     pub(crate) id: String,
     pub(crate) model: String,
     pub(crate) created: u64,
     pub(crate) usage: Option<Usage>,
     pub(crate) finish: Finish,
-    /// Whether the model declined in words, whatever the finish reason.
-    pub(crate) declines: bool,
+    pub(crate) stop_sequence: Option<String>,
+    /// Whether the model declined, by its finish reason or only in words.
+    pub(crate) is_refusal: bool,
 }
 
-#[derive(Clone)]
 pub(crate) struct Block {
     /// Its position among the answer's blocks.
     pub(crate) index: usize,
     pub(crate) kind: BlockKind,
     /// The text or the arguments so far.
     pub(crate) text: String,
-    /// The seal on reasoning. One that is not `redacted` may come only just before the block closes.
+    /// The signature on reasoning. One that is not `redacted` may come only just before the block closes.
     pub(crate) signature: Option<Signature>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 pub(crate) enum BlockKind {
     Text,
+    Commentary,
     Refusal,
     Reasoning,
-    Call(Call),
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) struct Call {
-    /// Its position among the answer's calls.
-    pub(crate) position: usize,
-    /// Unique in the answer, and acceptable to the wire.
-    pub(crate) id: String,
-    pub(crate) name: String,
-    pub(crate) freeform: bool,
+    /// A call whose id is unique and acceptable to the wire, and whose `index` counts the answer's calls.
+    Call(ToolCall),
 }
 
 impl Block {
     /// A call's arguments, if they are a whole JSON object.
-    pub(crate) fn arguments(&self) -> Option<&RawValue> {
+    pub(crate) fn arguments(&self) -> Option<Box<RawValue>> {
         let text = self.text.trim();
-        (text.starts_with('{') && text.ends_with('}')).then(|| serde_json::from_str(text).ok())?
+        let object: &RawValue = serde_json::from_str(text)
+            .ok()
+            .filter(|_| text.starts_with('{'))?;
+        // A line break between two tokens would split the event that holds them.
+        RawValue::from_string(object.get().replace(['\r', '\n'], " ")).ok()
+    }
+
+    /// Whether it is a call whose JSON arguments are incomplete.
+    pub(crate) fn is_broken_call(&self) -> bool {
+        matches!(&self.kind, BlockKind::Call(call) if !call.freeform) && self.arguments().is_none()
     }
 }
 
-/// How a wire names things.
+/// The rules of a wire that are the same for whole answers and streams.
 #[derive(Clone, Copy)]
-pub(crate) struct Naming {
+pub(crate) struct Dialect {
     pub(crate) answer_prefix: &'static str,
     pub(crate) call_prefix: &'static str,
     pub(crate) accepts_call_id: fn(&str) -> bool,
+    /// Whether commentary has a form of its own.
+    pub(crate) has_commentary: bool,
+    /// Whether clients take the last block for the answer, so that an empty one must not follow the text.
+    pub(crate) reads_last_block: bool,
 }
 
-/// One wire's events.
+/// Writes one wire's form of the blocks.
 pub(crate) trait BlockWriter: Send + Sync {
     fn start(&mut self, _head: &Head, _out: &mut Vec<u8>) {}
 
@@ -78,93 +85,153 @@ pub(crate) trait BlockWriter: Send + Sync {
     fn close(&mut self, head: &Head, block: Block, out: &mut Vec<u8>);
 
     fn finish(&mut self, _head: &Head, _out: &mut Vec<u8>) {}
-
-    /// Leaves out an event that carries only usage.
-    fn hide_usage(&mut self) {}
 }
 
+/// Collects the blocks for a whole body.
 impl BlockWriter for Vec<Block> {
     fn close(&mut self, _: &Head, block: Block, _: &mut Vec<u8>) {
         self.push(block);
     }
 }
 
-/// All of `answer`, for a whole body.
-pub(crate) fn of_answer(
-    request: &RequestView<'_>,
-    answer: &Answer,
-    naming: Naming,
-) -> (Head, Vec<Block>) {
-    let (mut blocks, nowhere) = (Blocks::new(request, naming, Vec::new()), &mut Vec::new());
-    answer.replay(|delta| blocks.write(delta, nowhere));
-    blocks.finish(answer, nowhere);
-    (blocks.head, blocks.writer)
-}
-
-pub(crate) struct Blocks<W> {
-    writer: W,
-    naming: Naming,
-    head: Head,
-    started: bool,
+/// Feeds a growing answer to a [`BlockWriter`].
+pub(crate) struct Blocks<W: ?Sized> {
+    pub(crate) writer: Box<W>,
+    pub(crate) head: Head,
+    dialect: Dialect,
+    /// Whether the caller will parse the text, so that commentary must stay out of it.
+    wants_json: bool,
+    cursor: Cursor,
+    has_started: bool,
     open: Option<Block>,
-    count: usize,
+    /// Gemini's signature after text, which is written only if more content follows it.
+    trailing_signature: Option<Signature>,
+    blocks: usize,
     call_ids: HashSet<String>,
-    /// Set when other content arrives while a call's arguments are unfinished. That call stays open to the
-    /// end, and the rest follows it then.
-    interleaved: bool,
 }
 
-impl<W: BlockWriter> Blocks<W> {
-    pub(crate) fn new(request: &RequestView<'_>, naming: Naming, writer: W) -> Self {
+impl<W: BlockWriter + ?Sized> Blocks<W> {
+    /// `model` is the one that was asked for, which stands in if the answer names none.
+    pub(crate) fn new(writer: Box<W>, dialect: Dialect, model: String, wants_json: bool) -> Self {
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let head = Head {
             id: String::new(),
-            model: request.model().unwrap_or_default(),
-            created: SystemTime::UNIX_EPOCH
-                .elapsed()
-                .map_or(0, |since| since.as_secs()),
+            model,
+            created: since_epoch.as_secs(),
             usage: None,
             finish: Finish::Stop,
-            declines: false,
+            stop_sequence: None,
+            is_refusal: false,
         };
         Self {
             writer,
-            naming,
             head,
-            started: false,
+            dialect,
+            wants_json,
+            cursor: Cursor::default(),
+            has_started: false,
             open: None,
-            count: 0,
+            trailing_signature: None,
+            blocks: 0,
             call_ids: HashSet::new(),
-            interleaved: false,
         }
     }
 
-    fn start(&mut self, out: &mut Vec<u8>) {
-        if !std::mem::replace(&mut self.started, true) {
-            if self.head.id.is_empty() {
-                self.head.id = fresh_id(self.naming.answer_prefix);
+    /// Writes the next piece of `answer`. Returns whether there was one.
+    pub(crate) fn write_next(
+        &mut self,
+        answer: &Answer,
+        has_ended: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Failure> {
+        if answer.choices.len() > 1 {
+            return Err(untranslatable());
+        }
+        let Some(piece) = self.cursor.next(answer, has_ended)? else {
+            return Ok(false);
+        };
+        self.start(answer, out);
+        if let Some(signature) = self.trailing_signature.take() {
+            self.sign(signature, out);
+        }
+        match piece {
+            Piece::Text(text) => self.write_text(BlockKind::Text, text, out),
+            Piece::Commentary(text) => self.write_text(self.commentary_kind(), text, out),
+            Piece::Refusal(text) => self.write_text(BlockKind::Refusal, text, out),
+            Piece::Reasoning(text) => self.write_text(BlockKind::Reasoning, text, out),
+            Piece::Signature(signature) if self.may_hide_text(signature) => {
+                self.trailing_signature = Some(signature.clone());
             }
-            self.writer.start(&self.head, out);
+            Piece::Signature(signature) => self.sign(signature.clone(), out),
+            Piece::CallStart(call) => self.open_call(call, out),
+            Piece::Arguments(more) => self.grow(more, out),
+            Piece::CallEnd(_) => self.close(out),
+            Piece::Other => return Err(untranslatable()),
         }
+        Ok(true)
     }
 
-    fn open_call(&self) -> Option<&Call> {
-        if let BlockKind::Call(call) = &self.open.as_ref()?.kind {
-            Some(call)
+    /// Writes the ending of `answer`, once all its pieces are written.
+    pub(crate) fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>) {
+        if let Some(choice) = answer.choices.first() {
+            self.head.is_refusal = choice.is_refusal();
+            self.head.stop_sequence.clone_from(&choice.stop_sequence);
+            self.head.finish = match choice.finish.unwrap_or(Finish::Stop) {
+                Finish::Stop if choice.calls_tool() => Finish::ToolCalls,
+                finish => finish,
+            };
+        }
+        self.start(answer, out);
+        self.close(out);
+        self.writer.finish(&self.head, out);
+    }
+
+    /// Brings the head up to date, and writes the opening if that is still to do.
+    fn start(&mut self, answer: &Answer, out: &mut Vec<u8>) {
+        self.head.usage = answer.usage;
+        if !answer.model.is_empty() && answer.model != self.head.model {
+            self.head.model.clone_from(&answer.model);
+        }
+        if std::mem::replace(&mut self.has_started, true) {
+            return;
+        }
+        self.head.id = match &*answer.id {
+            "" => fresh_id(self.dialect.answer_prefix),
+            id => id.into(),
+        };
+        self.writer.start(&self.head, out);
+    }
+
+    fn commentary_kind(&self) -> BlockKind {
+        if self.dialect.has_commentary {
+            BlockKind::Commentary
+        } else if self.wants_json {
+            BlockKind::Reasoning
         } else {
-            None
+            BlockKind::Text
         }
     }
 
-    fn begin(&mut self, kind: BlockKind, signature: Option<Signature>, out: &mut Vec<u8>) {
-        self.start(out);
+    /// Whether a block for `signature` could become the last one and so hide the text. Gemini does not ask for a
+    /// signature back unless a call follows it.
+    fn may_hide_text(&self, signature: &Signature) -> bool {
+        self.dialect.reads_last_block
+            && signature.signer == Api::Gemini
+            && self
+                .open
+                .as_ref()
+                .is_some_and(|it| it.kind == BlockKind::Text)
+    }
+
+    fn open(&mut self, kind: BlockKind, signature: Option<Signature>, out: &mut Vec<u8>) {
         self.close(out);
         let block = Block {
-            index: self.count,
+            index: self.blocks,
             kind,
             text: String::new(),
             signature,
         };
-        self.count += 1;
+        self.blocks += 1;
         self.writer.open(&self.head, self.open.insert(block), out);
     }
 
@@ -176,137 +243,49 @@ impl<W: BlockWriter> Blocks<W> {
     }
 
     fn close(&mut self, out: &mut Vec<u8>) {
-        let is_blank = self
-            .open
-            .as_ref()
-            .is_some_and(|block| block.text.trim_start().is_empty());
-        if is_blank && self.open_call().is_some_and(|call| !call.freeform) {
-            self.grow("{}", out);
-        }
         if let Some(block) = self.open.take() {
             self.writer.close(&self.head, block, out);
         }
     }
 
-    fn say(&mut self, kind: BlockKind, text: &str, out: &mut Vec<u8>) {
+    fn write_text(&mut self, kind: BlockKind, text: &str, out: &mut Vec<u8>) {
         if self.open.as_ref().is_none_or(|block| block.kind != kind) {
-            self.begin(kind, None, out);
+            self.open(kind, None, out);
         }
         self.grow(text, out);
     }
 
-    fn sign(&mut self, signature: &Signature, out: &mut Vec<u8>) {
+    fn sign(&mut self, signature: Signature, out: &mut Vec<u8>) {
         match &mut self.open {
             Some(block) if block.kind == BlockKind::Reasoning && !signature.redacted => {
-                block.signature = Some(signature.clone());
+                block.signature = Some(signature);
             }
-            _ => self.begin(BlockKind::Reasoning, Some(signature.clone()), out),
+            _ => self.open(BlockKind::Reasoning, Some(signature), out),
         }
         self.close(out);
     }
 
-    fn call(&mut self, position: usize, id: &str, name: &str, freeform: bool, out: &mut Vec<u8>) {
-        let keeps_id =
-            !id.is_empty() && (self.naming.accepts_call_id)(id) && self.call_ids.insert(id.into());
+    fn open_call(&mut self, call: &ToolCall, out: &mut Vec<u8>) {
+        let keeps_id = !call.id.is_empty()
+            && (self.dialect.accepts_call_id)(&call.id)
+            && !self.call_ids.contains(&call.id);
         let id = if keeps_id {
-            id.into()
+            call.id.clone()
         } else {
-            fresh_id(self.naming.call_prefix)
+            fresh_id(self.dialect.call_prefix)
         };
-        self.begin(
-            BlockKind::Call(Call {
-                position,
-                id,
-                name: name.into(),
-                freeform,
-            }),
-            None,
-            out,
-        );
-    }
-
-    fn put(&mut self, delta: &Delta<'_>, out: &mut Vec<u8>) {
-        match *delta {
-            Delta::Text(text) if !text.is_empty() => self.say(BlockKind::Text, text, out),
-            Delta::Refusal(text) if !text.is_empty() => self.say(BlockKind::Refusal, text, out),
-            Delta::Reasoning(text) if !text.is_empty() => self.say(BlockKind::Reasoning, text, out),
-            Delta::Signature(ref signature) => self.sign(signature, out),
-            Delta::ToolCall {
-                key,
-                id,
-                name,
-                freeform,
-            } => self.call(key.unwrap_or(0), id, name, freeform, out),
-            Delta::Arguments { key, text } if key == self.open_call().map(|call| call.position) => {
-                self.grow(text, out);
-            }
-            _ => {}
-        }
-    }
-}
-
-impl<W: BlockWriter> StreamWriter for Blocks<W> {
-    fn write(&mut self, delta: &Delta<'_>, out: &mut Vec<u8>) {
-        match *delta {
-            Delta::Id(id) if !self.started => id.clone_into(&mut self.head.id),
-            Delta::Model(model) if !model.is_empty() => model.clone_into(&mut self.head.model),
-            Delta::Usage(usage) => self.head.usage = Some(usage),
-            Delta::Arguments { .. } => self.put(delta, out),
-            Delta::Text(_)
-            | Delta::Refusal(_)
-            | Delta::Reasoning(_)
-            | Delta::Signature(_)
-            | Delta::ToolCall { .. } => {
-                let unfinished = |block: &Block| {
-                    matches!(block.kind, BlockKind::Call(_)) && block.arguments().is_none()
-                };
-                self.interleaved = self.interleaved || self.open.as_ref().is_some_and(unfinished);
-                if !self.interleaved {
-                    self.put(delta, out);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>) {
-        let choice = answer.choices.first();
-        let parts = choice.map_or(&[][..], |choice| &choice.parts);
-        if let Some(position) = self
-            .open_call()
-            .filter(|_| self.interleaved)
-            .map(|call| call.position)
-        {
-            let is_open =
-                |part: &Part| matches!(part, Part::ToolCall(call) if call.position == position);
-            for part in parts.iter().skip_while(|part| !is_open(part)).skip(1) {
-                part.replay(|delta| self.put(delta, out));
-            }
-        }
-        self.head.usage = answer.usage;
-        self.head.declines = choice.is_some_and(Choice::is_refusal);
-        self.head.finish = match choice
-            .and_then(|choice| choice.finish)
-            .unwrap_or(Finish::Stop)
-        {
-            Finish::Stop if parts.iter().any(|part| matches!(part, Part::ToolCall(_))) => {
-                Finish::ToolCalls
-            }
-            finish => finish,
+        let index = Some(self.call_ids.len());
+        self.call_ids.insert(id.clone());
+        let call = ToolCall {
+            id,
+            index,
+            ..call.clone()
         };
-        self.start(out);
-        self.close(out);
-        self.writer.finish(&self.head, out);
-    }
-
-    fn hide_usage(&mut self) {
-        self.writer.hide_usage();
+        self.open(BlockKind::Call(call), None, out);
     }
 }
 
 pub(crate) fn fresh_id(prefix: &str) -> String {
-    prefix
-        .chars()
-        .chain(std::iter::repeat_with(fastrand::alphanumeric).take(24))
-        .collect()
+    let random = std::iter::repeat_with(fastrand::alphanumeric).take(24);
+    prefix.chars().chain(random).collect()
 }

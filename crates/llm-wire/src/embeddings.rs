@@ -3,7 +3,7 @@
 use crate::{
     Finish, RequestView,
     answer::Delta,
-    format::{Format, Sink, Unread},
+    format::{AnswerFormat, Format, ReadError, Sink},
     json::Object,
     lenient::{self, Raw, members},
     openai,
@@ -41,20 +41,20 @@ impl Format for Embeddings {
     fn max_output_tokens(&self, _request: &Object) -> Option<u64> {
         Some(0)
     }
+}
 
-    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+impl AnswerFormat for Embeddings {
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>> {
         let mut list = List::default();
         lenient::parse_object(body, &mut list)?;
-        let vectors = list
-            .data
-            .json()
-            .strip_prefix('[')
-            .filter(|_| !list.error.is_said());
-        let vectors = vectors.ok_or(Unread::Error(body))?;
+        let vectors = list.data.json().strip_prefix('[');
+        let Some(vectors) = vectors.filter(|_| !list.error.is_said()) else {
+            return Err(ReadError::Reported(body));
+        };
         sink(0, Delta::Model(&list.model.text()))?;
-        openai::usage(list.usage)
-            .into_iter()
-            .try_for_each(|usage| sink(0, Delta::Usage(usage)))?;
+        if let Some(usage) = openai::usage(list.usage, Raw::default()) {
+            sink(0, Delta::Usage(usage))?;
+        }
         if vectors.trim_start() != "]" {
             sink(0, Delta::Other)?;
         }

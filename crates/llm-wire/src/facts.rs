@@ -100,14 +100,25 @@ fn requires_tool(choice: Raw<'_>) -> bool {
     matches!(&*word, "required" | "any" | "tool" | "function" | "custom")
 }
 
-/// Whether a tool's type starts with none of `callers_own`, so that the provider runs it.
-pub(crate) fn has_hosted_tool(request: &Object, callers_own: &[&str]) -> bool {
-    request
-        .value("tools")
-        .each::<Tool>()
-        .iter()
-        .map(|tool| tool.r#type.text())
-        .any(|kind| !kind.is_empty() && !callers_own.iter().any(|own| kind.starts_with(own)))
+/// Whether the type of one of `tools` starts with none of `callers_own`, so that the provider runs it.
+pub(crate) fn has_hosted_tool(tools: Raw<'_>, callers_own: &[&str]) -> bool {
+    let is_hosted = |tool: Raw<'_>| {
+        let kind = tool.each::<Tool>().member(|it| it.r#type).text();
+        !kind.is_empty() && !callers_own.iter().any(|own| kind.starts_with(own))
+    };
+    tools.elements().into_iter().any(is_hosted)
+}
+
+/// Whether a value at `path` under `value` passes `test`. A list on the way stands for each of its items.
+pub(crate) fn any_at<'a>(value: Raw<'a>, path: &[&str], test: &impl Fn(Raw<'a>) -> bool) -> bool {
+    let [next, rest @ ..] = path else {
+        return test(value);
+    };
+    let mut found = false;
+    for item in value.elements() {
+        item.visit_members(|name, member| found |= name == *next && any_at(member, rest, test));
+    }
+    found
 }
 
 pub(crate) fn has_any(request: &Object, members: &[&str]) -> bool {

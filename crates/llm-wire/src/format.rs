@@ -1,88 +1,20 @@
-//! What every wire format provides, and the words that its readers and writers share.
+//! What every wire format provides: facts about its requests, and a reader and a writer for its answers.
 
 use http::HeaderMap;
 use llm_core::{Failure, Kind};
 
 use crate::{
-    Answer, RequestView, Shape, Signals,
+    RequestView, Shape,
     answer::Delta,
-    classify, compose,
+    blocks::{Block, BlockWriter, Dialect, Head},
+    compose,
     json::{self, Fault, Object},
     openai,
 };
 
-/// Takes the pieces of an answer, each with the index of its choice.
-pub(crate) type Sink<'a> = dyn FnMut(usize, Delta<'_>) -> Result<(), Failure> + 'a;
-
-/// Takes the pieces of one choice.
-pub(crate) type Emit<'a> = dyn FnMut(Delta<'_>) -> Result<(), Failure> + 'a;
-
-/// Whether a stream goes on after an event.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[doc(hidden)]
-pub enum Flow {
-    More,
-    Done,
-}
-
-/// Why a body or an event gave no pieces.
-#[doc(hidden)]
-pub enum Unread<'a> {
-    /// It is not what the wire sends.
-    Malformed,
-    /// It reports an error, in this JSON text, for the classifier to read.
-    Error(&'a str),
-    Failed(Failure),
-}
-
-impl Unread<'_> {
-    pub(crate) fn into_failure(
-        self,
-        if_malformed: Kind,
-        headers: &HeaderMap,
-        signals: Option<&Signals>,
-    ) -> Failure {
-        match self {
-            Self::Malformed => Failure::new(
-                if_malformed,
-                "the provider sent something that is not an answer",
-            ),
-            Self::Error(json) => classify::error_in_answer(json, headers, signals),
-            Self::Failed(failure) => failure,
-        }
-    }
-}
-
-impl From<Failure> for Unread<'_> {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-impl From<Fault> for Unread<'_> {
-    fn from(fault: Fault) -> Self {
-        let refuse = |cause| Self::Failed(Failure::new(Kind::InvalidOutput, cause));
-        match fault {
-            Fault::Syntax(_) => Self::Malformed,
-            Fault::TooDeep => refuse("the answer is nested more than 128 levels deep"),
-            Fault::Refused => refuse("the answer's lists have more than 32,768 objects"),
-        }
-    }
-}
-
-/// Writes one choice as an event stream.
-pub trait StreamWriter: Send + Sync {
-    /// Writes a piece of content. The finish reason and the usage wait for [`finish`](Self::finish).
-    fn write(&mut self, delta: &Delta<'_>, out: &mut Vec<u8>);
-
-    /// Writes the ending of `answer`.
-    fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>);
-
-    /// Leaves out of the ending an event that carries only usage.
-    fn hide_usage(&mut self);
-}
-
-/// One wire format. The provided methods suit OpenAI's, and one that has no turns and no stream.
+/// Where one wire's requests go, and what they say.
+///
+/// The provided methods suit an endpoint of OpenAI's that has no conversation.
 #[doc(hidden)]
 pub trait Format: Sync {
     fn path(&self, model: &str, streams: bool) -> String;
@@ -114,6 +46,16 @@ pub trait Format: Sync {
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64>;
 
+    /// See [`Wire::lower_output_cap`](crate::Wire::lower_output_cap).
+    fn lower_output_cap(&self, _request: &mut Object, _total: u64) -> bool {
+        false
+    }
+
+    /// Whether the request only fills the provider's prompt cache, and asks for no output.
+    fn is_prewarm(&self, _request: &Object) -> bool {
+        false
+    }
+
     fn shape(&self, _request: &Object) -> Shape {
         Shape::default()
     }
@@ -126,22 +68,101 @@ pub trait Format: Sync {
         false
     }
 
+    /// The body with the option that makes its stream report the usage; `None` if the stream will anyway.
     fn ask_for_usage(&self, _request: &RequestView<'_>) -> Option<Object> {
         None
     }
 
-    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>>;
-
-    fn read_event<'a>(&self, _data: &'a str, _sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>> {
-        Err(Unread::Malformed)
+    /// Whether the body of an error names that option.
+    fn names_usage_option(&self, _error: &[u8]) -> bool {
+        false
     }
+}
 
-    /// `None` where the format has no way to say it.
-    fn write_whole(&self, _request: &RequestView<'_>, _answer: &Answer) -> Option<Vec<u8>> {
+/// Takes what a reader finds, each with the index of its choice.
+pub(crate) type Sink<'a> = dyn FnMut(usize, Delta<'_>) -> Result<(), Failure> + 'a;
+
+/// Takes what a reader finds in one choice.
+pub(crate) type Emit<'a> = dyn FnMut(Delta<'_>) -> Result<(), Failure> + 'a;
+
+/// Whether a stream goes on after an event.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    More,
+    Done,
+}
+
+/// Why a body or an event could not be read as part of an answer.
+pub(crate) enum ReadError<'a> {
+    /// It is not what the wire sends.
+    Malformed,
+    /// It reports an error, in this JSON text, for the classifier to read.
+    Reported(&'a str),
+    Failed(Failure),
+}
+
+impl From<Failure> for ReadError<'_> {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<Fault> for ReadError<'_> {
+    fn from(fault: Fault) -> Self {
+        let too_much = |cause| Self::Failed(Failure::new(Kind::InvalidOutput, cause));
+        match fault {
+            Fault::Syntax(_) => Self::Malformed,
+            Fault::TooDeep => too_much("the answer is nested more than 128 levels deep"),
+            Fault::Refused => too_much("the answer's lists have more than 32,768 objects"),
+        }
+    }
+}
+
+/// Reads the events of one stream.
+pub(crate) trait EventReader: Send + Sync {
+    fn read<'a>(&mut self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, ReadError<'a>>;
+
+    /// Whether the answer is whole even without a finish reason, if the wire's mark for the end comes now.
+    fn is_complete(&self) -> bool {
+        false
+    }
+}
+
+/// Where an answer that is to be written came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// From the caller's own wire, or from no provider at all.
+    SameWire,
+    /// From a request that was translated or fitted for its route.
+    Translated,
+}
+
+/// Whom an answer is written for.
+pub(crate) struct Caller<'a> {
+    pub(crate) request: RequestView<'a>,
+    pub(crate) origin: Origin,
+}
+
+/// How one wire's answers and errors are read and written.
+///
+/// The provided methods suit an endpoint of OpenAI's that has no stream, and whose answers are never rewritten.
+pub(crate) trait AnswerFormat: Format {
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>>;
+
+    fn event_reader(&self) -> Option<Box<dyn EventReader>> {
         None
     }
 
-    fn stream_writer(&self, _request: &RequestView<'_>) -> Option<Box<dyn StreamWriter>> {
+    fn dialect(&self) -> Option<Dialect> {
+        None
+    }
+
+    /// `None` where the format has no way to say it.
+    fn write_whole(&self, _: &Caller<'_>, _: &Head, _: Vec<Block>) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn block_writer(&self, _: &Caller<'_>) -> Option<Box<dyn BlockWriter>> {
         None
     }
 
@@ -149,8 +170,15 @@ pub trait Format: Sync {
         json::to_bytes(&openai::error(failure))
     }
 
-    /// Ends a stream so that the vendor's SDK raises.
     fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {
         compose::data(out, openai::error(failure));
+    }
+
+    fn keep_alive(&self) -> &'static [u8] {
+        b": keep-alive\n\n"
+    }
+
+    fn reports_in_stream(&self, _: &Failure) -> bool {
+        false
     }
 }

@@ -2,7 +2,7 @@
 //! where the spec has something else, and an answer must not be lost over a member that we barely need.
 
 use crate::{
-    format::Unread,
+    format::ReadError,
     json::{Fault, Scanned, Scanner},
 };
 
@@ -11,13 +11,13 @@ pub(crate) use crate::json::Raw;
 /// [`Raw`], an [`Each`], or an `Option` of one to tell whether it is there. Of a repeated one, the last counts.
 /// `..other` at the end gets the first of the remaining members that says something.
 macro_rules! members {
-    ($(#[$attribute:meta])* struct $object:ident<$a:lifetime> {
+    ($(#[$attribute:meta])* $visibility:vis struct $object:ident<$a:lifetime> {
         $($member:ident $(| $alias:literal)*: $type:ty,)*
         $(..$other:ident)?
     }) => {
         $(#[$attribute])*
         #[derive(Default)]
-        struct $object<$a> {
+        $visibility struct $object<$a> {
             $($member: $type,)*
             $($other: $crate::json::Raw<$a>,)?
         }
@@ -124,14 +124,17 @@ impl<'a> Raw<'a> {
 }
 
 /// Reads a body or an event's data. These objects are large, so they are filled where they lie.
-pub(crate) fn parse<'a>(json: &'a str, into: &mut impl Read<'a>) -> Result<(), Unread<'a>> {
+pub(crate) fn parse<'a>(json: &'a str, into: &mut impl Read<'a>) -> Result<(), ReadError<'a>> {
     Scanner::run(json, |scanner, at| into.read(scanner, at))
         .map(drop)
-        .map_err(Unread::from)
+        .map_err(ReadError::from)
 }
 
 /// [`parse`], for one object. Google sends an error as the only item of a list, so there the first one counts.
-pub(crate) fn parse_object<'a>(json: &'a str, into: &mut impl Read<'a>) -> Result<(), Unread<'a>> {
+pub(crate) fn parse_object<'a>(
+    json: &'a str,
+    into: &mut impl Read<'a>,
+) -> Result<(), ReadError<'a>> {
     if !json.trim_ascii_start().starts_with('[') {
         return parse(json, into);
     }
@@ -142,5 +145,5 @@ pub(crate) fn parse_object<'a>(json: &'a str, into: &mut impl Read<'a>) -> Resul
         })
     };
     Scanner::run(json, |scanner, at| scanner.list(at, keep))?;
-    parse(first.ok_or(Unread::Malformed)?, into)
+    parse(first.ok_or(ReadError::Malformed)?, into)
 }

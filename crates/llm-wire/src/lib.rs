@@ -18,6 +18,8 @@
 
 mod answer;
 mod anthropic;
+mod auxiliary;
+mod bill;
 mod blocks;
 mod chat;
 #[doc(hidden)]
@@ -32,7 +34,12 @@ mod gemini;
 pub mod json;
 mod lenient;
 mod openai;
+mod output_cap;
+mod overflow;
+mod read;
+mod registry;
 mod responses;
+mod restore;
 mod shape;
 #[doc(hidden)]
 pub mod signed;
@@ -41,18 +48,22 @@ mod stored;
 pub mod turn;
 mod view;
 mod wire;
+mod write;
 
-#[doc(hidden)]
-pub use crate::{
-    answer::Delta,
-    format::{Flow, Format, StreamWriter},
-    gemini::whole_answer_target,
-    shape::Shape,
-    view::{RequestView, join_path},
-    wire::{EVENT_STREAM, JSON, unfinished, untranslatable},
-};
 pub use crate::{
     answer::{Answer, Choice, Finish, Part, Signature, ToolCall},
     classify::Signals,
     wire::{Api, Wire},
+};
+#[doc(hidden)]
+pub use crate::{
+    answer::{Cursor, Piece, untranslatable},
+    format::{Format, Origin},
+    gemini::whole_answer_target,
+    read::{EventSummary, StreamReader},
+    restore::{CallerTool, Restore, ToolInput},
+    shape::Shape,
+    view::{RequestView, join_path},
+    wire::{EVENT_STREAM, JSON},
+    write::StreamWriter,
 };

@@ -121,7 +121,8 @@ impl<'a> Turn<'a> {
     /// The turn without the reasoning that Anthropic signed; `None` if that was all it held.
     pub fn without_bound_reasoning(&self) -> Option<Cow<'a, str>> {
         let may_be_signed = self.role == Role::Assistant
-            && (self.json.contains("thinking\"") || self.json.contains(signed::ANTHROPIC_FORMAT));
+            && (self.json.contains("thinking\"")
+                || self.json.contains(signed::format_of(Api::Anthropic)));
         let turn = may_be_signed
             .then(|| Object::parse(&Bytes::copy_from_slice(self.json.as_bytes())).ok());
         let Some(mut turn) = turn.flatten() else {
@@ -160,7 +161,7 @@ impl Wire {
             Self::OpenAiChat | Self::AnthropicMessages => Some("messages"),
             Self::OpenAiResponses => Some("input"),
             Self::Gemini => Some("contents"),
-            Self::OpenAiEmbeddings => None,
+            _ => None,
         }
     }
 

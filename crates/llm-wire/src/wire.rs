@@ -1,14 +1,7 @@
-//! The APIs and wire formats that are known, and the [`Format`] of each.
+//! The names of the APIs and wire formats that are known.
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header, request::Parts};
-use llm_core::{Failure, Kind};
+use http::{HeaderName, Method, header, request::Parts};
 use serde::{Deserialize, Serialize};
-
-use crate::{
-    Answer, Signals, anthropic, chat, embeddings,
-    format::{Flow, Format, Sink, Unread},
-    gemini, responses,
-};
 
 /// The media type of a whole answer.
 pub const JSON: &str = "application/json";
@@ -63,6 +56,16 @@ pub enum Wire {
     AnthropicMessages,
     /// `/models/MODEL:generateContent` and `:streamGenerateContent`
     Gemini,
+    /// `/responses/compact`
+    #[serde(rename = "openai-compaction")]
+    OpenAiCompaction,
+    /// `/responses/input_tokens`
+    #[serde(rename = "openai-token-count")]
+    OpenAiTokenCount,
+    /// `/v1/messages/count_tokens`
+    AnthropicTokenCount,
+    /// `/models/MODEL:countTokens`
+    GeminiTokenCount,
 }
 
 impl Wire {
@@ -75,6 +78,10 @@ impl Wire {
             ("/v1/messages", Self::AnthropicMessages),
             (":generateContent", Self::Gemini),
             (":streamGenerateContent", Self::Gemini),
+            ("/responses/compact", Self::OpenAiCompaction),
+            ("/responses/input_tokens", Self::OpenAiTokenCount),
+            ("/v1/messages/count_tokens", Self::AnthropicTokenCount),
+            (":countTokens", Self::GeminiTokenCount),
         ];
         let path = path.trim_end_matches('/');
         endings
@@ -92,100 +99,17 @@ impl Wire {
     pub fn api(self) -> Api {
         match self {
             Self::OpenAiChat | Self::OpenAiResponses | Self::OpenAiEmbeddings => Api::OpenAi,
-            Self::AnthropicMessages => Api::Anthropic,
-            Self::Gemini => Api::Gemini,
+            Self::OpenAiCompaction | Self::OpenAiTokenCount => Api::OpenAi,
+            Self::AnthropicMessages | Self::AnthropicTokenCount => Api::Anthropic,
+            Self::Gemini | Self::GeminiTokenCount => Api::Gemini,
         }
     }
 
-    /// Its usual path and query.
-    pub fn path(self, model: &str, streams: bool) -> String {
-        self.format().path(model, streams)
+    /// Whether it only counts a request's tokens, which is free.
+    pub fn counts_tokens(self) -> bool {
+        matches!(
+            self,
+            Self::OpenAiTokenCount | Self::AnthropicTokenCount | Self::GeminiTokenCount
+        )
     }
-
-    #[doc(hidden)]
-    pub fn format(self) -> &'static dyn Format {
-        match self {
-            Self::OpenAiChat => &chat::Chat,
-            Self::OpenAiResponses => &responses::Responses,
-            Self::OpenAiEmbeddings => &embeddings::Embeddings,
-            Self::AnthropicMessages => &anthropic::Messages,
-            Self::Gemini => &gemini::Gemini,
-        }
-    }
-
-    /// Adds the headers that the API requires and the caller left out.
-    #[doc(hidden)]
-    pub fn complete_headers(self, headers: &mut HeaderMap) {
-        headers
-            .entry(header::CONTENT_TYPE)
-            .or_insert(HeaderValue::from_static(JSON));
-        self.format().complete_headers(headers);
-    }
-
-    #[doc(hidden)]
-    pub fn write_error(self, failure: &Failure) -> Vec<u8> {
-        self.format().write_error(failure)
-    }
-
-    /// Reads a whole answer.
-    pub fn read(self, body: &[u8]) -> Result<Answer, Failure> {
-        self.read_with(body, &HeaderMap::new(), None)
-    }
-
-    #[doc(hidden)]
-    pub fn read_with(
-        self,
-        body: &[u8],
-        headers: &HeaderMap,
-        signals: Option<&Signals>,
-    ) -> Result<Answer, Failure> {
-        let mut answer = Answer::default();
-        let text = simdutf8::basic::from_utf8(body).map_err(|_| Unread::Malformed);
-        text.and_then(|text| {
-            let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-            self.format().read_whole(text, &mut |choice, delta| {
-                answer.apply(choice, delta).map(drop)
-            })
-        })
-        .map_err(|unread| unread.into_failure(Kind::ServerError, headers, signals))?;
-        if answer.choices.is_empty() || answer.is_finished() {
-            Ok(answer)
-        } else {
-            Err(unfinished())
-        }
-    }
-
-    /// Reads one event of a stream.
-    #[doc(hidden)]
-    pub fn read_event(
-        self,
-        name: &str,
-        data: &str,
-        signals: Option<&Signals>,
-        sink: &mut Sink<'_>,
-    ) -> Result<Flow, Failure> {
-        let flow = match (name, data.trim_ascii()) {
-            ("error", _) => Err(Unread::Error(data)),
-            ("ping" | "keepalive" | "keep-alive", _) | (_, "") => Ok(Flow::More),
-            (_, "[DONE]") => Ok(Flow::Done),
-            _ => self.format().read_event(data, sink),
-        };
-        flow.map_err(|unread| unread.into_failure(Kind::Interrupted, &HeaderMap::new(), signals))
-    }
-}
-
-#[doc(hidden)]
-pub fn unfinished() -> Failure {
-    Failure::new(
-        Kind::Interrupted,
-        "the stream ended without a finish reason",
-    )
-}
-
-#[doc(hidden)]
-pub fn untranslatable() -> Failure {
-    Failure::new(
-        Kind::Unsupported,
-        "the answer holds content that the caller's format cannot carry",
-    )
 }

@@ -1,41 +1,46 @@
+//! An event stream from a provider: the first-content gate, the idle limit's progress, and the stream's ending.
+
 use std::{
-    mem::take,
+    future::poll_fn,
+    mem::{replace, take},
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use llm_core::{Ending, Failure, Kind};
-use llm_wire::{
-    Answer, Delta, Flow, Signals, StreamWriter, Wire, classify, unfinished, untranslatable,
-};
+use llm_wire::{Answer, Cursor, Piece, Restore, StreamReader, StreamWriter, Wire};
 use sse_core::MessageEvent;
 
 use super::{
-    ReadError,
+    BodyEnd, ReadError,
     hooks::Hooks,
     raw::Source,
     sse::{self, Splitter},
 };
-use crate::{BodyEnd, MemoryPermit, Request, Route, redact};
+use crate::{MemoryPermit, Request, Route, redact};
 
 /// How much is gathered into one frame when events arrive faster than they are read.
 const FRAME_BYTES: usize = 16 << 10;
+
+/// How long a stream is read on for its usage, if the caller leaves at the finish reason.
+const USAGE_WAIT: Duration = Duration::from_secs(2);
 
 /// An event stream, decoded once: each event adds to the answer and is passed on, as it came or translated.
 pub(crate) struct Events {
     pub(super) source: Source,
     pub(super) hooks: Hooks,
-    hides_usage: bool,
-    splitter: Splitter,
     wire: Wire,
-    signals: Option<Signals>,
+    splitter: Splitter,
+    reader: StreamReader,
+    /// Set if the caller gets the stream written anew.
+    writer: Option<StreamWriter>,
+    /// Whether we asked for the usage, so that the caller does not expect an event for it.
+    hides_usage: bool,
     /// Whose keys an error must not show.
     route: Option<Route>,
-    translation: Option<(Wire, Box<dyn StreamWriter>)>,
-    answer: Arc<Answer>,
-    answer_bytes: usize,
-    share: MemoryPermit,
+    memory: MemoryPermit,
     /// Kept until the first content, to judge a stream that ends without any.
     request: Option<Request>,
     may_be_empty: bool,
@@ -43,41 +48,55 @@ pub(crate) struct Events {
     ready: Vec<u8>,
     /// The finish reason and what follows it, which a check may yet replace with an error.
     held: Vec<u8>,
+    /// What the caller has been sent, and the size at which to stop keeping it.
     transcript: Option<(Vec<u8>, usize)>,
     /// How the provider's stream ended, once it has.
     result: Option<Result<(), Failure>>,
     /// Whether the hooks have run and the ending is in `ready`.
-    closed: bool,
-    text_read: usize,
+    is_closed: bool,
+    /// Whether the caller has left.
+    is_abandoned: bool,
+    /// How far `poll_text` has read; `None` once it has told of the end.
+    text_cursor: Option<Cursor>,
 }
 
 impl Events {
     pub(crate) fn new(source: Source, wire: Wire, request: &Request) -> Self {
+        let mut events = Self::empty(wire);
+        events.source = source;
+        events.splitter = Splitter::new(request.limits().answer_bytes);
+        events.reader = StreamReader::new(wire, request.extensions().get().cloned());
+        events.hides_usage = request.before_asking().is_some();
+        events.memory = request.answer_share();
+        events.request = Some(request.clone());
+        events
+    }
+
+    fn empty(wire: Wire) -> Self {
         Self {
-            source,
+            source: Source::default(),
             hooks: Hooks::default(),
-            hides_usage: request.before_asking().is_some(),
-            splitter: Splitter::new(request.limits().answer_bytes),
             wire,
-            signals: request.extensions().get().cloned(),
+            splitter: Splitter::new(0),
+            reader: StreamReader::new(wire, None),
+            writer: None,
+            hides_usage: false,
             route: None,
-            translation: None,
-            answer: Arc::default(),
-            answer_bytes: 0,
-            share: request.answer_share(),
-            request: Some(request.clone()),
+            memory: MemoryPermit::default(),
+            request: None,
             may_be_empty: false,
             ready: Vec::new(),
             held: Vec::new(),
             transcript: None,
             result: None,
-            closed: false,
-            text_read: 0,
+            is_closed: false,
+            is_abandoned: false,
+            text_cursor: Some(Cursor::default()),
         }
     }
 
     pub(super) fn answer(&self) -> &Arc<Answer> {
-        &self.answer
+        self.reader.answer()
     }
 
     pub(super) fn keep_transcript(&mut self, limit: usize) {
@@ -96,7 +115,7 @@ impl Events {
     }
 
     pub(super) fn is_drained(&self) -> bool {
-        self.closed && self.ready.is_empty() && self.hooks.is_empty()
+        self.is_closed && self.ready.is_empty() && self.hooks.is_empty()
     }
 
     /// The gate: reads up to the first content. A stream that ends before it is judged as a whole.
@@ -104,38 +123,43 @@ impl Events {
         while self.request.is_some() && self.result.is_none() {
             ready!(self.poll_event(cx));
         }
-        let failed_before_content = self.result.clone().filter(|_| self.request.is_some());
-        Poll::Ready(failed_before_content.unwrap_or(Ok(())))
+        let ended_before_content = self.result.clone().filter(|_| self.request.is_some());
+        Poll::Ready(ended_before_content.unwrap_or(Ok(())))
     }
 
-    /// From now on, and for what nobody has read yet, speaks `wire` through `writer`.
-    pub(crate) fn translate(&mut self, wire: Wire, mut writer: Box<dyn StreamWriter>) {
+    /// Has `writer` write the stream anew, from its start. Nothing may have been passed on yet.
+    pub(crate) fn translate(
+        &mut self,
+        mut writer: StreamWriter,
+        restore: &Restore,
+    ) -> Result<(), Failure> {
         self.ready.clear();
         self.held.clear();
-        self.answer
-            .replay(|delta| writer.write(delta, &mut self.ready));
-        if self.result.as_ref().is_some_and(stands) {
-            writer.finish(&self.answer, &mut self.held);
+        self.reader.restore(restore)?;
+        writer.write(self.reader.answer(), &mut self.ready)?;
+        self.writer = Some(writer);
+        if self.result.as_ref().is_some_and(has_own_ending) {
+            self.finish_answer()?;
         }
-        self.translation = Some((wire, writer));
+        Ok(())
     }
 
     pub(super) fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
-        while self.result.is_none()
-            && self.ready.len() < FRAME_BYTES
-            && self.poll_event(cx).is_ready()
-        {}
+        while self.result.is_none() && self.ready.len() < FRAME_BYTES {
+            if self.poll_event(cx).is_pending() {
+                break;
+            }
+        }
         if self.result.is_none() && !self.hooks.has_check() {
             self.ready.append(&mut self.held);
-        } else if self.result.is_some() && self.poll_hooks(cx).is_ready() && !self.closed {
+        } else if self.result.is_some() && self.poll_hooks(cx).is_ready() && !self.is_closed {
             self.close();
         }
+        if self.is_drained() {
+            return Poll::Ready(None);
+        }
         if self.ready.is_empty() {
-            return if self.is_drained() {
-                Poll::Ready(None)
-            } else {
-                Poll::Pending
-            };
+            return Poll::Pending;
         }
         self.transcript
             .take_if(|(kept, limit)| kept.len() + self.ready.len() > *limit);
@@ -145,6 +169,7 @@ impl Events {
         Poll::Ready(Some(take(&mut self.ready).into()))
     }
 
+    /// Reads to the end and runs the hooks, but keeps every event for the caller.
     pub(super) fn poll_buffer(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         while self.result.is_none() {
             ready!(self.poll_event(cx));
@@ -153,39 +178,61 @@ impl Events {
         Poll::Ready(self.result.clone().unwrap_or(Ok(())))
     }
 
+    /// Reads on, for a caller who wants the answer and not the bytes. Returns how the stream ended, once it has.
+    pub(crate) fn poll_answer(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<(), Failure>>> {
+        if ready!(self.poll_bytes(cx)).is_some() {
+            return Poll::Ready(None);
+        }
+        let broken = self.result.clone().filter(|it| !has_own_ending(it));
+        Poll::Ready(Some(broken.unwrap_or(Ok(()))))
+    }
+
     pub(super) fn poll_text(
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<String, Failure>>> {
-        loop {
-            let more = ready!(self.poll_bytes(cx)).is_some();
-            let text = self
-                .answer
-                .choices
-                .first()
-                .map(|choice| choice.text_from(self.text_read));
-            if let Some(text) = text.filter(|text| !text.is_empty()) {
-                self.text_read += text.len();
-                return Poll::Ready(Some(Ok(text)));
-            }
-            if !more {
-                let result = self.result.replace(Ok(())).filter(|result| !stands(result));
-                return Poll::Ready(result.and_then(Result::err).map(Err));
+        while self.text_cursor.is_some() {
+            let ending = ready!(self.poll_answer(cx));
+            match (self.unread_text(matches!(ending, Some(Ok(())))), ending) {
+                (Ok(text), _) if !text.is_empty() => return Poll::Ready(Some(Ok(text))),
+                (Ok(_), None) => {}
+                (Ok(_), Some(Ok(()))) => self.text_cursor = None,
+                (Err(failure), _) | (_, Some(Err(failure))) => {
+                    self.text_cursor = None;
+                    return Poll::Ready(Some(Err(failure)));
+                }
             }
         }
+        Poll::Ready(None)
     }
 
-    /// Takes in one event, or the end.
+    fn unread_text(&mut self, has_ended: bool) -> Result<String, Failure> {
+        let mut text = String::new();
+        if let Some(cursor) = &mut self.text_cursor {
+            while let Some(piece) = cursor.next(self.reader.answer(), has_ended)? {
+                if let Piece::Text(more) = piece {
+                    text.push_str(more);
+                }
+            }
+        }
+        Ok(text)
+    }
+
+    /// Takes in one event, or the end of the stream.
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        match ready!(self.poll_flow(cx)) {
-            Ok(Flow::More) => {}
-            Ok(Flow::Done) => self.end(None),
-            Err(failure) => self.end(Some(failure)),
+        match ready!(self.poll_is_last(cx)) {
+            Ok(false) => {}
+            Ok(true) => self.end(Ok(())),
+            Err(failure) => self.end(Err(failure)),
         }
         Poll::Ready(())
     }
 
-    fn poll_flow(&mut self, cx: &mut Context<'_>) -> Poll<Result<Flow, Failure>> {
+    /// Reads one event, and returns whether the stream ends with it.
+    fn poll_is_last(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Failure>> {
         loop {
             if let Some(event) = self.splitter.next()? {
                 return Poll::Ready(self.read(&event));
@@ -193,103 +240,81 @@ impl Events {
             match ready!(self.source.poll_frame(cx)) {
                 Some(Ok(frame)) => {
                     self.splitter.feed(frame.into_data().unwrap_or_default())?;
-                    if !self.share.resize(self.held_bytes()) {
+                    if !self.memory.resize(self.held_bytes()) {
                         return Poll::Ready(Err(ReadError::NoRoom.in_answer()));
                     }
                 }
                 // Once the finish reason is in, a lost connection loses at most the usage.
-                Some(Err(_)) if self.answer.is_finished() => return Poll::Ready(Ok(Flow::Done)),
-                Some(Err(failure)) => {
-                    return Poll::Ready(Err(self.read_remains().err().unwrap_or(failure)));
-                }
-                None => return Poll::Ready(self.read_remains().map(|()| Flow::Done)),
+                Some(Err(_)) if self.reader.has_finish_reason() => return Poll::Ready(Ok(true)),
+                Some(Err(failure)) => return Poll::Ready(self.read_remains().and(Err(failure))),
+                None => return Poll::Ready(self.read_remains().and(Ok(true))),
             }
         }
     }
 
     /// What the stream holds in memory. Events that have been passed on are no part of it.
     fn held_bytes(&self) -> usize {
-        self.answer_bytes + self.ready.len() + self.held.len() + self.splitter.held_bytes()
+        self.reader.bytes() + self.ready.len() + self.held.len() + self.splitter.held_bytes()
     }
 
+    /// Reads what follows the last complete event.
     fn read_remains(&mut self) -> Result<(), Failure> {
-        match self.splitter.finish() {
-            Ok(event) => match self.read(&event) {
-                // Half an event is just the cut; what came before it decides.
-                Err(failure) if failure.kind() != Kind::Interrupted => Err(failure),
-                _ => Ok(()),
-            },
-            Err(stray) => classify::stray_error(&stray, self.signals.as_ref()).map_or(Ok(()), Err),
-        }
-    }
-
-    fn read(&mut self, event: &MessageEvent) -> Result<Flow, Failure> {
-        let answer = Arc::make_mut(&mut self.answer);
-        let (mut progress, mut content, mut usage, mut about_choice) = (false, false, false, false);
-        let mut sink = |choice: usize, delta: Delta<'_>| {
-            usage |= matches!(delta, Delta::Usage(_));
-            about_choice |= !matches!(
-                delta,
-                Delta::Id(_) | Delta::Model(_) | Delta::Usage(_) | Delta::Extra
-            );
-            let Some(news) = answer.apply(choice, delta)? else {
-                return Ok(());
-            };
-            self.answer_bytes += news.size();
-            progress |= !matches!(news, Delta::Id(_) | Delta::Model(_) | Delta::Usage(_));
-            content |= self.request.is_some() && news.is_content();
-            match &mut self.translation {
-                Some(_) if choice > 0 || matches!(news, Delta::Other) => {
-                    return Err(untranslatable());
-                }
-                Some((_, writer)) => writer.write(&news, &mut self.ready),
-                None => {}
-            }
-            Ok(())
+        let event = match self.splitter.finish() {
+            Ok(event) => event,
+            Err(trailing) => return self.reader.read_trailing(&trailing),
         };
-        let flow =
-            self.wire
-                .read_event(&event.event, &event.data, self.signals.as_ref(), &mut sink)?;
-        if progress {
-            self.source.note_progress();
-            if let Some(request) = self.request.take_if(|_| content) {
-                // Reasoning can still turn out to be all there is.
-                self.may_be_empty =
-                    answer.choices.iter().any(|it| it.is_empty()) && request.follows_tool_result();
-            }
+        match self.read(&event) {
+            Err(failure) if failure.kind() != Kind::Interrupted => Err(failure),
+            // Half an event is just where the stream was cut; what came before it decides.
+            _ => Ok(()),
         }
-        if self.translation.is_none() && !(self.hides_usage && usage && !about_choice) {
-            if answer.is_finished() {
-                sse::write(&mut self.held, event);
-            } else if flow == Flow::More {
-                self.ready.append(&mut self.held);
-                sse::write(&mut self.ready, event);
-            }
-        }
-        Ok(flow)
     }
 
-    fn end(&mut self, failure: Option<Failure>) {
+    fn read(&mut self, event: &MessageEvent) -> Result<bool, Failure> {
+        let summary = self.reader.read(&event.event, &event.data)?;
+        if summary.is_progress {
+            self.source.note_progress();
+        }
+        if let Some(request) = self.request.take_if(|_| summary.is_content) {
+            // Reasoning can still turn out to be all there is.
+            let is_empty = self.answer().choices.iter().any(|it| it.is_empty());
+            self.may_be_empty = is_empty && request.may_be_empty();
+        }
+        if let Some(writer) = &mut self.writer {
+            writer.write(self.reader.answer(), &mut self.ready)?;
+        } else if !(self.hides_usage && summary.is_only_usage) {
+            self.pass_on(event, summary.is_last);
+        }
+        Ok(summary.is_last)
+    }
+
+    fn pass_on(&mut self, event: &MessageEvent, is_last: bool) {
+        if self.reader.has_finish_reason() {
+            sse::write(&mut self.held, event);
+        } else if !is_last {
+            // The mark for the end of an unfinished stream is left out, or clients would stop before our error.
+            self.ready.append(&mut self.held);
+            sse::write(&mut self.ready, event);
+        }
+    }
+
+    /// Judges the stream, given how reading it went.
+    fn end(&mut self, read: Result<(), Failure>) {
+        let finished = read.and_then(|()| self.finish_answer());
+        let answer = self.reader.answer();
         let may_be_empty = || {
             self.request
                 .as_ref()
-                .map_or(self.may_be_empty, Request::follows_tool_result)
+                .map_or(self.may_be_empty, Request::may_be_empty)
         };
-        let failure = failure.or_else(|| match self.answer.is_finished() {
-            true => self.answer.flaw(may_be_empty),
-            false => Some(unfinished()),
-        });
-        let result = failure.map_or(Ok(()), |failure| {
-            Err(failure.with_partial_text(self.answer.text()))
-        });
-        if stands(&result) {
+        let result = match finished.err().or_else(|| answer.flaw(may_be_empty)) {
+            Some(failure) => Err(failure
+                .with_partial_text(answer.text())
+                .with_usage(answer.usage)),
+            None => Ok(()),
+        };
+        if has_own_ending(&result) {
             self.source.release();
-            if let Some((_, writer)) = &mut self.translation {
-                if self.hides_usage {
-                    writer.hide_usage();
-                }
-                writer.finish(&self.answer, &mut self.held);
-            }
         } else {
             self.source.abort();
         }
@@ -297,50 +322,72 @@ impl Events {
         self.hide_keys();
     }
 
+    fn finish_answer(&mut self) -> Result<(), Failure> {
+        self.reader.finish()?;
+        if let Some(writer) = &mut self.writer {
+            self.held = writer.finish(self.reader.answer())?.concat();
+        }
+        Ok(())
+    }
+
     fn poll_hooks(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let Some(result) = &mut self.result else {
             return Poll::Ready(());
         };
-        let transcript = self
-            .transcript
-            .as_ref()
-            .filter(|_| !self.hooks.is_empty())
-            .and_then(|(kept, limit)| {
-                let parts = [&kept[..], &self.ready, &self.held];
-                (parts.iter().map(|part| part.len()).sum::<usize>() <= *limit)
-                    .then(|| parts.concat())
-            });
+        let transcript = self.transcript.as_ref().filter(|_| !self.hooks.is_empty());
+        let transcript = transcript.and_then(|(kept, limit)| {
+            let size = kept.len() + self.ready.len() + self.held.len();
+            (size <= *limit).then(|| [&kept[..], &self.ready, &self.held].concat())
+        });
         self.hooks
-            .poll_run(cx, result, &self.answer, transcript.as_deref())
+            .poll_run(cx, result, self.reader.answer(), transcript.as_deref())
     }
 
     /// Lets the ending through. The hooks run first, since clients stop reading at the last event.
     fn close(&mut self) {
-        self.closed = true;
+        self.is_closed = true;
         match &self.result {
             Some(Err(failure)) if !failure.is_answer() => {
-                let wire = self
-                    .translation
-                    .as_ref()
-                    .map_or(self.wire, |(wire, _)| *wire);
-                wire.format().write_error_event(failure, &mut self.ready);
+                let wire = self.writer.as_ref().map_or(self.wire, StreamWriter::wire);
+                self.ready.extend(wire.error_event(failure));
             }
             _ => self.ready.append(&mut self.held),
+        }
+    }
+
+    /// Reads the rest of a finished answer for the hooks, which charge for the usage that follows the finish reason.
+    async fn read_on(mut self) {
+        let rest = poll_fn(|cx| self.poll_buffer(cx));
+        if tokio::time::timeout(USAGE_WAIT, rest).await.is_err() && self.result.is_none() {
+            self.end(Ok(()));
+            poll_fn(|cx| self.poll_hooks(cx)).await;
         }
     }
 }
 
 /// Whether the caller gets the stream's own ending, rather than an error event.
-fn stands(result: &Result<(), Failure>) -> bool {
+fn has_own_ending(result: &Result<(), Failure>) -> bool {
     result.as_ref().err().is_none_or(Failure::is_answer)
 }
 
 impl Drop for Events {
     fn drop(&mut self) {
+        if self.hooks.is_empty() {
+            return;
+        }
+        let awaits_usage = self.result.is_none() && self.reader.has_finish_reason();
+        if awaits_usage
+            && !replace(&mut self.is_abandoned, true)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(replace(self, Self::empty(self.wire)).read_on());
+            return;
+        }
         let ending = match &self.result {
             Some(Err(failure)) => Ending::Failed(failure),
             _ => Ending::Dropped,
         };
-        self.hooks.notify(&BodyEnd::new(ending, Some(&self.answer)));
+        self.hooks
+            .notify(&BodyEnd::new(ending, Some(self.reader.answer())));
     }
 }

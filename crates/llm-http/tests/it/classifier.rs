@@ -351,7 +351,7 @@ async fn only_an_account_or_a_region_blocks_the_provider() {
 async fn on_an_unknown_path_a_404_is_the_callers_error() {
     let response = send(
         Mock::new([Reply::status(404)]),
-        post("/v1/files/none", "{}"),
+        post("http://provider.test/v1/files/none", "{}"),
     )
     .await;
     assert_eq!(Seen::of(response).await.kind(), Some(InvalidRequest));
@@ -486,4 +486,73 @@ async fn the_providers_message_is_for_the_caller_alone() {
         (InvalidRequest, "Bad role 'my secret'")
     );
     assert!(!format!("{failure} {failure:?}").contains("secret"));
+}
+
+#[tokio::test]
+async fn what_another_model_could_accept_is_known_under_any_status() {
+    let cases = [
+        (
+            ContextTooLong,
+            "prompt too long; exceeded max context length by 9 tokens",
+        ),
+        (
+            ContextTooLong,
+            "The total length of all messages is too long.",
+        ),
+        (
+            ContextTooLong,
+            "This model's maximum prompt length is 8 but the request contains 9 tokens.",
+        ),
+        (
+            ContextTooLong,
+            "prompt token count of 9 exceeds the limit of 8",
+        ),
+        (ContextTooLong, "Input exceeds the model's context size"),
+        (ContextTooLong, "Range of input length should be [1, 8]"),
+        (ModelUnavailable, "Model a/b does not exist"),
+        (ModelUnavailable, "The model `a` does not exist."),
+        (ModelUnavailable, "Model not found: a"),
+        (ModelUnavailable, "Invalid model name passed in model=a"),
+        (QuotaExhausted, "Insufficient account balance"),
+        (QuotaExhausted, "Your team has run out of credits."),
+        (
+            Unsupported,
+            "max_tokens is too large: 9. This model supports at most 8 completion tokens.",
+        ),
+        (
+            Unsupported,
+            "max_tokens: 9 > 8, which is the maximum allowed number of output tokens",
+        ),
+        (
+            Unsupported,
+            "Invalid max_tokens value, the valid range of max_tokens is [1, 8]",
+        ),
+        (
+            Unsupported,
+            "`max_completion_tokens` must be less than or equal to `8`",
+        ),
+    ];
+    for (kind, message) in cases {
+        for status in [200, 400, 401, 403, 422, 500] {
+            let failure = failure(saying(status, message)).await;
+            assert_eq!(failure.kind(), kind, "{status} {message}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn what_no_model_would_accept_stays_the_callers_mistake() {
+    let messages = [
+        "Invalid 'max_tokens': integer below minimum value. Expected a value >= 1.",
+        "Unsupported parameter: 'max_tokens' is not supported with this model.",
+        "The tool that was given to the model as a choice does not exist.",
+        "temperature must be less than 2",
+    ];
+    for message in messages {
+        assert_eq!(
+            failure(saying(400, message)).await.kind(),
+            InvalidRequest,
+            "{message}"
+        );
+    }
 }

@@ -292,3 +292,27 @@ async fn a_conversation_keeps_its_prefix_and_a_long_system_prompt_is_all_of_it()
     let long = "Be brief. ".repeat(500);
     assert_eq!(prefix(&long, "a").await, prefix(&long, "b").await);
 }
+
+#[tokio::test]
+async fn a_hosted_tool_counts_wherever_it_is_declared() {
+    let added =
+        |kind| json!({ "input": [{ "type": "additional_tools", "tools": [{ "type": kind }] }] });
+    let defined = |kind| {
+        let tool = json!({ "type": "tool_definition", "definition": { "type": kind } });
+        json!({ "messages": [{ "role": "system", "content": [{ "type": "tool_addition", "tool": tool }] }] })
+    };
+    let cases = [
+        (Wire::OpenAiResponses, added("mcp"), true),
+        (Wire::OpenAiResponses, added("function"), false),
+        (
+            Wire::AnthropicMessages,
+            defined("web_search_20260209"),
+            true,
+        ),
+        (Wire::AnthropicMessages, defined("custom"), false),
+    ];
+    for (wire, body, is_hosted) in cases {
+        let request = buffered(ask_with(wire, false, body.clone())).await;
+        assert_eq!(request.uses_live_data(), is_hosted, "{body}");
+    }
+}

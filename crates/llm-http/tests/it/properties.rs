@@ -34,12 +34,20 @@ fn any_answer(rng: &mut Rng, wire: Wire) -> Answer {
     if rng.bool() {
         parts.extend((0..rng.usize(1..3)).map(|_| Part::Reasoning(words(rng))));
     }
-    if wire.api() != Api::OpenAi && rng.bool() {
-        parts.push(signed(wire.api(), "c2ln", false));
+    if rng.bool() {
+        let token = if wire.api() == Api::OpenAi {
+            "rs_1:c2ln"
+        } else {
+            "c2ln"
+        };
+        parts.push(signed(wire.api(), token, false));
     }
     if wire.api() == Api::Anthropic && rng.bool() {
         parts.push(signed(Api::Anthropic, "cmVk", true));
     }
+    let finish = *rng
+        .choice(&[Finish::Stop, Finish::Truncated, Finish::Refused])
+        .unwrap();
     let calls = rng.usize(..3);
     parts.extend((0..rng.usize(usize::from(calls == 0)..4)).map(|_| Part::Text(words(rng))));
     for position in 0..calls {
@@ -47,18 +55,19 @@ fn any_answer(rng: &mut Rng, wire: Wire) -> Answer {
             r#"{{"z":{},"a":123456789012345678901234567890}}"#,
             serde_json::json!(words(rng))
         );
-        let arguments = if rng.bool() { arguments } else { String::new() };
+        // An answer that is cut short loses a last call that has no arguments.
+        let arguments = if finish != Finish::Stop || rng.bool() {
+            arguments
+        } else {
+            String::new()
+        };
         parts.push(Part::ToolCall(ToolCall::new(
             format!("id{position}"),
             "f",
             arguments,
         )));
     }
-    let mut answer = Answer::of_parts(
-        parts,
-        *rng.choice(&[Finish::Stop, Finish::Truncated, Finish::Refused])
-            .unwrap(),
-    );
+    let mut answer = Answer::of_parts(parts, finish);
     let (input, output) = (rng.u64(10..99), rng.u64(10..99));
     answer.usage = Some(Usage {
         input,
@@ -173,12 +182,10 @@ async fn a_translated_stream_assembles_to_the_translated_whole_answer() {
                 (answer.text(), answer.usage)
             );
 
-            let keeps_signatures =
-                matches!(to, Wire::OpenAiChat | Wire::AnthropicMessages) || from == to;
             let is_kept = |part: &String| {
-                part.starts_with("call")
-                    || (keeps_signatures
-                        && (part.starts_with("signed") || part.starts_with("redacted")))
+                ["call", "signed", "redacted"]
+                    .iter()
+                    .any(|it| part.starts_with(it))
             };
             let kept = |answer| {
                 parts(answer)
@@ -281,7 +288,7 @@ async fn no_bytes_from_a_provider_panic_or_go_unjudged() {
         let mut response = send(Mock::new([reply]), ask(wire, streams)).await;
         let caller = buffered(ask(*rng.choice(&TALKING_WIRES).unwrap(), rng.bool())).await;
         if !response.body().is_stream() || caller.streams() {
-            drop(caller.translate_response(&mut response));
+            drop(caller.translate_response(&mut response, &Default::default()));
         }
         let seen = Seen::of(response).await;
         assert!(

@@ -4,6 +4,7 @@ use llm_http::{
     Wire::{self, *},
 };
 use llm_mock::{Mock, Reply};
+use llm_wire::Restore;
 use serde_json::{Value, json};
 
 use crate::rig::{Seen, TALKING_WIRES, ask, buffered, events, parts, see, send, text};
@@ -13,7 +14,7 @@ pub(crate) async fn translated(from: Wire, to: Wire, streams: bool, reply: Reply
     let mut response = send(Mock::new([reply]), ask(from, streams)).await;
     buffered(ask(to, streams))
         .await
-        .translate_response(&mut response)
+        .translate_response(&mut response, &Restore::default())
         .unwrap();
     let bytes = response.into_body().bytes().await.unwrap();
     see(
@@ -225,7 +226,9 @@ async fn hidden_usage_reaches_hooks_but_not_the_caller() {
             .unwrap();
         let mut response = send(Mock::new([Reply::text("a b")]), sent.to_http()).await;
         if from != OpenAiChat {
-            caller.translate_response(&mut response).unwrap();
+            caller
+                .translate_response(&mut response, &Restore::default())
+                .unwrap();
         }
         let seen = Seen::of(response).await;
         assert_eq!(

@@ -121,7 +121,7 @@ fn translate_back(outcome: Outcome<Http>, caller: &Request, cx: &Context) -> Out
     let mut failed: Failed<Http> = match outcome {
         Ok(mut response) => {
             caller
-                .translate_response(&mut response)
+                .translate_response(&mut response, &Default::default())
                 .inspect_err(|failure| cx.amend(failure.kind()))?;
             return Ok(response);
         }
@@ -129,9 +129,9 @@ fn translate_back(outcome: Outcome<Http>, caller: &Request, cx: &Context) -> Out
     };
     let failure = failed.failure.clone();
     match failed.response_mut() {
-        Some(response) if failure.is_answer() => {
-            caller.translate_response(response).map_err(|_| failure)?
-        }
+        Some(response) if failure.is_answer() => caller
+            .translate_response(response, &Default::default())
+            .map_err(|_| failure)?,
         // The provider's headers stay, since other layers read waits and quotas from them.
         Some(response) => {
             let (parts, body) = llm_http::error_response(failure, caller.wire()).into_parts();

@@ -1,15 +1,22 @@
 //! An answer in no particular wire format.
 
+mod call;
+mod choice;
+mod cursor;
 mod delta;
 
 use std::{borrow::Cow, fmt};
 
 use llm_core::{Failure, Kind, Usage};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 
-use crate::Api;
+pub(crate) use self::{call::CallFragment, delta::Delta};
+pub use self::{
+    call::ToolCall,
+    choice::{Choice, Finish, Part, Signature},
+    cursor::{Cursor, Piece},
+};
 
-pub use self::delta::Delta;
 /// What a provider said, read from a whole body or gathered from a stream.
 #[derive(Clone, Default, PartialEq)]
 #[non_exhaustive]
@@ -22,76 +29,8 @@ pub struct Answer {
     pub choices: Vec<Choice>,
     /// The tokens used, once the provider has said.
     pub usage: Option<Usage>,
+    /// Whether the provider said something that the fields above do not hold.
     pub(crate) has_extras: bool,
-}
-
-/// One completion.
-#[derive(Clone, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Choice {
-    /// Its content, in order.
-    pub parts: Vec<Part>,
-    /// Why it ended; `None` until it has.
-    pub finish: Option<Finish>,
-}
-
-/// A run of content.
-#[derive(Clone, PartialEq)]
-#[non_exhaustive]
-pub enum Part {
-    /// Text for the user.
-    Text(String),
-    /// The model's words in declining.
-    Refusal(String),
-    /// The model's reasoning.
-    Reasoning(String),
-    /// A provider's seal on the reasoning before it. Gemini sends it on the part that follows.
-    Signature(Signature),
-    /// A call to one of the caller's tools.
-    ToolCall(ToolCall),
-    /// Content that only its own wire can carry, such as audio, an embedding or a hosted tool's result.
-    Other,
-}
-
-/// An opaque token that a provider wants back with the turn that it came with.
-#[derive(Clone, PartialEq)]
-pub struct Signature {
-    /// Who signed; it goes back to no other.
-    pub signer: Api,
-    /// The token.
-    pub value: String,
-    /// Whether it stands in for reasoning that the provider withheld.
-    pub redacted: bool,
-}
-
-/// A call to one of the caller's tools.
-#[derive(Clone, Default, PartialEq)]
-#[non_exhaustive]
-pub struct ToolCall {
-    /// The provider's id for it, which may be empty.
-    pub id: String,
-    /// The tool.
-    pub name: String,
-    /// The arguments as JSON text; empty if there are none.
-    pub arguments: String,
-    /// Whether the tool takes free text instead of JSON.
-    pub freeform: bool,
-    pub(crate) key: Option<usize>,
-    pub(crate) position: usize,
-}
-
-/// Why a completion ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Finish {
-    /// The model was done.
-    Stop,
-    /// The model waits for tool results.
-    ToolCalls,
-    /// The output cap was reached, or the provider paused the turn.
-    Truncated,
-    /// The model or a filter declined.
-    Refused,
 }
 
 impl Answer {
@@ -101,20 +40,11 @@ impl Answer {
     }
 
     /// A finished answer with one choice, which used no tokens.
-    pub fn of_parts(mut parts: Vec<Part>, finish: Finish) -> Self {
-        let calls = parts.iter_mut().filter_map(|part| {
-            if let Part::ToolCall(call) = part {
-                Some(call)
-            } else {
-                None
-            }
-        });
-        calls
-            .enumerate()
-            .for_each(|(position, call)| call.position = position);
+    pub fn of_parts(parts: Vec<Part>, finish: Finish) -> Self {
         let choice = Choice {
             parts,
             finish: Some(finish),
+            ..Choice::default()
         };
         Self {
             choices: vec![choice],
@@ -134,7 +64,12 @@ impl Answer {
             .map_err(|error| Failure::from(Kind::InvalidOutput).with_message(error.to_string()))
     }
 
-    /// Whether a choice was cut short by the output cap.
+    /// The first choice's calls to the caller's tools.
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.choices.iter().take(1).flat_map(Choice::tool_calls)
+    }
+
+    /// Whether a choice was cut short by the output cap, or paused by the provider.
     pub fn is_truncated(&self) -> bool {
         self.choices
             .iter()
@@ -146,136 +81,54 @@ impl Answer {
         !self.has_extras && self.is_translatable()
     }
 
+    /// Whether another wire can carry all that is meant for the caller.
     #[doc(hidden)]
     pub fn is_translatable(&self) -> bool {
         matches!(&self.choices[..], [choice] if !choice.parts.contains(&Part::Other))
     }
 
+    /// Whether every choice has its finish reason.
     #[doc(hidden)]
     pub fn is_finished(&self) -> bool {
         !self.choices.is_empty() && self.choices.iter().all(|choice| choice.finish.is_some())
     }
 
-    /// What is poor about a finished answer, if anything. `may_be_empty` is asked only about an empty one.
+    /// Fails if the caller would take a malformed tool call for a finished one.
+    #[doc(hidden)]
+    pub fn check_calls(&self) -> Result<(), Failure> {
+        self.choices.iter().try_for_each(Choice::check_calls)
+    }
+
+    /// What makes a finished answer a poor one: a refusal, an empty turn or a malformed tool call.
+    ///
+    /// `may_be_empty` is called only for an empty answer, since it has to read the request.
     #[doc(hidden)]
     pub fn flaw(&self, may_be_empty: impl Fn() -> bool) -> Option<Failure> {
-        let flaw = self.choices.iter().find_map(|choice| match choice.finish {
-            _ if choice.is_refusal() => Some(Kind::Refused.into()),
-            Some(Finish::Truncated) => None,
-            _ if choice.is_empty() && !may_be_empty() => Some(Kind::Empty.into()),
-            _ if !choice.tool_calls().all(ToolCall::is_well_formed) => Some(Failure::new(
-                Kind::InvalidOutput,
-                "a tool call's arguments are not JSON",
-            )),
-            _ => None,
-        });
-        flaw.map(|flaw| flaw.with_is_answer(true))
-    }
-}
-
-impl Choice {
-    /// The text for the user, without reasoning.
-    pub fn text(&self) -> Cow<'_, str> {
-        let mut texts = self.texts();
-        let first = Cow::Borrowed(texts.next().unwrap_or_default());
-        texts.fold(first, |all, text| all + text)
-    }
-
-    /// The text after its first `skip` bytes.
-    #[doc(hidden)]
-    pub fn text_from(&self, mut skip: usize) -> String {
-        let unread = self.texts().map(|text| {
-            let rest = text.get(skip..).unwrap_or_default();
-            skip = skip.saturating_sub(text.len());
-            rest
-        });
-        unread.collect()
-    }
-
-    fn texts(&self) -> impl Iterator<Item = &str> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::Text(text) = part {
-                Some(&**text)
-            } else {
-                None
+        let flaw_in = |choice: &Choice| {
+            if choice.is_refusal() {
+                return Some(Failure::from(Kind::Refused));
             }
-        })
-    }
-
-    /// The calls to the caller's tools.
-    pub fn tool_calls(&self) -> impl DoubleEndedIterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| {
-            if let Part::ToolCall(call) = part {
-                Some(call)
-            } else {
-                None
+            if choice.is_empty() && choice.owes_text() && !may_be_empty() {
+                return Some(Kind::Empty.into());
             }
-        })
-    }
-
-    pub(crate) fn is_refusal(&self) -> bool {
-        self.finish == Some(Finish::Refused)
-            || self
-                .parts
-                .iter()
-                .any(|part| matches!(part, Part::Refusal(_)))
-    }
-
-    /// Whether it has nothing for the caller; reasoning alone is nothing.
-    pub fn is_empty(&self) -> bool {
-        self.texts().all(|text| text.trim_start().is_empty())
-            && !self
-                .parts
-                .iter()
-                .any(|part| matches!(part, Part::ToolCall(_) | Part::Other))
-    }
-}
-
-impl ToolCall {
-    /// A call to the tool `name` with `arguments` as JSON text.
-    pub fn new(
-        id: impl Into<String>,
-        name: impl Into<String>,
-        arguments: impl Into<String>,
-    ) -> Self {
-        Self {
-            id: id.into(),
-            name: name.into(),
-            arguments: arguments.into(),
-            ..Self::default()
-        }
-    }
-
-    /// The arguments as JSON text, with `{}` for none.
-    pub fn arguments_json(&self) -> &str {
-        if self.arguments.trim_start().is_empty() {
-            "{}"
-        } else {
-            &self.arguments
-        }
-    }
-
-    fn is_well_formed(&self) -> bool {
-        self.freeform || serde_json::from_str::<IgnoredAny>(self.arguments_json()).is_ok()
+            choice.check_calls().err()
+        };
+        let flaw = self.choices.iter().find_map(flaw_in)?;
+        Some(flaw.with_is_answer(true))
     }
 }
 
 impl fmt::Debug for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            model,
-            choices,
-            usage,
-            ..
-        } = self;
         f.debug_struct("Answer")
-            .field("model", model)
-            .field("choices", choices)
-            .field("usage", usage)
+            .field("model", &self.model)
+            .field("choices", &self.choices)
+            .field("usage", &self.usage)
             .finish()
     }
 }
 
+/// What a model wrote must not reach a log, so these types print only their names.
 macro_rules! debug_without_content {
     ($($name:ident)*) => {$(
         impl fmt::Debug for $name {
@@ -287,3 +140,11 @@ macro_rules! debug_without_content {
 }
 
 debug_without_content!(Choice Part Signature ToolCall);
+
+/// The failure for an answer that cannot be written in another form.
+pub fn untranslatable() -> Failure {
+    Failure::new(
+        Kind::Unsupported,
+        "the answer holds content that the caller's format cannot carry",
+    )
+}

@@ -7,11 +7,26 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use llm_core::Failure;
 
 use crate::{
-    Answer, Api, RequestView, Shape, compose, facts,
-    format::{Flow, Format, Sink, StreamWriter, Unread},
+    Api, RequestView, Shape,
+    blocks::{Block, BlockWriter, Dialect, Head},
+    compose::{self, object},
+    facts,
+    format::{AnswerFormat, Caller, EventReader, Format, ReadError, Sink},
     json::{self, Object},
+    output_cap::{self, CapMembers},
     stored,
 };
+
+const CAP: CapMembers = CapMembers {
+    caps: &["max_tokens"],
+    counts: &[],
+};
+
+/// Where a message can define a tool: in a `tool_addition` block, or in a compaction that sums such blocks up.
+const TOOLS_IN_MESSAGES: [&[&str]; 2] = [
+    &["content", "tool", "definition"],
+    &["content", "tool_changes", "tool", "definition"],
+];
 
 pub(super) struct Messages;
 
@@ -51,7 +66,21 @@ impl Format for Messages {
     }
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64> {
-        request.get("max_tokens")
+        CAP.read(request)
+    }
+
+    fn lower_output_cap(&self, request: &mut Object, total: u64) -> bool {
+        let Some(cap) = CAP.lower(request, total) else {
+            return false;
+        };
+        output_cap::edit_member(request, "thinking", |thinking| {
+            output_cap::lower_thinking_budget(thinking, &["budget_tokens"], cap);
+        });
+        true
+    }
+
+    fn is_prewarm(&self, request: &Object) -> bool {
+        CAP.read(request) == Some(0)
     }
 
     fn shape(&self, request: &Object) -> Shape {
@@ -72,31 +101,46 @@ impl Format for Messages {
     }
 
     fn uses_live_data(&self, request: &Object) -> bool {
-        facts::has_any(request, &["mcp_servers"]) || facts::has_hosted_tool(request, &CALLERS_TOOLS)
+        let is_hosted = |tools| facts::has_hosted_tool(tools, &CALLERS_TOOLS);
+        let messages = request.value("messages");
+        let is_added = |path: &&[&str]| facts::any_at(messages, path, &is_hosted);
+        facts::has_any(request, &["mcp_servers"])
+            || is_hosted(request.value("tools"))
+            || (facts::mentions(messages.json().as_bytes(), "\"tool_addition\"")
+                && TOOLS_IN_MESSAGES.iter().any(is_added))
     }
+}
 
-    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+impl AnswerFormat for Messages {
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>> {
         read::whole(body, &mut |delta| sink(0, delta))
     }
 
-    fn read_event<'a>(&self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>> {
-        read::event(data, &mut |delta| sink(0, delta))
+    fn event_reader(&self) -> Option<Box<dyn EventReader>> {
+        Some(Box::<read::Reader>::default())
     }
 
-    fn write_whole(&self, request: &RequestView<'_>, answer: &Answer) -> Option<Vec<u8>> {
-        write::whole(request, answer)
+    fn dialect(&self) -> Option<Dialect> {
+        Some(write::DIALECT)
     }
 
-    fn stream_writer(&self, request: &RequestView<'_>) -> Option<Box<dyn StreamWriter>> {
-        Some(write::stream(request))
+    fn write_whole(&self, _: &Caller<'_>, head: &Head, blocks: Vec<Block>) -> Option<Vec<u8>> {
+        write::whole(head, blocks)
+    }
+
+    fn block_writer(&self, _: &Caller<'_>) -> Option<Box<dyn BlockWriter>> {
+        Some(Box::new(write::Events))
     }
 
     fn write_error(&self, failure: &Failure) -> Vec<u8> {
-        use compose::object;
         json::to_bytes(&object! { "type": "error", ..write::error(failure) })
     }
 
     fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {
         compose::event(out, "error", write::error(failure));
+    }
+
+    fn keep_alive(&self) -> &'static [u8] {
+        b"event: ping\ndata: {\"type\": \"ping\"}\n\n"
     }
 }

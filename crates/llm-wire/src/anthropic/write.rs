@@ -1,3 +1,5 @@
+//! Writes Anthropic's messages, their events and their errors.
+
 use std::borrow::Cow;
 
 use llm_core::{Failure, Kind, Usage};
@@ -5,44 +7,36 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    Answer, Api, Finish, RequestView,
-    blocks::{self, Block, BlockKind, BlockWriter, Blocks, Head, Naming},
-    compose::{Member, NULL, erased, event, object},
-    format::StreamWriter,
-    json, signed,
+    Api, Finish,
+    blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
+    compose::{Member, erased, event, object},
+    json, overflow, signed,
 };
 
-const NAMING: Naming = Naming {
+pub(super) const DIALECT: Dialect = Dialect {
     answer_prefix: "msg_",
     call_prefix: "toolu_",
     accepts_call_id: |id| {
         id.bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
     },
+    has_commentary: false,
+    reads_last_block: true,
 };
 
-pub(super) fn whole(request: &RequestView<'_>, answer: &Answer) -> Option<Vec<u8>> {
-    let (head, blocks) = blocks::of_answer(request, answer, NAMING);
-    // An input must be an object. An empty one in place of broken arguments would be another call, which is
-    // harmless only where the stop reason tells the caller not to run it.
-    let is_broken =
-        |block: &Block| matches!(block.kind, BlockKind::Call(_)) && block.arguments().is_none();
-    if head.finish == Finish::ToolCalls && blocks.iter().any(is_broken) {
+pub(super) fn whole(head: &Head, mut blocks: Vec<Block>) -> Option<Vec<u8>> {
+    // An input must be an object, and an empty one in place of broken arguments would be another call. Such a
+    // call can be left out only where the stop reason says that the turn was cut short.
+    let count = blocks.len();
+    blocks.retain(|it| !matches!(it.kind, BlockKind::Call(_)) || it.arguments().is_some());
+    if blocks.len() < count && head.finish == Finish::ToolCalls {
         return None;
     }
     let content: Vec<_> = blocks
         .iter()
-        .map(|block| content(block, &signature(block)))
+        .map(|it| content(it, &signature(it)))
         .collect();
-    Some(json::to_bytes(&message(
-        &head,
-        &content,
-        Some(reason(&head)),
-    )))
-}
-
-pub(super) fn stream(request: &RequestView<'_>) -> Box<dyn StreamWriter> {
-    Box::new(Blocks::new(request, NAMING, Events))
+    Some(json::to_bytes(&message(head, &content, true)))
 }
 
 pub(super) fn error(failure: &Failure) -> impl Serialize {
@@ -58,42 +52,52 @@ pub(super) fn error(failure: &Failure) -> impl Serialize {
         (_, 504) => "timeout_error",
         _ => "api_error",
     };
-    let details = Member("error_code", failure.kind());
-    object! { "error": object! { "type": kind, "message": failure.message(), "details": details } }
+    let error = object! {
+        "type": kind,
+        "message": overflow::message(failure, "prompt is too long"),
+        "details": Member("error_code", failure.kind()),
+    };
+    Member("error", error)
 }
 
-fn message<'a>(
-    head: &'a Head,
-    content: &'a [Box<RawValue>],
-    reason: Option<&'a str>,
-) -> impl Serialize {
+fn message<'a>(head: &'a Head, content: &'a [Box<RawValue>], has_ended: bool) -> impl Serialize {
     object! {
         "id": &head.id,
         "type": "message",
         "role": "assistant",
         "model": &head.model,
         "content": content,
-        "stop_reason": reason,
-        "stop_sequence": NULL,
+        ..stop(head, has_ended),
         "usage": usage(head.usage.unwrap_or_default()),
     }
 }
 
+fn stop(head: &Head, has_ended: bool) -> impl Serialize {
+    let reason = match head.finish {
+        Finish::ToolCalls => "tool_use",
+        Finish::Truncated => "max_tokens",
+        _ if head.is_refusal => "refusal",
+        _ if head.stop_sequence.is_some() => "stop_sequence",
+        _ => "end_turn",
+    };
+    object! { "stop_reason": has_ended.then_some(reason), "stop_sequence": &head.stop_sequence }
+}
+
 fn content(block: &Block, signature: &str) -> Box<RawValue> {
+    let text = &block.text;
     match &block.kind {
-        BlockKind::Text | BlockKind::Refusal => {
-            erased(object! { "type": "text", "text": &block.text })
+        BlockKind::Text | BlockKind::Commentary | BlockKind::Refusal => {
+            erased(object! { "type": "text", "text": text })
         }
         BlockKind::Reasoning => match redacted(block) {
             Some(data) => erased(object! { "type": "redacted_thinking", "data": data }),
-            None => erased(
-                object! { "type": "thinking", "thinking": &block.text, "signature": signature },
-            ),
+            None => {
+                erased(object! { "type": "thinking", "thinking": text, "signature": signature })
+            }
         },
         BlockKind::Call(call) => {
-            let input = block
-                .arguments()
-                .map_or_else(|| erased(object! {}), RawValue::to_owned);
+            // A stream starts every call with an empty input.
+            let input = block.arguments().unwrap_or_else(|| erased(object! {}));
             erased(
                 object! { "type": "tool_use", "id": &call.id, "name": &call.name, "input": input },
             )
@@ -102,51 +106,39 @@ fn content(block: &Block, signature: &str) -> Box<RawValue> {
 }
 
 fn redacted(block: &Block) -> Option<&str> {
-    block
-        .signature
-        .as_ref()
-        .filter(|it| it.redacted && it.signer == Api::Anthropic)
-        .map(|it| &*it.value)
+    let signature = block.signature.as_ref()?;
+    (signature.redacted && signature.signer == Api::Anthropic).then_some(&*signature.value)
 }
 
 fn signature(block: &Block) -> Cow<'_, str> {
-    block
-        .signature
-        .as_ref()
-        .map_or(signed::UNSIGNED.into(), signed::thinking_signature)
-}
-
-fn reason(head: &Head) -> &'static str {
-    match head.finish {
-        Finish::Stop if !head.declines => "end_turn",
-        Finish::ToolCalls => "tool_use",
-        Finish::Truncated => "max_tokens",
-        Finish::Stop | Finish::Refused => "refusal",
+    match &block.signature {
+        Some(signature) => signed::seal(signature, Api::Anthropic),
+        None => signed::UNSIGNED.into(),
     }
 }
 
 fn usage(usage: Usage) -> impl Serialize {
-    let thinking = Member(
-        "output_tokens_details",
-        Member("thinking_tokens", usage.reasoning),
-    );
+    let cached = usage.cached_input.saturating_add(usage.cache_write);
+    let writes = object! {
+        "ephemeral_5m_input_tokens": usage.cache_write.saturating_sub(usage.cache_write_1h),
+        "ephemeral_1h_input_tokens": usage.cache_write_1h,
+    };
+    let thinking = Member("thinking_tokens", usage.reasoning);
     object! {
-        "input_tokens": usage.input.saturating_sub(usage.cached_input).saturating_sub(usage.cache_write),
+        "input_tokens": usage.input.saturating_sub(cached),
         "cache_read_input_tokens": usage.cached_input,
         "cache_creation_input_tokens": usage.cache_write,
+        ..(usage.cache_write_1h > 0).then_some(Member("cache_creation", writes)),
         "output_tokens": usage.output,
-        ..(usage.reasoning > 0).then_some(thinking),
+        ..(usage.reasoning > 0).then_some(Member("output_tokens_details", thinking)),
     }
 }
 
-struct Events;
+pub(super) struct Events;
 
-fn delta(out: &mut Vec<u8>, block: &Block, kind: &str, member: Member<&str>) {
-    event(
-        out,
-        "content_block_delta",
-        object! { "index": block.index, "delta": object! { "type": kind, ..member } },
-    );
+fn write_delta(out: &mut Vec<u8>, block: &Block, kind: &str, member: Member<&str>) {
+    let members = object! { "index": block.index, "delta": object! { "type": kind, ..member } };
+    event(out, "content_block_delta", members);
 }
 
 impl BlockWriter for Events {
@@ -154,45 +146,43 @@ impl BlockWriter for Events {
         event(
             out,
             "message_start",
-            Member("message", message(head, &[], None)),
+            Member("message", message(head, &[], false)),
         );
     }
 
     fn open(&mut self, _: &Head, block: &Block, out: &mut Vec<u8>) {
-        event(
-            out,
-            "content_block_start",
-            object! { "index": block.index, "content_block": content(block, "") },
-        );
+        let members = object! { "index": block.index, "content_block": content(block, "") };
+        event(out, "content_block_start", members);
     }
 
     fn grow(&mut self, _: &Head, block: &Block, more: &str, out: &mut Vec<u8>) {
         let (kind, name) = match block.kind {
-            BlockKind::Text | BlockKind::Refusal => ("text_delta", "text"),
+            BlockKind::Text | BlockKind::Commentary | BlockKind::Refusal => ("text_delta", "text"),
             BlockKind::Reasoning => ("thinking_delta", "thinking"),
             BlockKind::Call(_) => ("input_json_delta", "partial_json"),
         };
-        delta(out, block, kind, Member(name, more));
+        write_delta(out, block, kind, Member(name, more));
     }
 
     fn close(&mut self, _: &Head, block: Block, out: &mut Vec<u8>) {
         if block.kind == BlockKind::Reasoning && redacted(&block).is_none() {
-            delta(
+            let signature = signature(&block);
+            write_delta(
                 out,
                 &block,
                 "signature_delta",
-                Member("signature", &signature(&block)),
+                Member("signature", &signature),
             );
         }
         event(out, "content_block_stop", Member("index", block.index));
     }
 
     fn finish(&mut self, head: &Head, out: &mut Vec<u8>) {
-        let stop = object! { "stop_reason": reason(head), "stop_sequence": NULL };
+        let usage = usage(head.usage.unwrap_or_default());
         event(
             out,
             "message_delta",
-            object! { "delta": stop, "usage": usage(head.usage.unwrap_or_default()) },
+            object! { "delta": stop(head, true), "usage": usage },
         );
         event(out, "message_stop", object! {});
     }

@@ -1,16 +1,30 @@
 //! OpenAI chat completions.
 
+mod message;
 mod read;
+mod usage_option;
 mod write;
 
 use crate::{
-    Answer, RequestView, Shape, facts,
-    format::{Flow, Format, Sink, StreamWriter, Unread},
+    RequestView, Shape,
+    blocks::{Block, BlockWriter, Dialect, Head},
+    facts,
+    format::{AnswerFormat, Caller, EventReader, Format, ReadError, Sink},
     json::Object,
-    openai, stored,
+    openai,
+    output_cap::CapMembers,
+    stored,
 };
 
 pub(super) struct Chat;
+
+const CAP: CapMembers = CapMembers {
+    caps: &["max_completion_tokens", "max_tokens", "n_predict"],
+    counts: &["n"],
+};
+
+/// Parts of the names of models that always search.
+const SEARCHING_MODELS: [&str; 5] = [":online", "-search-", "deep-research", "sonar", "compound"];
 
 impl Format for Chat {
     fn path(&self, _model: &str, _streams: bool) -> String {
@@ -27,10 +41,15 @@ impl Format for Chat {
     }
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64> {
-        let each = request
-            .get::<u64>("max_completion_tokens")
-            .or_else(|| request.get("max_tokens"))?;
-        Some(each.saturating_mul(request.get("n").unwrap_or(1).max(1)))
+        CAP.read(request)
+    }
+
+    fn lower_output_cap(&self, request: &mut Object, total: u64) -> bool {
+        CAP.lower(request, total).is_some()
+    }
+
+    fn is_prewarm(&self, request: &Object) -> bool {
+        openai::is_prewarm(request)
     }
 
     fn shape(&self, request: &Object) -> Shape {
@@ -43,54 +62,49 @@ impl Format for Chat {
 
     fn uses_live_data(&self, request: &Object) -> bool {
         let model = request.value("model").text();
+        let plugins = request.raw("plugins").unwrap_or_default();
         request.raw("web_search_options").is_some()
             || request.raw("search_parameters").is_some()
             || facts::has_any(request, &["enable_search", "data_sources"])
-            || request
-                .raw("plugins")
-                .is_some_and(|plugins| facts::mentions(plugins, "\"web\""))
-            || [":online", "-search-", "sonar", "compound"]
-                .iter()
-                .any(|it| model.contains(it))
-            || facts::has_hosted_tool(request, &["function", "custom"])
+            || facts::mentions(plugins, "\"web\"")
+            || SEARCHING_MODELS.iter().any(|it| model.contains(it))
+            || facts::has_hosted_tool(request.value("tools"), &["function", "custom"])
     }
 
     fn ask_for_usage(&self, request: &RequestView<'_>) -> Option<Object> {
-        let mut edited = (request.streams() && !wants_usage(request))
-            .then(|| request.json)??
-            .clone();
-        let mut options = edited
-            .shared("stream_options")
-            .as_ref()
-            .map(Object::parse)
-            .transpose()
-            .ok()?
-            .unwrap_or_default();
-        options.set("include_usage", &true);
-        edited.set_raw("stream_options", options.to_bytes());
-        Some(edited)
+        usage_option::set(request.json.filter(|_| request.streams())?)
     }
 
-    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
-        read::completion(body, true, sink)
-    }
-
-    fn read_event<'a>(&self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>> {
-        read::completion(data, false, sink).map(|()| Flow::More)
-    }
-
-    fn write_whole(&self, request: &RequestView<'_>, answer: &Answer) -> Option<Vec<u8>> {
-        Some(write::whole(request, answer))
-    }
-
-    fn stream_writer(&self, request: &RequestView<'_>) -> Option<Box<dyn StreamWriter>> {
-        Some(write::stream(request, wants_usage(request)))
+    fn names_usage_option(&self, error: &[u8]) -> bool {
+        usage_option::is_named_in(error)
     }
 }
 
-fn wants_usage(request: &RequestView<'_>) -> bool {
-    let options = request
-        .json
-        .and_then(|json| Object::parse(&json.shared("stream_options")?).ok());
-    options.is_some_and(|options| options.get("include_usage") == Some(true))
+impl AnswerFormat for Chat {
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>> {
+        read::whole(body, sink)
+    }
+
+    fn event_reader(&self) -> Option<Box<dyn EventReader>> {
+        Some(Box::<read::Reader>::default())
+    }
+
+    fn dialect(&self) -> Option<Dialect> {
+        Some(write::DIALECT)
+    }
+
+    fn write_whole(&self, caller: &Caller<'_>, head: &Head, blocks: Vec<Block>) -> Option<Vec<u8>> {
+        Some(writer(caller).whole(head, &blocks))
+    }
+
+    fn block_writer(&self, caller: &Caller<'_>) -> Option<Box<dyn BlockWriter>> {
+        Some(Box::new(writer(caller)))
+    }
+}
+
+fn writer(caller: &Caller<'_>) -> write::Writer {
+    let request = caller.request.json;
+    let has = |name| request.is_some_and(|request| facts::has_any(request, &[name]));
+    let includes_usage = request.is_some_and(usage_option::is_set);
+    write::Writer::new(includes_usage, has("functions") && !has("tools"))
 }

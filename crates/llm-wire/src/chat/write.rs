@@ -1,153 +1,146 @@
+//! Writes chat completions and their chunks.
+
 use llm_core::Usage;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    Answer, Api, Finish, RequestView,
-    blocks::{self, Block, BlockKind, BlockWriter, Blocks, Call, Head, Naming},
+    Api, Finish, ToolCall,
+    blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
     compose::{Member, NONE, NULL, data, erased, object},
-    format::StreamWriter,
     json, signed,
 };
 
-const NAMING: Naming = Naming {
+const CHUNK: &str = "chat.completion.chunk";
+
+pub(super) const DIALECT: Dialect = Dialect {
     answer_prefix: "chatcmpl-",
     call_prefix: "call_",
     accepts_call_id: |_| true,
+    has_commentary: false,
+    reads_last_block: false,
 };
 
-pub(super) fn whole(request: &RequestView<'_>, answer: &Answer) -> Vec<u8> {
-    let (head, blocks) = blocks::of_answer(request, answer, NAMING);
-    let (mut seals, mut details, mut calls) = (Seals::default(), Vec::new(), Vec::new());
-    for block in &blocks {
-        details.extend(seals.detail(block));
-        if let BlockKind::Call(call) = &block.kind {
-            calls.push(erased(seals.call(call, &block.text)));
+/// Writes one answer, whole or as chunks.
+#[derive(Default)]
+pub(super) struct Writer {
+    /// Whether a stream ends with a chunk for the usage.
+    includes_usage: bool,
+    /// Whether the caller declared its tools as the older `functions`, and so reads `function_call`.
+    uses_functions: bool,
+    /// How many entries of `reasoning_details` have been written.
+    details: usize,
+    /// Gemini's signature, which its own compatible endpoint takes back on the next call.
+    thought_signature: Option<String>,
+    /// A model, and the text of its chunks up to the delta.
+    opening: Option<(String, Vec<u8>)>,
+}
+
+impl Writer {
+    pub(super) fn new(includes_usage: bool, uses_functions: bool) -> Self {
+        Self {
+            includes_usage,
+            uses_functions,
+            ..Self::default()
         }
     }
-    let joined = |kind: BlockKind| {
-        let text: String = blocks
-            .iter()
-            .filter(|block| block.kind == kind)
-            .map(|block| &*block.text)
-            .collect();
-        Some(text).filter(|text| !text.is_empty())
-    };
-    let refusal = joined(BlockKind::Refusal);
-    let message = object! {
-        "role": "assistant",
-        "content": joined(BlockKind::Text).or((calls.is_empty() && refusal.is_none()).then(String::new)),
-        "refusal": &refusal,
-        ..joined(BlockKind::Reasoning).map(|text| Member("reasoning_content", text)),
-        ..(!details.is_empty()).then_some(Member("reasoning_details", &details)),
-        ..(!calls.is_empty()).then_some(Member("tool_calls", &calls)),
-    };
-    json::to_bytes(&object! {
-        ..envelope(&head, "chat.completion"),
-        "choices": [object! { "index": 0, "message": message, "logprobs": NULL, "finish_reason": reason(&head) }],
-        ..head.usage.map(usage),
-    })
-}
 
-pub(super) fn stream(request: &RequestView<'_>, with_usage: bool) -> Box<dyn StreamWriter> {
-    Box::new(Blocks::new(
-        request,
-        NAMING,
-        Chunks {
-            with_usage,
-            seals: Seals::default(),
-            opening: None,
-        },
-    ))
-}
+    pub(super) fn whole(mut self, head: &Head, blocks: &[Block]) -> Vec<u8> {
+        let mut details = Vec::new();
+        let mut calls = Vec::new();
+        for block in blocks {
+            details.extend(self.detail(block));
+            if let BlockKind::Call(call) = &block.kind {
+                calls.push(self.call(call, &block.text, object! {}));
+            }
+        }
+        let joined = |kind: BlockKind| {
+            let of_kind = blocks.iter().filter(|block| block.kind == kind);
+            let text: String = of_kind.map(|block| &*block.text).collect();
+            Some(text).filter(|text| !text.is_empty())
+        };
+        let refusal = joined(BlockKind::Refusal);
+        let needs_content = calls.is_empty() && refusal.is_none();
+        let function_call = calls.first().filter(|_| self.uses_functions);
+        let has_tool_calls = !calls.is_empty() && !self.uses_functions;
+        let message = object! {
+            "role": "assistant",
+            "content": joined(BlockKind::Text).or(needs_content.then(String::new)),
+            "refusal": &refusal,
+            ..joined(BlockKind::Reasoning).map(|text| Member("reasoning_content", text)),
+            ..(!details.is_empty()).then_some(Member("reasoning_details", &details)),
+            ..has_tool_calls.then_some(Member("tool_calls", &calls)),
+            ..function_call.map(|call| Member("function_call", call)),
+        };
+        let choice = object! {
+            "index": 0,
+            "message": message,
+            "logprobs": NULL,
+            "finish_reason": self.finish_reason(head),
+        };
+        json::to_bytes(&object! {
+            ..envelope(head, "chat.completion"),
+            "choices": [choice],
+            ..head.usage.map(usage),
+        })
+    }
 
-/// Hands signatures to the caller, as [`signed`] describes.
-#[derive(Default)]
-struct Seals {
-    details: usize,
-    for_next_call: Option<String>,
-}
-
-impl Seals {
     /// The entry of `reasoning_details` for a block that is signed.
     fn detail(&mut self, block: &Block) -> Option<Box<RawValue>> {
         let signature = block.signature.as_ref()?;
         // The SDK merges the entries of a stream by their index.
         let common =
-            object! { "format": signed::format_of(signature.signer)?, "index": self.details };
+            object! { "format": signed::format_of(signature.signer), "index": self.details };
         self.details += 1;
         if signature.signer == Api::Gemini {
-            self.for_next_call = Some(signature.value.clone());
+            self.thought_signature = Some(signature.value.clone());
         }
-        Some(if signature.redacted || signature.signer == Api::Gemini {
-            erased(object! { "type": signed::ENCRYPTED_DETAIL, "data": &signature.value, ..common })
-        } else {
-            erased(
-                object! { "type": signed::TEXT_DETAIL, "text": &block.text, "signature": &signature.value, ..common },
-            )
+        let value = &signature.value;
+        Some(match signature.signer {
+            Api::Anthropic if !signature.redacted => erased(object! {
+                "type": signed::TEXT_DETAIL,
+                "text": &block.text,
+                "signature": value,
+                ..common,
+            }),
+            Api::OpenAi => {
+                let (id, data) = signed::openai_parts(signature);
+                erased(
+                    object! { "type": signed::ENCRYPTED_DETAIL, "id": id, "data": data, ..common },
+                )
+            }
+            _ => erased(object! { "type": signed::ENCRYPTED_DETAIL, "data": value, ..common }),
         })
     }
 
-    fn call<'a>(&mut self, call: &'a Call, text: &'a str) -> impl Serialize + use<'a> {
-        let (kind, input) = members(call);
-        let google = self
-            .for_next_call
-            .take()
-            .map(|seal| Member("google", Member("thought_signature", seal)));
-        object! {
+    /// An entry of `tool_calls` that starts with the members `more`, or a `function_call`.
+    fn call(&mut self, call: &ToolCall, text: &str, more: impl Serialize) -> Box<RawValue> {
+        let (kind, input) = call_members(call);
+        let function = object! { "name": &call.name, ..Member(input, text) };
+        if self.uses_functions {
+            return erased(function);
+        }
+        let google = |signature| Member("google", Member("thought_signature", signature));
+        let extra_content = self.thought_signature.take().map(google);
+        erased(object! {
+            ..more,
             "id": &call.id,
             "type": kind,
-            ..Member(kind, object! { "name": &call.name, ..Member(input, text) }),
-            ..google.map(|google| Member("extra_content", google)),
+            ..Member(kind, function),
+            ..extra_content.map(|google| Member("extra_content", google)),
+        })
+    }
+
+    fn finish_reason(&self, head: &Head) -> &'static str {
+        match head.finish {
+            Finish::Stop => "stop",
+            Finish::ToolCalls if self.uses_functions => "function_call",
+            Finish::ToolCalls => "tool_calls",
+            Finish::Truncated => "length",
+            Finish::Refused => "content_filter",
         }
     }
-}
 
-/// The member that holds a call, and the one within it that holds the arguments.
-fn members(call: &Call) -> (&'static str, &'static str) {
-    if call.freeform {
-        ("custom", "input")
-    } else {
-        ("function", "arguments")
-    }
-}
-
-fn envelope<'a>(head: &'a Head, kind: &'a str) -> impl Serialize {
-    object! { "id": &head.id, "object": kind, "created": head.created, "model": &head.model }
-}
-
-fn reason(head: &Head) -> &'static str {
-    match head.finish {
-        Finish::Stop => "stop",
-        Finish::ToolCalls => "tool_calls",
-        Finish::Truncated => "length",
-        Finish::Refused => "content_filter",
-    }
-}
-
-fn usage(usage: Usage) -> impl Serialize {
-    let read =
-        object! { "cached_tokens": usage.cached_input, "cache_write_tokens": usage.cache_write };
-    let tokens = object! {
-        "prompt_tokens": usage.input,
-        "completion_tokens": usage.output,
-        "total_tokens": usage.total(),
-        "prompt_tokens_details": read,
-        "completion_tokens_details": Member("reasoning_tokens", usage.reasoning),
-    };
-    Member("usage", tokens)
-}
-
-struct Chunks {
-    with_usage: bool,
-    seals: Seals,
-    /// A model, and the text of its chunks up to the delta.
-    opening: Option<(String, Vec<u8>)>,
-}
-
-const CHUNK: &str = "chat.completion.chunk";
-
-impl Chunks {
     /// Most of a chunk is the same as the last one's, so that is written once for each model that the stream names.
     fn chunk(
         &mut self,
@@ -172,67 +165,83 @@ impl Chunks {
         out.extend_from_slice(b"}]}\n\n");
     }
 
-    fn call_chunk(&mut self, out: &mut Vec<u8>, head: &Head, call: &Call, members: impl Serialize) {
-        self.chunk(
-            out,
-            head,
-            Member(
-                "tool_calls",
-                [object! { "index": call.position, ..members }],
-            ),
-            None,
-        );
+    fn call_chunk(&mut self, out: &mut Vec<u8>, head: &Head, call: impl Serialize) {
+        if self.uses_functions {
+            self.chunk(out, head, Member("function_call", call), None);
+        } else {
+            self.chunk(out, head, Member("tool_calls", [call]), None);
+        }
     }
 }
 
-impl BlockWriter for Chunks {
+impl BlockWriter for Writer {
     fn start(&mut self, head: &Head, out: &mut Vec<u8>) {
-        self.chunk(
-            out,
-            head,
-            object! { "role": "assistant", "content": "" },
-            None,
-        );
+        let delta = object! { "role": "assistant", "content": "" };
+        self.chunk(out, head, delta, None);
     }
 
     fn open(&mut self, head: &Head, block: &Block, out: &mut Vec<u8>) {
         if let BlockKind::Call(call) = &block.kind {
-            let members = self.seals.call(call, "");
-            self.call_chunk(out, head, call, members);
+            let call = self.call(call, "", Member("index", call.index));
+            self.call_chunk(out, head, call);
         }
     }
 
     fn grow(&mut self, head: &Head, block: &Block, more: &str, out: &mut Vec<u8>) {
         let name = match &block.kind {
-            BlockKind::Text => "content",
+            BlockKind::Text | BlockKind::Commentary => "content",
             BlockKind::Refusal => "refusal",
             BlockKind::Reasoning => "reasoning_content",
+            BlockKind::Call(_) if self.uses_functions => {
+                return self.call_chunk(out, head, Member("arguments", more));
+            }
             BlockKind::Call(call) => {
-                let (kind, input) = members(call);
-                return self.call_chunk(out, head, call, Member(kind, Member(input, more)));
+                let (kind, input) = call_members(call);
+                let call = object! { "index": call.index, ..Member(kind, Member(input, more)) };
+                return self.call_chunk(out, head, call);
             }
         };
         self.chunk(out, head, Member(name, more), None);
     }
 
     fn close(&mut self, head: &Head, block: Block, out: &mut Vec<u8>) {
-        if let Some(detail) = self.seals.detail(&block) {
+        if let Some(detail) = self.detail(&block) {
             self.chunk(out, head, Member("reasoning_details", [detail]), None);
         }
     }
 
     fn finish(&mut self, head: &Head, out: &mut Vec<u8>) {
-        self.chunk(out, head, object! {}, Some(reason(head)));
-        if let Some(tokens) = head.usage.filter(|_| self.with_usage) {
-            data(
-                out,
-                object! { ..envelope(head, CHUNK), "choices": NONE, ..usage(tokens) },
-            );
+        self.chunk(out, head, object! {}, Some(self.finish_reason(head)));
+        if let Some(tokens) = head.usage.filter(|_| self.includes_usage) {
+            let chunk = object! { ..envelope(head, CHUNK), "choices": NONE, ..usage(tokens) };
+            data(out, chunk);
         }
         out.extend_from_slice(b"data: [DONE]\n\n");
     }
+}
 
-    fn hide_usage(&mut self) {
-        self.with_usage = false;
+/// The member that holds a call, and the one within it that holds the arguments.
+fn call_members(call: &ToolCall) -> (&'static str, &'static str) {
+    if call.freeform {
+        ("custom", "input")
+    } else {
+        ("function", "arguments")
     }
+}
+
+fn envelope<'a>(head: &'a Head, kind: &'a str) -> impl Serialize {
+    object! { "id": &head.id, "object": kind, "created": head.created, "model": &head.model }
+}
+
+fn usage(usage: Usage) -> impl Serialize {
+    let prompt =
+        object! { "cached_tokens": usage.cached_input, "cache_write_tokens": usage.cache_write };
+    let tokens = object! {
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.total(),
+        "prompt_tokens_details": prompt,
+        "completion_tokens_details": Member("reasoning_tokens", usage.reasoning),
+    };
+    Member("usage", tokens)
 }

@@ -78,6 +78,8 @@ pub(super) struct Evidence {
     pub(super) message: Option<String>,
     /// The message in lower case, without what it quotes.
     pub(super) words: String,
+    /// The parameter that it names and the message, in lower case, with what the message quotes.
+    pub(super) whole_text: String,
     pub(super) retryable: Option<bool>,
     pub(super) error: Value,
 }
@@ -126,6 +128,10 @@ impl Evidence {
             &error["details"][0]["reason"],
         ];
         let messages = [error].into_iter().chain(upstream).filter_map(message_of);
+        let messages: Vec<_> = messages.map(lower_case_start).collect();
+        let parameter = ["/param", "/detail/0/loc/1"]
+            .iter()
+            .find_map(|at| error.pointer(at)?.as_str());
         Self {
             status: status
                 .or_else(stated)
@@ -134,7 +140,16 @@ impl Evidence {
                 .into_iter()
                 .find_map(|name| Kind::deserialize(name).ok()),
             message: message_of(error).map(str::to_owned),
-            words: messages.map(own_words).collect::<Vec<_>>().join("\n"),
+            whole_text: format!(
+                "{} {}",
+                lower_case_start(parameter.unwrap_or_default()),
+                messages.join("\n")
+            ),
+            words: messages
+                .into_iter()
+                .map(own_words)
+                .collect::<Vec<_>>()
+                .join("\n"),
             retryable: error["availability"]["retryable"]
                 .as_bool()
                 .or(error["retryable"].as_bool()),
@@ -154,6 +169,19 @@ impl Evidence {
                 (false, false) => code == core,
             },
         )
+    }
+
+    /// Whether the provider's own words hold `pattern`, in which a `*` stands for one word.
+    pub(super) fn fits(&self, pattern: &str) -> bool {
+        let (first, rest) = pattern.split_once('*').unwrap_or((pattern, ""));
+        self.words.match_indices(first).any(|(at, _)| {
+            let mut text = &self.words[at + first.len()..];
+            rest.split('*').all(|literal| {
+                let after_word = text.trim_start_matches(|it: char| !it.is_whitespace());
+                text = after_word.strip_prefix(literal).unwrap_or_default();
+                after_word.starts_with(literal)
+            })
+        })
     }
 
     pub(super) fn says(&self, phrase: &str) -> bool {
@@ -216,13 +244,13 @@ fn message_of(error: &Value) -> Option<&str> {
         .find(|message| !message.is_empty())
 }
 
-/// The provider's own words in `message`. What it quotes may be the prompt, which must decide nothing.
-fn own_words(message: &str) -> String {
-    let mut words = message
-        .chars()
-        .take(MAX_WORDS)
-        .collect::<String>()
-        .to_lowercase();
+fn lower_case_start(message: &str) -> String {
+    let start = message.chars().take(MAX_WORDS);
+    start.flat_map(char::to_lowercase).collect()
+}
+
+/// The provider's own words in a message. What it quotes may be the prompt, which must decide nothing.
+fn own_words(mut words: String) -> String {
     // Anthropic starts a complaint about one field with its path.
     if ["messages.", "tools.", "system."]
         .iter()

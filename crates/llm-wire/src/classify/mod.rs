@@ -13,6 +13,7 @@ use serde_json::Value;
 use self::evidence::Evidence;
 
 pub use self::{headroom::headroom, signals::Signals};
+
 /// Classifies a response that is not a success.
 pub fn error_response(
     is_model_call: bool,
@@ -45,14 +46,11 @@ pub(crate) fn error_in_answer(
 }
 
 /// Classifies what follows a stream's last event, if that is an error.
-pub fn stray_error(stray: &[u8], signals: Option<&Signals>) -> Option<Failure> {
-    let stray = String::from_utf8_lossy(stray);
+pub(crate) fn trailing_error(bytes: &[u8], signals: Option<&Signals>) -> Option<Failure> {
+    let text = String::from_utf8_lossy(bytes);
     let is_filler = |line: &&str| !line.starts_with(['{', '[']);
-    let json = &stray[stray
-        .split_inclusive('\n')
-        .take_while(is_filler)
-        .map(str::len)
-        .sum()..];
+    let filler = text.split_inclusive('\n').take_while(is_filler);
+    let json = &text[filler.map(str::len).sum()..];
     let is_error = evidence::reports_error(&serde_json::from_str::<Value>(json).ok()?);
     is_error.then(|| error_in_answer(json, &HeaderMap::new(), signals))
 }

@@ -9,7 +9,8 @@ use super::evidence::Evidence;
 /// Codes and phrases ignore case and go before the built-in ones, in the order given.
 ///
 /// ```
-/// use llm_core::{Kind, Signals};
+/// use llm_core::Kind;
+/// use llm_wire::Signals;
 ///
 /// let signals = Signals::new()
 ///     .code("gpu_pool_*", Kind::Overloaded)

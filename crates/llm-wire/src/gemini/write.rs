@@ -1,38 +1,27 @@
+//! Writes Gemini's responses, their chunks and their errors.
+
 use llm_core::{Failure, Usage};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    Answer, Api, Finish, RequestView,
-    blocks::{self, Block, BlockKind, BlockWriter, Blocks, Head, Naming},
+    Api, Finish, Signature,
+    blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
     compose::{Member, data, erased, object},
-    format::StreamWriter,
-    json,
+    json, overflow, signed,
 };
 
-const NAMING: Naming = Naming {
+pub(super) const DIALECT: Dialect = Dialect {
     answer_prefix: "",
     call_prefix: "call_",
     accepts_call_id: |_| true,
+    has_commentary: false,
+    reads_last_block: false,
 };
-
-pub(super) fn whole(request: &RequestView<'_>, answer: &Answer) -> Vec<u8> {
-    let (head, blocks) = blocks::of_answer(request, answer, NAMING);
-    let (mut writer, mut parts) = (Parts::default(), Vec::new());
-    for block in blocks {
-        parts.extend(writer.text(&block, &block.text).map(erased));
-        parts.extend(writer.closing(block));
-    }
-    parts.extend(writer.leftover());
-    json::to_bytes(&response(&head, parts, Some(writer.reason(&head))))
-}
-
-pub(super) fn stream(request: &RequestView<'_>) -> Box<dyn StreamWriter> {
-    Box::new(Blocks::new(request, NAMING, Parts::default()))
-}
 
 /// The SDK raises on an event only if `error` is its first member.
 pub(super) fn error(failure: &Failure) -> impl Serialize {
+    const OVERFLOW: &str = "The input token count exceeds the maximum number of tokens allowed";
     let code = failure.status().as_u16();
     let status = match code {
         401 => "UNAUTHENTICATED",
@@ -45,11 +34,18 @@ pub(super) fn error(failure: &Failure) -> impl Serialize {
         504 => "DEADLINE_EXCEEDED",
         _ => "INTERNAL",
     };
-    let info = object! { "@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": failure.kind(), "domain": "llm-stack" };
-    Member(
-        "error",
-        object! { "code": code, "message": failure.message(), "status": status, "details": [info] },
-    )
+    let info = object! {
+        "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+        "reason": failure.kind(),
+        "domain": "llm-stack",
+    };
+    let error = object! {
+        "code": code,
+        "message": overflow::message(failure, OVERFLOW),
+        "status": status,
+        "details": [info],
+    };
+    Member("error", error)
 }
 
 /// A whole response or a chunk. The usage goes with the finish reason.
@@ -82,80 +78,128 @@ fn usage(usage: Usage) -> impl Serialize {
     Member("usageMetadata", tokens)
 }
 
-#[derive(Default)]
-struct Parts {
-    /// Gemini puts a signature on the part after the reasoning that it seals.
-    signature: Option<String>,
+/// Writes one answer, whole or as chunks.
+pub(super) struct Writer {
+    /// Gemini sends thought parts only to a caller who asked for them.
+    shows_thoughts: bool,
+    /// Whether the next call is the first of another vendor's turn. It always gets a signature, by which a later
+    /// request to Gemini knows that the call is not Gemini's own.
+    marks_next_call: bool,
+    /// The reasoning that no part has carried yet. Gemini puts a signature on the part after what it signs.
+    reasoning: Vec<(Option<Signature>, String)>,
     has_broken_call: bool,
 }
 
-impl Parts {
-    fn seal(&mut self) -> Option<Member<String>> {
-        self.signature
-            .take()
-            .map(|signature| Member("thoughtSignature", signature))
-    }
-
-    fn text<'a>(&mut self, block: &Block, text: &'a str) -> Option<impl Serialize + use<'a>> {
-        let is_thought = block.kind == BlockKind::Reasoning;
-        let is_text = !text.is_empty() && !matches!(block.kind, BlockKind::Call(_));
-        is_text
-            .then(|| object! { "text": text, ..is_thought.then_some(Member("thought", true)), ..self.seal() })
-    }
-
-    /// The part that the end of `block` makes, if any: calls go whole.
-    fn closing(&mut self, block: Block) -> Option<Box<RawValue>> {
-        if let BlockKind::Call(call) = &block.kind {
-            let arguments = block.arguments();
-            self.has_broken_call |= arguments.is_none();
-            let call = object! { "id": &call.id, "name": &call.name, "args": arguments? };
-            // Line breaks between the arguments' tokens would split the event.
-            let part = erased(object! { "functionCall": call, ..self.seal() })
-                .get()
-                .replace(['\r', '\n'], " ");
-            return RawValue::from_string(part).ok();
+impl Writer {
+    pub(super) fn new(shows_thoughts: bool, is_translated: bool) -> Self {
+        Self {
+            shows_thoughts,
+            marks_next_call: is_translated,
+            reasoning: Vec::new(),
+            has_broken_call: false,
         }
-        let signature = block
-            .signature
-            .filter(|signature| signature.signer == Api::Gemini)?;
-        let earlier = self.leftover();
-        self.signature = Some(signature.value);
-        earlier
     }
 
-    /// An empty part for a signature that no part has taken.
-    fn leftover(&mut self) -> Option<Box<RawValue>> {
-        self.seal()
-            .map(|seal| erased(object! { "text": "", ..seal }))
+    pub(super) fn whole(mut self, head: &Head, blocks: Vec<Block>) -> Vec<u8> {
+        let mut parts = Vec::new();
+        for block in blocks {
+            parts.extend(self.text_part(&block, &block.text).map(erased));
+            parts.extend(self.closing_part(block));
+        }
+        parts.extend(self.signature_part());
+        json::to_bytes(&response(head, parts, Some(self.finish_reason(head))))
     }
 
-    fn reason(&self, head: &Head) -> &'static str {
+    /// The `thoughtSignature` for the next part. Unsigned reasoning is carried only if `is_required`.
+    fn take_signature(&mut self, is_required: bool) -> Option<Member<String>> {
+        let mut signatures = self.reasoning.iter().filter_map(|(it, _)| it.as_ref());
+        let slot = match (signatures.next(), signatures.next()) {
+            (None, _) if !is_required => return None,
+            (Some(only), None) if only.signer == Api::Gemini => only.value.clone(),
+            _ => signed::seal_thought_signature(&self.reasoning),
+        };
+        self.reasoning.clear();
+        Some(Member("thoughtSignature", slot))
+    }
+
+    fn text_part<'a>(&mut self, block: &Block, text: &'a str) -> Option<impl Serialize + use<'a>> {
+        let is_thought = block.kind == BlockKind::Reasoning;
+        let is_hidden =
+            matches!(block.kind, BlockKind::Call(_)) || (is_thought && !self.shows_thoughts);
+        if is_hidden || text.is_empty() {
+            return None;
+        }
+        // Clients drop thought parts from their history, so a signature on one would be lost.
+        let signature = if is_thought {
+            None
+        } else {
+            self.take_signature(false)
+        };
+        Some(object! { "text": text, ..is_thought.then_some(Member("thought", true)), ..signature })
+    }
+
+    /// The part that the end of `block` makes, if any. A call goes whole.
+    fn closing_part(&mut self, block: Block) -> Option<Box<RawValue>> {
+        match &block.kind {
+            BlockKind::Call(call) => {
+                let arguments = block.arguments();
+                self.has_broken_call |= arguments.is_none();
+                let call = object! { "id": &call.id, "name": &call.name, "args": arguments? };
+                let is_first = std::mem::take(&mut self.marks_next_call);
+                Some(erased(
+                    object! { "functionCall": call, ..self.take_signature(is_first) },
+                ))
+            }
+            BlockKind::Reasoning => {
+                // A part holds only one of Gemini's own signatures.
+                let is_geminis = block
+                    .signature
+                    .as_ref()
+                    .is_some_and(|it| it.signer == Api::Gemini);
+                let earlier = if is_geminis {
+                    self.signature_part()
+                } else {
+                    None
+                };
+                self.reasoning.push((block.signature, block.text));
+                earlier
+            }
+            _ => None,
+        }
+    }
+
+    /// An empty part for a signature that no other part has taken.
+    fn signature_part(&mut self) -> Option<Box<RawValue>> {
+        let signature = self.take_signature(false)?;
+        Some(erased(object! { "text": "", ..signature }))
+    }
+
+    fn finish_reason(&self, head: &Head) -> &'static str {
         match head.finish {
             Finish::Truncated => "MAX_TOKENS",
-            _ if head.declines => "SAFETY",
+            _ if head.is_refusal => "SAFETY",
             _ if self.has_broken_call => "MALFORMED_FUNCTION_CALL",
             _ => "STOP",
         }
     }
 }
 
-impl BlockWriter for Parts {
+impl BlockWriter for Writer {
     fn grow(&mut self, head: &Head, block: &Block, more: &str, out: &mut Vec<u8>) {
-        if let Some(part) = self.text(block, more) {
+        if let Some(part) = self.text_part(block, more) {
             data(out, response(head, [part], None));
         }
     }
 
     fn close(&mut self, head: &Head, block: Block, out: &mut Vec<u8>) {
-        if let Some(part) = self.closing(block) {
+        if let Some(part) = self.closing_part(block) {
             data(out, response(head, [part], None));
         }
     }
 
     fn finish(&mut self, head: &Head, out: &mut Vec<u8>) {
-        let part = self
-            .leftover()
-            .unwrap_or_else(|| erased(Member("text", "")));
-        data(out, response(head, [part], Some(self.reason(head))));
+        let part = self.signature_part();
+        let part = part.unwrap_or_else(|| erased(Member("text", "")));
+        data(out, response(head, [part], Some(self.finish_reason(head))));
     }
 }

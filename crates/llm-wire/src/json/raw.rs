@@ -122,6 +122,14 @@ impl<'a> Raw<'a> {
         !matches!(self.0, "" | "null" | "false" | "\"\"" | "[]" | "{}")
     }
 
+    /// Like [`is_said`](Self::is_said), but false for an object whose members are all blank or zero. Some servers
+    /// send such an object for each member that they do not use.
+    pub(crate) fn is_filled(self) -> bool {
+        let mut has_member = false;
+        let note = |_, value: Self| has_member |= value.is_said() && value.0 != "0";
+        self.is_said() && (!self.visit_members(note) || has_member)
+    }
+
     pub(crate) fn is_true(self) -> bool {
         self.0 == "true"
     }

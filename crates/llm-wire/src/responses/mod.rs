@@ -3,15 +3,22 @@
 mod read;
 mod write;
 
-use llm_core::Failure;
+use llm_core::{Failure, Kind};
 
 use crate::{
-    Answer, RequestView, Shape,
-    compose::{NULL, event, object},
+    RequestView, Shape,
+    blocks::{Block, BlockWriter, Dialect, Head},
     facts,
-    format::{Flow, Format, Sink, StreamWriter, Unread},
+    format::{AnswerFormat, Caller, EventReader, Format, ReadError, Sink},
     json::Object,
-    openai, stored,
+    openai,
+    output_cap::CapMembers,
+    stored,
+};
+
+const CAP: CapMembers = CapMembers {
+    caps: &["max_output_tokens"],
+    counts: &[],
 };
 
 pub(super) struct Responses;
@@ -42,7 +49,15 @@ impl Format for Responses {
     }
 
     fn max_output_tokens(&self, request: &Object) -> Option<u64> {
-        request.get("max_output_tokens")
+        CAP.read(request)
+    }
+
+    fn lower_output_cap(&self, request: &mut Object, total: u64) -> bool {
+        CAP.lower(request, total).is_some()
+    }
+
+    fn is_prewarm(&self, request: &Object) -> bool {
+        openai::is_prewarm(request)
     }
 
     fn shape(&self, request: &Object) -> Shape {
@@ -69,28 +84,42 @@ impl Format for Responses {
     }
 
     fn uses_live_data(&self, request: &Object) -> bool {
-        facts::has_hosted_tool(request, &CALLERS_TOOLS)
+        let is_hosted = |tools| facts::has_hosted_tool(tools, &CALLERS_TOOLS);
+        // The items `additional_tools` and `tool_search_output` declare tools along the way.
+        let input = request.value("input");
+        is_hosted(request.value("tools"))
+            || (facts::mentions(input.json().as_bytes(), "\"tools\"")
+                && facts::any_at(input, &["tools"], &is_hosted))
     }
+}
 
-    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), Unread<'a>> {
+impl AnswerFormat for Responses {
+    fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>> {
         read::whole(body, &mut |delta| sink(0, delta))
     }
 
-    fn read_event<'a>(&self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, Unread<'a>> {
-        read::event(data, &mut |delta| sink(0, delta))
+    fn event_reader(&self) -> Option<Box<dyn EventReader>> {
+        Some(Box::<read::Reader>::default())
     }
 
-    fn write_whole(&self, request: &RequestView<'_>, answer: &Answer) -> Option<Vec<u8>> {
-        Some(write::whole(request, answer))
+    fn dialect(&self) -> Option<Dialect> {
+        Some(write::DIALECT)
     }
 
-    fn stream_writer(&self, request: &RequestView<'_>) -> Option<Box<dyn StreamWriter>> {
-        Some(write::stream(request))
+    fn write_whole(&self, _: &Caller<'_>, head: &Head, blocks: Vec<Block>) -> Option<Vec<u8>> {
+        Some(write::whole(head, &blocks))
+    }
+
+    fn block_writer(&self, _: &Caller<'_>) -> Option<Box<dyn BlockWriter>> {
+        Some(Box::<write::Events>::default())
     }
 
     fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {
-        // The spec's event is flat, but the SDK raises only on a nested `error`.
-        let flat = object! { "code": failure.kind(), "message": failure.message(), "param": NULL, "sequence_number": 0 };
-        event(out, "error", object! { ..flat, ..openai::error(failure) });
+        write::error_events(failure, out);
+    }
+
+    /// OpenAI reports an overflow in the stream, and Codex recognises it only there.
+    fn reports_in_stream(&self, failure: &Failure) -> bool {
+        failure.kind() == Kind::ContextTooLong
     }
 }

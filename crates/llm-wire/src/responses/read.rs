@@ -1,12 +1,27 @@
+//! Reads a Responses object, and the events of its stream.
+
+use std::collections::{HashMap, HashSet};
+
 use llm_core::{Failure, Kind};
 
 use crate::{
-    Finish,
+    Api, Finish, Signature, ToolCall,
     answer::Delta,
-    format::{Emit, Flow, Unread},
+    format::{Emit, EventReader, Flow, ReadError, Sink},
     lenient::{self, Each, Raw, members},
-    openai,
+    openai, signed,
 };
+
+/// The items, beside calls and their outputs, that tell of the provider's own work.
+const HOSTED_ITEMS: [&str; 7] = [
+    "additional_tools",
+    "compaction",
+    "configuration_update",
+    "current_time_reminder",
+    "mcp_list_tools",
+    "program",
+    "reasoning_deadline",
+];
 
 members! {
     struct Response<'a> {
@@ -14,28 +29,47 @@ members! {
         model: Raw<'a>,
         status: Raw<'a>,
         output: Option<Each<Item<'a>>>,
-        incomplete_details: Each<Incomplete<'a>>,
+        incomplete_details: Each<Detail<'a>>,
         usage: Raw<'a>,
+        tool_usage: Each<Detail<'a>>,
+        service_tier: Raw<'a>,
         error: Raw<'a>,
+        _bookkeeping | "object" | "created_at" | "completed_at" | "billing" | "copilot_usage" | "output_text": Raw<'a>,
+        _settings | "background" | "frequency_penalty" | "instructions" | "max_output_tokens" | "max_tool_calls"
+            | "parallel_tool_calls" | "presence_penalty" | "prompt_cache_key" | "prompt_cache_options"
+            | "prompt_cache_retention" | "reasoning" | "safety_identifier" | "store" | "temperature" | "text"
+            | "tool_choice" | "tools" | "top_logprobs" | "top_p" | "truncation" | "user": Raw<'a>,
+        ..unknown
     }
 }
 
 members! {
-    struct Incomplete<'a> {
+    /// One of the small objects within a response or an item.
+    struct Detail<'a> {
+        r#type: Raw<'a>,
         reason: Raw<'a>,
+        web_search: Raw<'a>,
+        num_requests: Raw<'a>,
     }
 }
 
 members! {
     struct Item<'a> {
         r#type: Raw<'a>,
+        id: Raw<'a>,
         content: Each<Content<'a>>,
         summary: Each<Content<'a>>,
+        phase: Raw<'a>,
         call_id: Raw<'a>,
         name: Raw<'a>,
         namespace: Raw<'a>,
         arguments: Raw<'a>,
         input: Raw<'a>,
+        action: Raw<'a>,
+        encrypted_content: Raw<'a>,
+        format: Raw<'a>,
+        _bookkeeping | "role" | "status": Raw<'a>,
+        ..unknown
     }
 }
 
@@ -43,8 +77,8 @@ members! {
     struct Content<'a> {
         text: Raw<'a>,
         refusal: Raw<'a>,
-        annotations: Raw<'a>,
-        logprobs: Raw<'a>,
+        _bookkeeping | "type": Raw<'a>,
+        ..unknown
     }
 }
 
@@ -59,200 +93,340 @@ members! {
     }
 }
 
-/// How an item arrives.
-#[derive(Clone, Copy, PartialEq)]
-enum Arrival {
-    Whole,
-    /// Its start, with this index. Its content follows in deltas.
-    Opened(usize),
-    /// All of it once more, which is news only from a server that sent no deltas.
-    Repeated(usize),
+/// Reads the items of one response.
+///
+/// A stream tells each item up to three times: in deltas, when the item is done, and in the final response. Servers
+/// leave out any of these, so the reader notes what it has had.
+#[derive(Default)]
+pub(super) struct Reader {
+    /// By `output_index`.
+    items: HashMap<usize, ItemState>,
+    /// The calls to built-in tools that have no output in this response, so that the caller must run them.
+    unanswered_calls: HashSet<String>,
+    has_message: bool,
+    has_call: bool,
+    web_searches: u64,
+    file_searches: u64,
+    images: u64,
+    has_run_code: bool,
 }
 
-pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), Unread<'a>> {
+#[derive(Clone, Copy, Default)]
+struct ItemState {
+    is_commentary: bool,
+    has_text: bool,
+    is_call: bool,
+    is_done: bool,
+}
+
+pub(super) fn whole<'a>(body: &'a str, emit: &mut Emit<'_>) -> Result<(), ReadError<'a>> {
     let mut response = Response::default();
     lenient::parse_object(body, &mut response)?;
     let status = response.status.text();
-    if response.error.is_said()
-        || status == "failed"
-        || (response.output.is_none() && status.is_empty())
-    {
-        return Err(Unread::Error(body));
+    if response.output.is_none() && status.is_empty() {
+        return Err(ReadError::Reported(body));
     }
-    response.read_head(emit)?;
-    response
-        .items()
-        .try_for_each(|item| item.read(Arrival::Whole, emit))?;
     // A background response is the handle that the caller asked for.
     if matches!(&*status, "queued" | "in_progress") {
         emit(Delta::Other)?;
+        emit(Delta::Paused)?;
     }
-    Ok(emit(Delta::Finish(response.finish(&status)?))?)
+    Reader::default().read_final(&response, &status, body, emit)
 }
 
-pub(super) fn event<'a>(data: &'a str, emit: &mut Emit<'_>) -> Result<Flow, Unread<'a>> {
-    let mut event = Event::default();
-    lenient::parse_object(data, &mut event)?;
-    let kind = event.r#type.text();
-    let index = event.output_index.index().unwrap_or(0);
-    let mut item = |arrival| {
-        event
-            .item
-            .each::<Item>()
-            .iter()
-            .try_for_each(|item| item.read(arrival, emit))
-    };
-    match kind.strip_prefix("response.").unwrap_or(&kind) {
-        "error" | "failed" => return Err(Unread::Error(data)),
-        _ if event.error.is_said() => return Err(Unread::Error(data)),
-        "output_item.added" => item(Arrival::Opened(index))?,
-        "output_item.done" => item(Arrival::Repeated(index))?,
-        "output_text.delta" => emit(Delta::Text(&event.delta.text()))?,
-        "refusal.delta" => emit(Delta::Refusal(&event.delta.text()))?,
-        "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
-            emit(Delta::Reasoning(&event.delta.text()))?;
+impl EventReader for Reader {
+    fn read<'a>(&mut self, data: &'a str, sink: &mut Sink<'_>) -> Result<Flow, ReadError<'a>> {
+        let emit: &mut Emit = &mut |delta| sink(0, delta);
+        let mut event = Event::default();
+        lenient::parse_object(data, &mut event)?;
+        let kind = event.r#type.text();
+        if kind.ends_with("error") || event.error.is_said() {
+            return Err(ReadError::Reported(data));
         }
-        "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
-            emit(Delta::Arguments {
-                key: Some(index),
-                text: &event.delta.text(),
-            })?;
+        match kind.strip_prefix("response.").unwrap_or(&kind) {
+            "created" | "queued" | "in_progress" => {
+                for response in event.response.each::<Response>().iter() {
+                    self.read_head(response, emit)?;
+                }
+            }
+            ending @ ("completed" | "incomplete" | "cancelled" | "failed") => {
+                let response = event.response.each::<Response>();
+                let response = response.first().ok_or(ReadError::Malformed)?;
+                let stated = response.status.text();
+                let goes_by_event = ending == "failed" || stated.is_empty();
+                let status = if goes_by_event { ending } else { &stated };
+                self.read_final(response, status, data, emit)?;
+                return Ok(Flow::Done);
+            }
+            name if kind.starts_with("response.") => self.read_item_event(name, &event, emit)?,
+            _ => {}
         }
-        "created" | "queued" | "in_progress" => {
-            event
-                .response
-                .each::<Response>()
-                .iter()
-                .try_for_each(|response| response.read_head(emit))?;
+        Ok(Flow::More)
+    }
+}
+
+impl Reader {
+    fn read_item_event(
+        &mut self,
+        name: &str,
+        event: &Event<'_>,
+        emit: &mut Emit<'_>,
+    ) -> Result<(), Failure> {
+        // Hosted tools, a shell and compaction each have events of their own, and all of them are progress.
+        emit(Delta::Progress)?;
+        let index = event.output_index.index().unwrap_or(0);
+        let text = event.delta.text();
+        let state = self.items.entry(index).or_default();
+        let delta = match name {
+            "output_text.delta" if state.is_commentary => Delta::Commentary(&text),
+            "output_text.delta" => Delta::Text(&text),
+            "refusal.delta" => Delta::Refusal(&text),
+            "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
+                Delta::Reasoning(&text)
+            }
+            "reasoning_summary_part.added" if state.has_text => Delta::Reasoning("\n\n"),
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
+                return emit(Delta::Arguments(index, &text));
+            }
+            "audio.delta" => return emit(Delta::Other),
+            "output_item.added" | "output_item.done" => {
+                for item in event.item.each::<Item>().iter() {
+                    self.read_item(index, item, name.ends_with("done"), emit)?;
+                }
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        state.has_text |= !text.is_empty();
+        self.has_message |= !text.is_empty() && !matches!(delta, Delta::Reasoning(_));
+        emit(delta)
+    }
+
+    fn read_head(&self, response: &Response<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
+        emit(Delta::Id(&response.id.text()))?;
+        emit(Delta::Model(&response.model.text()))?;
+        if response.unknown.is_said() {
+            emit(Delta::Extra)?;
         }
-        status @ ("completed" | "incomplete" | "cancelled") => {
-            let response = event.response.each::<Response>();
-            let response = response.first().ok_or(Unread::Malformed)?;
-            response.read_head(emit)?;
-            let mut messages = response
-                .items()
-                .filter(|item| item.r#type.text() == "message");
-            messages.try_for_each(|message| message.read(Arrival::Repeated(0), emit))?;
-            let stated = response.status.text();
-            emit(Delta::Finish(response.finish(if stated.is_empty() {
-                status
-            } else {
-                &stated
-            })?))?;
-            return Ok(Flow::Done);
+        let Some(mut usage) = openai::usage(response.usage, response.service_tier) else {
+            return Ok(());
+        };
+        let searches = response.tool_usage.member(|it| it.web_search);
+        let searches = searches.each::<Detail>().member(|it| it.num_requests);
+        let searches = searches.number().unwrap_or(self.web_searches);
+        usage.web_searches = usage.web_searches.max(searches);
+        usage.file_searches = self.file_searches;
+        usage.other_fees = self.images + u64::from(self.has_run_code);
+        emit(Delta::Usage(usage))
+    }
+
+    /// Reads the response as it stands at the end. `json` is the body or the event that holds it.
+    fn read_final<'a>(
+        &mut self,
+        response: &Response<'_>,
+        status: &str,
+        json: &'a str,
+        emit: &mut Emit<'_>,
+    ) -> Result<(), ReadError<'a>> {
+        let has_failed = status == "failed" || response.error.is_said();
+        if !has_failed {
+            self.read_missed_items(response, emit)?;
         }
-        "audio.delta" => emit(Delta::Other)?,
-        // A hosted tool at work is progress, which keeps the idle limit away.
-        "code_interpreter_call_code.delta"
-        | "mcp_call_arguments.delta"
-        | "image_generation_call.partial_image" => {
+        self.read_head(response, emit)?;
+        if has_failed {
+            return Err(ReadError::Reported(json));
+        }
+        let awaits_caller = !self.unanswered_calls.is_empty();
+        if awaits_caller {
             emit(Delta::Other)?;
         }
-        _ => {}
-    }
-    Ok(Flow::More)
-}
-
-impl<'a> Response<'a> {
-    fn items(&self) -> impl Iterator<Item = &Item<'a>> {
-        self.output.iter().flat_map(Each::iter)
-    }
-
-    fn read_head(&self, emit: &mut Emit<'_>) -> Result<(), Failure> {
-        emit(Delta::Id(&self.id.text()))?;
-        emit(Delta::Model(&self.model.text()))?;
-        openai::usage(self.usage).map_or(Ok(()), |usage| emit(Delta::Usage(usage)))
+        let reason = response.incomplete_details.member(|it| it.reason).text();
+        let finish = match (status, &*reason) {
+            ("cancelled", _) => return Err(Failure::from(Kind::Interrupted).into()),
+            ("incomplete", "content_filter") => Finish::Refused,
+            ("incomplete", _) => Finish::Truncated,
+            _ if awaits_caller => Finish::ToolCalls,
+            _ => Finish::Stop,
+        };
+        Ok(emit(Delta::Finish(finish))?)
     }
 
-    fn finish(&self, status: &str) -> Result<Finish, Failure> {
-        match (
-            status,
-            &*self
-                .incomplete_details
-                .member(|details| details.reason)
-                .text(),
-        ) {
-            ("failed", _) => Err(Kind::ServerError.into()),
-            ("cancelled", _) => Err(Kind::Interrupted.into()),
-            ("incomplete", "content_filter") => Ok(Finish::Refused),
-            ("incomplete", _) => Ok(Finish::Truncated),
-            _ => Ok(Finish::Stop),
+    /// Reads what the final response has and the stream did not tell.
+    fn read_missed_items(
+        &mut self,
+        response: &Response<'_>,
+        emit: &mut Emit<'_>,
+    ) -> Result<(), Failure> {
+        // Some servers number their events differently from this list, so it counts only for a kind of item that
+        // no event has finished. Otherwise an item could be read twice.
+        let has_items = self.items.values().any(|it| it.is_done);
+        let has_message = self.has_message;
+        let has_calls = self.has_call;
+        for (index, item) in response.output.iter().flat_map(Each::iter).enumerate() {
+            let is_open_call = self
+                .items
+                .get(&index)
+                .is_some_and(|it| it.is_call && !it.is_done);
+            let is_missed = match &*item.r#type.text() {
+                "message" => !has_message,
+                "function_call" | "custom_tool_call" => !has_calls || is_open_call,
+                _ => !has_items && !has_message,
+            };
+            if !is_missed {
+                continue;
+            }
+            if !is_open_call {
+                self.items.remove(&index);
+            }
+            self.read_item(index, item, true, emit)?;
+        }
+        Ok(())
+    }
+
+    fn read_item(
+        &mut self,
+        index: usize,
+        item: &Item<'_>,
+        is_done: bool,
+        emit: &mut Emit<'_>,
+    ) -> Result<(), Failure> {
+        let state = self.items.entry(index).or_default();
+        // Some servers give every item the same index.
+        if state.is_done {
+            *state = ItemState::default();
+        }
+        let before = *state;
+        state.is_done = is_done;
+        state.is_commentary = item.phase.text() == "commentary";
+        let is_extra = |content: &Content| content.unknown.is_said();
+        if item.phase.or(item.unknown).is_said() || item.content.iter().any(is_extra) {
+            emit(Delta::Extra)?;
+        }
+        match &*item.r#type.text() {
+            kind @ ("function_call" | "custom_tool_call") => {
+                let call = item.call(index, kind == "custom_tool_call");
+                state.is_call = true;
+                self.has_call = true;
+                if !before.is_call {
+                    // An item that has only been added may hold arguments that its deltas then repeat.
+                    emit(Delta::Call(ToolCall {
+                        arguments: String::new(),
+                        ..call.clone()
+                    }))?;
+                }
+                if is_done {
+                    emit(Delta::AllArguments(index, &call.arguments))?;
+                }
+                Ok(())
+            }
+            "message" | "reasoning" if !is_done => Ok(()),
+            "message" if before.has_text => Ok(()),
+            "message" => {
+                self.has_message |= item
+                    .content
+                    .iter()
+                    .any(|it| it.text.or(it.refusal).is_said());
+                item.read_message(state.is_commentary, emit)
+            }
+            "reasoning" => item.read_reasoning(before.has_text, emit),
+            kind => {
+                if is_done {
+                    self.note_tool_item(kind, item);
+                }
+                emit(if is_hosted_work(kind) {
+                    Delta::HostedTool
+                } else {
+                    Delta::Other
+                })
+            }
         }
     }
+
+    /// Counts the fees for an item of a built-in tool, and notes whether the caller has to answer it.
+    fn note_tool_item(&mut self, kind: &str, item: &Item<'_>) {
+        let call_id = item.call_id.text();
+        match kind {
+            "web_search_call" => {
+                // Opening a page is free.
+                let action = item.action.each::<Detail>().member(|it| it.r#type).text();
+                self.web_searches += u64::from(matches!(&*action, "" | "search"));
+            }
+            "file_search_call" => self.file_searches += 1,
+            "image_generation_call" => self.images += 1,
+            "code_interpreter_call" => self.has_run_code = true,
+            "mcp_approval_request" => {
+                self.unanswered_calls.insert(item.id.text().into_owned());
+            }
+            _ if kind.ends_with("_output") => {
+                self.unanswered_calls.remove(&*call_id);
+            }
+            _ if kind.ends_with("_call") && !call_id.is_empty() => {
+                self.unanswered_calls.insert(call_id.into_owned());
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether an item of this type can be left out of the answer without losing what is meant for the caller.
+fn is_hosted_work(kind: &str) -> bool {
+    let is_tool = kind.ends_with("_call") || kind.ends_with("_output");
+    (is_tool && kind != "image_generation_call") || HOSTED_ITEMS.contains(&kind)
 }
 
 impl Item<'_> {
-    fn read(&self, arrival: Arrival, emit: &mut Emit<'_>) -> Result<(), Failure> {
-        match &*self.r#type.text() {
-            "message" => self.read_message(arrival, emit),
-            // The caller sends the item back by its id or with its encrypted content.
-            "reasoning" => {
-                let mut texts = self
-                    .summary
-                    .iter()
-                    .chain(self.content.iter())
-                    .filter(|_| arrival == Arrival::Whole);
-                texts.try_for_each(|content| emit(Delta::Reasoning(&content.text.text())))?;
-                emit(Delta::Extra)
-            }
-            "function_call" => self.read_call(arrival, false, emit),
-            "custom_tool_call" => self.read_call(arrival, true, emit),
-            _ => emit(Delta::Other),
-        }
-    }
-
-    fn read_message(&self, arrival: Arrival, emit: &mut Emit<'_>) -> Result<(), Failure> {
-        if self
-            .content
-            .iter()
-            .any(|content| content.annotations.or(content.logprobs).is_said())
-        {
-            emit(Delta::Extra)?;
-        }
-        match arrival {
-            Arrival::Whole => self.content.iter().try_for_each(|content| {
-                emit(Delta::Text(&content.text.text()))?;
-                emit(Delta::Refusal(&content.refusal.text()))
-            }),
-            Arrival::Opened(_) => Ok(()),
-            Arrival::Repeated(_) => emit(Delta::AllText(
-                &self
-                    .content
-                    .iter()
-                    .map(|content| content.text.text())
-                    .collect::<String>(),
-            )),
-        }
-    }
-
-    fn read_call(
-        &self,
-        arrival: Arrival,
-        freeform: bool,
-        emit: &mut Emit<'_>,
-    ) -> Result<(), Failure> {
-        let key = match arrival {
-            Arrival::Whole => None,
-            Arrival::Opened(index) | Arrival::Repeated(index) => Some(index),
-        };
-        if self.namespace.is_said() {
-            emit(Delta::Extra)?;
-        }
-        emit(Delta::ToolCall {
-            key,
-            id: &self.call_id.text(),
-            name: &self.name.text(),
-            freeform,
-        })?;
-        let text = if freeform {
+    fn call(&self, index: usize, freeform: bool) -> ToolCall {
+        let arguments = if freeform {
             self.input.text()
         } else {
             self.arguments.text_or_json()
         };
-        if matches!(arrival, Arrival::Opened(_)) {
-            Ok(())
-        } else {
-            emit(Delta::AllArguments { key, text: &text })
+        let namespace = self.namespace.text();
+        ToolCall {
+            namespace: (!namespace.is_empty()).then(|| namespace.into_owned()),
+            freeform,
+            index: Some(index),
+            ..ToolCall::new(self.call_id.text(), self.name.text(), arguments)
         }
+    }
+
+    fn read_message(&self, is_commentary: bool, emit: &mut Emit<'_>) -> Result<(), Failure> {
+        for content in self.content.iter() {
+            let text = content.text.text();
+            if is_commentary {
+                emit(Delta::Commentary(&text))?;
+            } else {
+                emit(Delta::Text(&text))?;
+            }
+            emit(Delta::Refusal(&content.refusal.text()))?;
+        }
+        Ok(())
+    }
+
+    fn read_reasoning(&self, has_text: bool, emit: &mut Emit<'_>) -> Result<(), Failure> {
+        if !has_text {
+            let texts = self.summary.iter().chain(self.content.iter());
+            let texts: Vec<_> = texts.map(|content| content.text.text()).collect();
+            emit(Delta::Reasoning(&texts.join("\n\n")))?;
+        }
+        if let Some(signature) = self.signature() {
+            emit(Delta::Signature(signature))?;
+        }
+        // The caller may send the item back by its id, which writing it anew would lose.
+        emit(Delta::Extra)
+    }
+
+    fn signature(&self) -> Option<Signature> {
+        let slot = self.encrypted_content.text();
+        // OpenRouter names the vendor behind it.
+        let signer = match &*self.format.text() {
+            "" => Api::OpenAi,
+            format => signed::signer_of_format(format)?,
+        };
+        let signature = signed::open(&slot, signer)?;
+        if signer == Api::OpenAi && !slot.starts_with(signed::FOREIGN_PREFIX) {
+            return Some(signed::openai_signature(&self.id.text(), &slot));
+        }
+        Some(signature)
     }
 }
