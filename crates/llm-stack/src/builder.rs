@@ -1,19 +1,21 @@
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use llm_breaker::BreakerLayer;
 use llm_cache::CacheLayer;
-use llm_core::{ConfigError, Custom, Kind, Protocol, SizeLimits};
+use llm_core::{ConfigError, Contract, Custom, Kind, Protocol, SizeLimits, Step};
 use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
 use llm_http::Http;
 use llm_limit::{LimitLayer, QuotaLayer};
 use llm_observe::ObserveLayer;
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_retry::{DeadlineLayer, RetryLayer, ShrinkLayer, TimeoutLayer};
+#[cfg(feature = "validate")]
 use llm_validate::ValidateLayer;
 
 use crate::{
     Preset, RouteLayers, Shared, Stack,
-    order::{Pass, assemble},
+    order::{CacheSetup, assemble},
+    steps::Steps,
 };
 
 type ChainSetting<P> = Box<dyn FnOnce(FallbackLayer<P>) -> FallbackLayer<P> + Send + Sync>;
@@ -33,7 +35,11 @@ pub struct StackBuilder<P: Protocol = Http> {
     pub(crate) quota: Option<QuotaLayer<P>>,
     pub(crate) links: Vec<Link<P>>,
     pub(crate) chain_settings: Vec<ChainSetting<P>>,
-    pub(crate) validate: Option<ValidateLayer<P>>,
+    /// The validate layer, as a step and as a contract.
+    pub(crate) validate: Steps<P>,
+    pub(crate) contract: Option<Arc<dyn Contract<P>>>,
+    pub(crate) each_request: Steps<P>,
+    pub(crate) each_attempt: Steps<P>,
     pub(crate) shrink: Option<ShrinkLayer<P>>,
     pub(crate) each_route: RouteLayers<P>,
     pub(crate) overrides: BTreeMap<String, RouteLayers<P>>,
@@ -69,23 +75,41 @@ impl StackBuilder {
 
     /// The stack, or the first setting that cannot work.
     pub fn build(mut self) -> Result<Stack, ConfigError> {
-        self.validate.get_or_insert_with(|| self.preset.validate());
+        #[cfg(feature = "validate")]
+        if self.contract.is_none() {
+            let validate = self.preset.validate();
+            self = self.validate(validate);
+        }
         if self.each_route.limit.is_none() {
             self.each_route.limit = Some(LimitLayer::new().limit(self.preset.limit())?);
         }
-        let translate = (TranslateLayer::new(), self.prompt_cache.take());
-        #[cfg(feature = "semantic")]
-        if let Some(semantic) = self.semantic.clone() {
-            use crate::{SemanticLayer, set::Set};
-            let joined = |namespace, invalidator, contract| {
+        let mut translate = Steps::default();
+        translate.push(TranslateLayer::new());
+        translate.push_some(self.prompt_cache.take());
+        let semantic = self.semantic_step();
+        assemble(self, semantic, &translate)
+    }
+
+    #[cfg(feature = "semantic")]
+    fn semantic_step(&self) -> impl FnOnce(&CacheSetup<Http>) -> Steps<Http> + use<> {
+        use crate::{SemanticLayer, set::Set};
+
+        let semantic = self.semantic.clone();
+        |caches| {
+            let mut steps = Steps::default();
+            steps.push_some(semantic.map(|semantic| {
                 semantic
-                    .namespace(namespace)
-                    .sharing(&invalidator)
-                    .set_some(contract, SemanticLayer::contract)
-            };
-            return assemble(self, joined, translate);
+                    .namespace(caches.namespace.clone())
+                    .sharing(&caches.invalidator)
+                    .set_some(caches.contract.clone(), SemanticLayer::contract)
+            }));
+            steps
         }
-        assemble(self, |_, _, _| Pass, translate)
+    }
+
+    #[cfg(not(feature = "semantic"))]
+    fn semantic_step(&self) -> impl FnOnce(&CacheSetup<Http>) -> Steps<Http> + use<> {
+        |_| Steps::default()
     }
 }
 
@@ -97,7 +121,7 @@ where
 {
     /// The stack, or the first setting that cannot work.
     pub fn build(self) -> Result<Stack<Custom<Req, Res, Err>>, ConfigError> {
-        assemble(self, |_, _, _| Pass, Pass)
+        assemble(self, |_| Steps::default(), &Steps::default())
     }
 }
 
@@ -114,7 +138,10 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
             quota: None,
             links: Vec::new(),
             chain_settings: Vec::new(),
-            validate: None,
+            validate: Steps::default(),
+            contract: None,
+            each_request: Steps::default(),
+            each_attempt: Steps::default(),
             shrink: None,
             each_route: RouteLayers::new(),
             overrides: BTreeMap::new(),
@@ -208,11 +235,25 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
     }
 
     /// The contract for every route's answers, and for cached and degraded ones.
-    pub fn validate(self, validate: ValidateLayer<P>) -> Self {
-        Self {
-            validate: Some(validate),
-            ..self
-        }
+    #[cfg(feature = "validate")]
+    pub fn validate(mut self, validate: ValidateLayer<P>) -> Self {
+        self.contract = Some(Arc::new(validate.clone()));
+        self.validate = Steps::default();
+        self.validate.push(validate);
+        self
+    }
+
+    /// Adds a [`Step`] of your own that runs once for each request, before the cache. Later ones go inside earlier ones.
+    pub fn each_request(mut self, step: impl Step<P>) -> Self {
+        self.each_request.push(step);
+        self
+    }
+
+    /// Adds a [`Step`] of your own that runs once for each call to a provider, on the request in the route's format.
+    /// A failure that it returns is retried, counted and fallen back from like the provider's.
+    pub fn each_attempt(mut self, step: impl Step<P>) -> Self {
+        self.each_attempt.push(step);
+        self
     }
 
     /// Stands in when no route can answer.

@@ -46,6 +46,7 @@ mod route_layers;
 mod set;
 mod shared;
 mod stack;
+mod steps;
 
 pub use http;
 pub use llm_breaker::{
@@ -67,6 +68,7 @@ pub use llm_redis::{Redis, RedisOptions};
 pub use llm_retry::{DeadlineLayer, Growth, Jitter, RetryLayer, ShrinkLayer, TimeoutLayer};
 #[cfg(feature = "semantic")]
 pub use llm_semantic::{self as semantic, SemanticLayer};
+#[cfg(feature = "validate")]
 pub use llm_validate::ValidateLayer;
 
 #[cfg(feature = "reqwest")]
@@ -79,3 +81,8 @@ pub use crate::{
     shared::Shared,
     stack::{Stack, Stacked},
 };
+
+/// What a [step of your own](StackBuilder::each_request) is written with.
+pub mod step {
+    pub use llm_core::{Call, End, Ending, Failed, Next, Outcome, Protocol, Step};
+}

@@ -2,138 +2,87 @@
 
 use std::sync::Arc;
 
-use llm_breaker::BreakerLayer;
-use llm_cache::reuse::Fingerprint;
-use llm_cache::{CacheLayer, Invalidator, Namespace};
+use llm_breaker::{BreakerLayer, Circuits};
+use llm_cache::{CacheLayer, Invalidator, Namespace, reuse::Fingerprint};
 use llm_core::{Call, ConfigError, Contract, Next, Outcome, Protocol, RouteInfo, Step};
 use llm_fallback::{DegradeLayer, FallbackLayer};
 use llm_limit::LimitLayer;
 use llm_observe::ObserveLayer;
 use llm_retry::DeadlineLayer;
 
-use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set, stack::Parts};
+use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set, stack::Parts, steps::Steps};
 
-/// Joins steps, outermost first.
-macro_rules! in_order {
-    ($last:expr $(,)?) => { $last };
-    ($outer:expr, $($inner:expr),+ $(,)?) => { ($outer, in_order!($($inner),+)) };
+/// What a stack's caches have in common.
+pub(crate) struct CacheSetup<P: Protocol> {
+    pub(crate) namespace: Namespace,
+    pub(crate) invalidator: Invalidator,
+    pub(crate) contract: Option<Arc<dyn Contract<P>>>,
 }
 
-/// `semantic` and `translate` read the wire, so each protocol brings its own.
-pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
-    layers: StackBuilder<P>,
-    semantic: impl FnOnce(Namespace, Invalidator, Option<Arc<dyn Contract<P>>>) -> S,
-    translate: impl Step<P>,
+/// Puts the layers in order. `semantic` and `translate` read the wire, so only HTTP has them.
+pub(crate) fn assemble<P: Protocol<Request: Clone>>(
+    mut layers: StackBuilder<P>,
+    semantic: impl FnOnce(&CacheSetup<P>) -> Steps<P>,
+    translate: &Steps<P>,
 ) -> Result<Stack<P>, ConfigError> {
-    let (name, shared, deadline) = (&layers.name, layers.shared.as_ref(), layers.deadline);
-    let fallback = (!layers.links.is_empty())
-        .then(|| FallbackLayer::of_links(layers.links))
-        .transpose()?;
-    let fallback = fallback.map(|chain| {
-        layers
-            .chain_settings
-            .into_iter()
-            .fold(chain, |chain, set| set(chain))
-    });
+    let fallback = chain(&mut layers)?;
     let routes: Vec<P::Route> = fallback
         .iter()
         .flat_map(FallbackLayer::routes)
         .cloned()
         .collect();
-    let infos: Vec<RouteInfo> = routes.iter().map(|route| route.as_ref().clone()).collect();
-    if let Some(stray) = layers
-        .overrides
-        .keys()
-        .find(|name| infos.iter().all(|route| route.name() != *name))
-    {
-        return Err(ConfigError::new(
-            "for_route",
-            format!("{stray:?} is not in the chain"),
-        ));
-    }
+    let circuits = circuits(&layers);
+    let per_route = PerRoute::new(&layers, &routes, &circuits)?;
 
-    let has_providers = fallback.has_providers();
-
-    let contract = || {
-        layers
-            .validate
-            .clone()
-            .map(|validate| Arc::new(validate) as Arc<dyn Contract<P>>)
+    let name = &layers.name;
+    let shared = layers.shared.as_ref();
+    let own_invalidator = layers.cache.as_ref().map(CacheLayer::invalidator);
+    let caches = CacheSetup {
+        namespace: namespace::<P>(name, &routes),
+        invalidator: shared
+            .map(Shared::invalidator)
+            .or(own_invalidator)
+            .unwrap_or_default(),
+        contract: layers.contract,
     };
     let degrade = layers
         .degrade
-        .map(|degrade| degrade.set_some(contract(), DegradeLayer::contract));
-    // Answers from other routes, or from these with other overrides, are not this policy's.
-    let chain: Vec<u8> = routes
-        .iter()
-        .flat_map(|route| *Fingerprint::of_parts(P::route_identity(route)).as_bytes())
-        .collect();
-    let namespace = Namespace::new(name, chain);
+        .map(|degrade| degrade.set_some(caches.contract.clone(), DegradeLayer::contract));
     let cache = layers.cache.map(|cache| {
-        let cache = cache
-            .namespace(namespace.clone())
-            .set_some(contract(), CacheLayer::contract);
-        cache.set_some(shared.map(Shared::cache), CacheLayer::sharing)
+        cache
+            .namespace(caches.namespace.clone())
+            .set_some(caches.contract.clone(), CacheLayer::contract)
+            .set_some(shared.map(Shared::cache), CacheLayer::sharing)
     });
-    let quota = layers
-        .quota
-        .map(|quota| quota.set_some(shared, |it, shared| it.sharing(shared.counters(), name)));
-    let quota = quota.map(|quota| quota.routes(&infos)).transpose()?;
+    let quota = layers.quota.map(|quota| {
+        let quota = quota.set_some(shared, |quota, shared| {
+            quota.sharing(shared.counters(), name)
+        });
+        quota.routes(&routes)
+    });
 
-    let circuits = shared.map(Shared::circuits).or(layers
-        .each_route
-        .breaker
-        .as_ref()
-        .map(BreakerLayer::circuits));
-    let circuits = circuits.cloned().unwrap_or_default();
-    let steps_for = |route: Option<&RouteInfo>| {
-        let own = route
-            .and_then(|route| layers.overrides.get(route.name()))
-            .cloned()
-            .unwrap_or_default();
-        let RouteLayers {
-            retry,
-            breaker,
-            limit,
-            timeout,
-        } = own.or(&layers.each_route);
-        in_order![
-            retry.unwrap_or_else(|| layers.preset.retry()),
-            breaker
-                .unwrap_or_else(|| layers.preset.breaker())
-                .sharing(&circuits),
-            limit.map(|limit| limit.set_some(shared.map(Shared::counters), LimitLayer::sharing)),
-            timeout.unwrap_or_default(),
-        ]
-    };
-    let named = infos
-        .iter()
-        .map(|route| (route.clone(), steps_for(Some(route))))
-        .collect();
-    let per_route = PerRoute {
-        named,
-        other: steps_for(None),
-    };
-
-    let invalidator = cache
-        .as_ref()
-        .map(CacheLayer::invalidator)
-        .or(shared.map(Shared::invalidator));
-    let invalidator = invalidator.unwrap_or_default();
-    let semantic = semantic(namespace, invalidator.clone(), contract());
-    let observe = layers.observe.unwrap_or_else(|| ObserveLayer::new(name));
-    let steps = in_order![
-        in_order![observe, StartClock(deadline), degrade, cache],
-        Boxed(in_order![semantic, deadline, quota, fallback]),
-        in_order![layers.validate, layers.shrink],
-        Boxed(in_order![per_route, translate]),
-    ];
+    let mut steps = Steps::default();
+    steps.push(layers.observe.unwrap_or_else(|| ObserveLayer::new(name)));
+    steps.push(StartClock(layers.deadline));
+    steps.append(&layers.each_request);
+    steps.push_some(degrade);
+    steps.push_some(cache);
+    steps.append(&semantic(&caches));
+    steps.push(layers.deadline);
+    steps.push_some(quota.transpose()?);
+    steps.push_some(fallback);
+    // From here on, each step runs once for each route that is tried.
+    steps.append(&layers.validate);
+    steps.push_some(layers.shrink);
+    steps.push(per_route);
+    steps.append(translate);
+    steps.append(&layers.each_attempt);
     steps.check()?;
+
     Ok(Stack::new(Parts {
         routes,
         circuits,
-        invalidator,
-        has_providers,
+        invalidator: caches.invalidator,
         limits: layers.limits,
         #[cfg(feature = "semantic")]
         semantic: layers.semantic,
@@ -141,19 +90,47 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>, S: Step<P>>(
     }))
 }
 
-/// Puts the future of a step, and of all inside it, on the heap. One future for the whole stack would be more
-/// deeply nested than the compiler allows a user's crate by default, and a cache hit would pay for its size.
-#[derive(Clone)]
-struct Boxed<S>(S);
-
-impl<P: Protocol, S: Step<P>> Step<P> for Boxed<S> {
-    fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
-        Box::pin(self.0.run(call, next))
+fn chain<P: Protocol>(
+    layers: &mut StackBuilder<P>,
+) -> Result<Option<FallbackLayer<P>>, ConfigError> {
+    if layers.links.is_empty() {
+        if layers.chain_settings.is_empty() {
+            return Ok(None);
+        }
+        let cause = "is empty, so `hedge`, `hedge_budget`, `order` and `fall_back_on` cannot apply";
+        return Err(ConfigError::new("chain", cause));
     }
+    let chain = FallbackLayer::of_links(std::mem::take(&mut layers.links))?;
+    Ok(Some(
+        layers
+            .chain_settings
+            .drain(..)
+            .fold(chain, |chain, set| set(chain)),
+    ))
+}
 
-    fn check(&self) -> Result<(), ConfigError> {
-        self.0.check()
-    }
+/// One set of circuits serves all of a stack's routes, also those that have a breaker of their own.
+fn circuits<P: Protocol>(layers: &StackBuilder<P>) -> Circuits {
+    let shared = layers.shared.as_ref().map(Shared::circuits);
+    let own = layers
+        .each_route
+        .breaker
+        .as_ref()
+        .map(BreakerLayer::circuits);
+    shared.or(own).cloned().unwrap_or_default()
+}
+
+/// Answers from other routes, or from these with other overrides, are not this policy's.
+fn namespace<P: Protocol>(name: &str, routes: &[P::Route]) -> Namespace {
+    let digests = routes
+        .iter()
+        .map(|route| Fingerprint::of_parts(P::route_identity(route)));
+    Namespace::new(
+        name,
+        digests
+            .flat_map(|digest| *digest.as_bytes())
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// Sets the deadline at entry, so that a request which waits in the cache keeps it.
@@ -172,13 +149,66 @@ impl<P: Protocol> Step<P> for StartClock {
 }
 
 /// Runs the steps of the route that the chain chose.
-#[derive(Clone)]
-struct PerRoute<S> {
-    named: Arc<[(RouteInfo, S)]>,
-    other: S,
+struct PerRoute<P: Protocol> {
+    named: Arc<[(RouteInfo, Steps<P>)]>,
+    /// For a stack with no chain, and for routes that have no layers of their own.
+    usual: Steps<P>,
 }
 
-impl<P: Protocol, S: Step<P>> Step<P> for PerRoute<S> {
+impl<P: Protocol<Request: Clone>> PerRoute<P> {
+    fn new(
+        layers: &StackBuilder<P>,
+        routes: &[P::Route],
+        circuits: &Circuits,
+    ) -> Result<Self, ConfigError> {
+        let steps_of = |own: RouteLayers<P>| {
+            let own = own.or(&layers.each_route);
+            let counters = layers.shared.as_ref().map(Shared::counters);
+            let mut steps = Steps::default();
+            steps.push(own.retry.unwrap_or_else(|| layers.preset.retry()));
+            steps.push(
+                own.breaker
+                    .unwrap_or_else(|| layers.preset.breaker())
+                    .sharing(circuits),
+            );
+            steps.push_some(
+                own.limit
+                    .map(|limit| limit.set_some(counters, LimitLayer::sharing)),
+            );
+            steps.push(own.timeout.unwrap_or_default());
+            steps
+        };
+        let mut named = Vec::new();
+        for (name, own) in &layers.overrides {
+            let Some(route) = routes
+                .iter()
+                .map(AsRef::as_ref)
+                .find(|route| route.name() == name)
+            else {
+                return Err(ConfigError::new(
+                    "for_route",
+                    format!("{name:?} is not in the chain"),
+                ));
+            };
+            named.push((route.clone(), steps_of(own.clone())));
+        }
+        Ok(Self {
+            named: named.into(),
+            usual: steps_of(RouteLayers::new()),
+        })
+    }
+}
+
+impl<P: Protocol> Clone for PerRoute<P> {
+    fn clone(&self) -> Self {
+        Self {
+            named: self.named.clone(),
+            usual: self.usual.clone(),
+        }
+    }
+}
+
+impl<P: Protocol> Step<P> for PerRoute<P> {
     fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
         let chosen = call.cx.route().map(RouteInfo::name);
         let named = self
@@ -186,26 +216,16 @@ impl<P: Protocol, S: Step<P>> Step<P> for PerRoute<S> {
             .iter()
             .find(|(route, _)| Some(route.name()) == chosen);
         named
-            .map_or(&self.other, |(_, steps)| steps)
+            .map_or(&self.usual, |(_, steps)| steps)
             .run(call, next)
     }
 
     fn check(&self) -> Result<(), ConfigError> {
-        for (route, steps) in &*self.named {
+        self.usual.check()?;
+        self.named.iter().try_for_each(|(route, steps)| {
             steps
                 .check()
-                .map_err(|error| error.under(format_args!("routes.{:?}", route.name())))?;
-        }
-        self.other.check()
-    }
-}
-
-/// Stands in for a step that a protocol does not have.
-#[derive(Clone)]
-pub(crate) struct Pass;
-
-impl<P: Protocol> Step<P> for Pass {
-    fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
-        next.run(call)
+                .map_err(|error| error.under(format_args!("routes.{:?}", route.name())))
+        })
     }
 }

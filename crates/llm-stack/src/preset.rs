@@ -3,6 +3,7 @@ use std::time::Duration;
 use llm_breaker::BreakerLayer;
 use llm_limit::Limit;
 use llm_retry::RetryLayer;
+#[cfg(feature = "validate")]
 use llm_validate::ValidateLayer;
 
 /// A starting point for a stack's settings.
@@ -49,6 +50,7 @@ impl Preset {
         }
     }
 
+    #[cfg(feature = "validate")]
     pub(crate) fn validate(self) -> ValidateLayer {
         ValidateLayer::new().buffer(self == Self::Persistent)
     }

@@ -1,28 +1,27 @@
 use std::{fmt, sync::Arc};
 
-use futures_util::future::BoxFuture;
 use llm_breaker::Circuits;
 use llm_cache::Invalidator;
-use llm_core::{Call, Custom, Detached, Next, Outcome, Protocol, SizeLimits, Step};
+use llm_core::{Call, Custom, Next, Outcome, Protocol, SizeLimits, Step};
 use llm_http::Http;
 
-use crate::StackBuilder;
+use crate::{StackBuilder, steps::Steps};
 
 /// Every layer in the canonical order, as one `Layer`. Clones share all state.
 ///
 /// Make one with [`Stack::builder`], from TOML with `Stack::from_file`, or for your own types with
 /// [`Stack::custom`].
-pub struct Stack<P: Protocol = Http>(Arc<Parts<P, dyn Erased<P>>>);
+pub struct Stack<P: Protocol = Http>(Arc<Parts<P>>);
 
-pub(crate) struct Parts<P: Protocol, S: ?Sized> {
+pub(crate) struct Parts<P: Protocol> {
     pub(crate) routes: Vec<P::Route>,
     pub(crate) circuits: Circuits,
     pub(crate) invalidator: Invalidator,
-    pub(crate) has_providers: bool,
+
     pub(crate) limits: SizeLimits,
     #[cfg(feature = "semantic")]
     pub(crate) semantic: Option<crate::SemanticLayer>,
-    pub(crate) steps: S,
+    pub(crate) steps: Steps<P>,
 }
 
 llm_core::layer!(Stack<P>, by_tenant);
@@ -51,7 +50,7 @@ impl<Req: Clone + Send + 'static, Res: Send + 'static, Err: Send + 'static>
 }
 
 impl<P: Protocol> Stack<P> {
-    pub(crate) fn new(parts: Parts<P, impl Step<P>>) -> Self {
+    pub(crate) fn new(parts: Parts<P>) -> Self {
         Self(Arc::new(parts))
     }
 
@@ -87,7 +86,7 @@ impl<P: Protocol> fmt::Debug for Stack<P> {
 
 impl<P: Protocol> Step<P> for Stack<P> {
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        self.0.steps.run_erased(call, Inner(next)).await
+        self.0.steps.run(call, next).await
     }
 
     fn limits(&self) -> Option<SizeLimits> {
@@ -95,46 +94,6 @@ impl<P: Protocol> Step<P> for Stack<P> {
     }
 
     fn has_providers(&self) -> bool {
-        self.0.has_providers
-    }
-}
-
-// The steps and the backend meet through trait objects, so the steps are compiled once, here, rather than for
-// each backend in each user's crate.
-
-trait Erased<P: Protocol>: Send + Sync {
-    fn run_erased<'a>(&'a self, call: Call<P>, next: Inner<'a, P>) -> BoxFuture<'a, Outcome<P>>;
-}
-
-impl<P: Protocol, S: Step<P>> Erased<P> for S {
-    fn run_erased<'a>(&'a self, call: Call<P>, next: Inner<'a, P>) -> BoxFuture<'a, Outcome<P>> {
-        Box::pin(async move { self.run(call, &next).await })
-    }
-}
-
-trait ErasedNext<P: Protocol>: Sync {
-    fn run_erased(&self, call: Call<P>) -> BoxFuture<'_, Outcome<P>>;
-    fn detach_erased(&self) -> Detached<P>;
-}
-
-impl<P: Protocol, N: Next<P>> ErasedNext<P> for N {
-    fn run_erased(&self, call: Call<P>) -> BoxFuture<'_, Outcome<P>> {
-        Box::pin(self.run(call))
-    }
-
-    fn detach_erased(&self) -> Detached<P> {
-        self.detach()
-    }
-}
-
-struct Inner<'a, P: Protocol>(&'a dyn ErasedNext<P>);
-
-impl<P: Protocol> Next<P> for Inner<'_, P> {
-    fn run(&self, call: Call<P>) -> impl Future<Output = Outcome<P>> + Send {
-        self.0.run_erased(call)
-    }
-
-    fn detach(&self) -> Detached<P> {
-        self.0.detach_erased()
+        self.0.steps.has_providers()
     }
 }

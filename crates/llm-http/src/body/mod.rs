@@ -162,12 +162,6 @@ impl Body {
     /// [partial text](Failure::partial_text).
     pub async fn into_answer(mut self) -> Result<Answer, Failure> {
         while self.next_text().await.transpose()?.is_some() {}
-        let unread = || {
-            Failure::new(
-                Kind::Unsupported,
-                "the body is not an answer that a layer has read",
-            )
-        };
         let answer = self.shared_answer().cloned().ok_or_else(unread)?;
         drop(self);
         Ok(Arc::unwrap_or_clone(answer))
@@ -179,9 +173,21 @@ impl Body {
             Inner::Events(events) => poll_fn(|cx| events.poll_text(cx)).await,
             Inner::Whole { whole, sent } if !*sent => {
                 *sent = true;
-                whole.answer().map(|answer| Ok(answer.text().into_owned()))
+                Some(
+                    whole
+                        .answer()
+                        .map(|answer| answer.text().into_owned())
+                        .ok_or_else(unread),
+                )
             }
-            _ => None,
+            Inner::Whole { .. } => None,
+            Inner::Raw(_) => {
+                self.0 = Inner::Whole {
+                    whole: Whole::new(Bytes::new()),
+                    sent: true,
+                };
+                Some(Err(unread()))
+            }
         }
     }
 
@@ -332,6 +338,13 @@ impl Body {
             .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         response
     }
+}
+
+fn unread() -> Failure {
+    Failure::new(
+        Kind::Unsupported,
+        "the body is not an answer that a layer has read; middleware outside the layers may have wrapped it",
+    )
 }
 
 /// The media type without its parameters; empty if there is none.
