@@ -43,7 +43,8 @@ mod restore;
 mod shape;
 #[doc(hidden)]
 pub mod signed;
-mod stored;
+#[doc(hidden)]
+pub mod stored;
 #[doc(hidden)]
 pub mod turn;
 mod view;

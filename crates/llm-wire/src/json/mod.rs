@@ -1,5 +1,6 @@
 //! JSON that is read only as deep as it is needed, with the rest left as it was written.
 
+mod fold;
 mod object;
 mod raw;
 mod scan;
@@ -8,6 +9,7 @@ mod watched;
 
 use serde::Serialize;
 
+pub(crate) use self::fold::fold_name;
 pub(crate) use self::scan::{Scanned, Scanner};
 pub use self::{
     object::{Object, TOO_DEEP},

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use llm_core::{Failure, Kind};
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Raw, Scanner, string, watched::Watched, write_string};
+use super::{Fault, Raw, Scanner, fold, string, watched::Watched, write_string};
 
 pub const TOO_DEEP: &str = "the request body is nested more than 128 levels deep";
 const MAX_MEMBERS: usize = 256;
@@ -27,8 +27,8 @@ enum Piece {
 }
 
 impl Object {
-    /// Reads a request body, nested up to 128 levels deep. A repeated name is an error, since a provider might
-    /// read the other copy.
+    /// Reads a request body, nested up to 128 levels deep. A name that is repeated, in any case, is an error,
+    /// since a provider might read the other copy.
     pub fn parse(bytes: &Bytes) -> Result<Self, Failure> {
         let invalid = |cause: &dyn fmt::Display| {
             Failure::new(
@@ -86,8 +86,15 @@ impl Object {
         if self.members.len() == MAX_MEMBERS {
             return Err("it has more than 256 members");
         }
-        if self.position(self.bytes(&name)).is_some() {
-            return Err("a member is repeated");
+        let written = self.bytes(&name);
+        if self
+            .members()
+            .any(|(other, _)| fold::is_same_name(other, written))
+        {
+            return Err("a member is repeated, or differs from another only in case");
+        }
+        if fold::is_miscased(written) {
+            return Err("a member such as `model` or `max_tokens` is written in another case");
         }
         self.members.push((name, Piece::Within(value)));
         Ok(())
@@ -172,8 +179,9 @@ impl Object {
         self.set_raw(name, super::to_bytes(value).into());
     }
 
-    /// Sets a member to `json`, which must be valid JSON text.
+    /// Sets a member to `json`, which must be valid JSON text, and removes its other spellings.
     pub fn set_raw(&mut self, name: &str, json: Bytes) {
+        self.remove_other_spellings(name);
         if !json.starts_with(b"\"") {
             let text = simdutf8::basic::from_utf8(&json).unwrap_or_default();
             self.watched = self
@@ -190,9 +198,21 @@ impl Object {
         }
     }
 
-    /// Removes a member.
+    /// Removes a member, however it is spelt.
     pub fn remove(&mut self, name: &str) {
+        self.remove_other_spellings(name);
         if let Some(at) = self.position(name.as_bytes()) {
+            self.members.remove(at);
+            self.is_written = false;
+        }
+    }
+
+    fn remove_other_spellings(&mut self, name: &str) {
+        loop {
+            let found = self
+                .members()
+                .position(|(other, _)| fold::is_other_spelling(other, name));
+            let Some(at) = found else { return };
             self.members.remove(at);
             self.is_written = false;
         }

@@ -1,7 +1,4 @@
-//! Whether a request points at something that its provider keeps.
-//!
-//! A gateway keeps tenants apart by this, so it goes by members' names wherever they stand, however they are
-//! spelt or repeated, and takes what it cannot read for a pointer.
+//! Whether a request points at something that its provider keeps, going by the members that we know.
 
 use crate::{json::Object, lenient::Raw};
 
