@@ -1,9 +1,9 @@
 //! Who may come in: keys, and the checks that keep web pages out.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, path::PathBuf};
 
 use http::{HeaderMap, StatusCode, header, request::Parts, uri::Authority};
-use llm_core::{ConfigError, Failure, Kind};
+use llm_stack::{ConfigError, Failure, Kind, config::secret_from_env};
 
 use crate::Env;
 
@@ -16,10 +16,37 @@ impl Key {
         Self(blake3::hash(key.trim_ascii()))
     }
 
-    /// Reads the environment variable `name`, which the setting `setting` gave.
-    pub(crate) fn from_env(env: &Env, setting: &str, name: &str) -> Result<Self, ConfigError> {
-        llm_stack::config::secret_from_env(setting, name, env).map(|key| Self::of(key.as_bytes()))
+    /// Reads the key that the setting `STEM_env` or `STEM_file` points to, and says which of them it was.
+    pub(crate) fn read(
+        stem: &str,
+        variable: &Option<String>,
+        file: &Option<PathBuf>,
+        env: &Env,
+    ) -> Result<Option<(String, Self)>, ConfigError> {
+        let suffix = if file.is_some() { "file" } else { "env" };
+        let setting = format!("{stem}_{suffix}");
+        let key = match (variable, file) {
+            (None, None) => return Ok(None),
+            (Some(variable), None) => secret_from_env(&setting, variable, env)?,
+            (None, Some(file)) => secret_from_file(&setting, file)?,
+            (Some(_), Some(_)) => {
+                return Err(ConfigError::new(
+                    setting,
+                    format!("cannot be given beside {stem}_env"),
+                ));
+            }
+        };
+        Ok(Some((setting, Self::of(key.as_bytes()))))
     }
+}
+
+fn secret_from_file(setting: &str, file: &std::path::Path) -> Result<String, ConfigError> {
+    let text = std::fs::read_to_string(file).map_err(|error| ConfigError::new(setting, error))?;
+    let key = text.trim_start_matches('\u{feff}').trim();
+    if key.is_empty() {
+        return Err(ConfigError::new(setting, "the file is empty"));
+    }
+    Ok(key.to_owned())
 }
 
 /// The keys that a request carries, in each way that an SDK sends one.
@@ -40,12 +67,12 @@ pub(crate) fn presented_keys(parts: &Parts) -> impl Iterator<Item = Key> {
 
 /// What follows `scheme` in the `authorization` header.
 pub(crate) fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a [u8]> {
-    let (given, rest) = headers
-        .get(header::AUTHORIZATION)?
-        .as_bytes()
-        .split_at_checked(scheme.len())?;
+    let value = headers.get(header::AUTHORIZATION)?.as_bytes();
+    let (given, rest) = value.split_at_checked(scheme.len())?;
+    if !given.eq_ignore_ascii_case(scheme.as_bytes()) {
+        return None;
+    }
     rest.strip_prefix(b" ")
-        .filter(|_| given.eq_ignore_ascii_case(scheme.as_bytes()))
 }
 
 pub(crate) fn is_loopback(ip: IpAddr) -> bool {
@@ -54,40 +81,42 @@ pub(crate) fn is_loopback(ip: IpAddr) -> bool {
 
 /// Refuses a request addressed to a foreign name, which is how a page that has rebound its own name to
 /// 127.0.0.1 arrives.
-pub(crate) fn require_local_host(headers: &HeaderMap) -> Result<(), Failure> {
-    // Browsers always send one.
-    let Some(host) = headers.get(header::HOST) else {
+pub(crate) fn require_local_host(request: &Parts) -> Result<(), Failure> {
+    // Over HTTP/2, which a server that mounts the gateway may speak, the host is in the URI.
+    let in_uri = || Some(request.uri.authority()?.as_str().as_bytes());
+    let host = request.headers.get(header::HOST).map(AsRef::as_ref);
+    // A request with no host is not a browser's.
+    if host.or_else(in_uri).is_none_or(is_local) {
         return Ok(());
-    };
-    let is_local = host.as_bytes().starts_with(b"127.0.0.1:")
-        || Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
-            let name = authority.host().trim_matches(['[', ']']);
-            name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_loopback)
-        });
-    is_local.then_some(()).ok_or_else(|| {
-        forbidden("without a key, this port answers only to the host names localhost, 127.0.0.1 and [::1]")
+    }
+    Err(forbidden(
+        "without a key, this port answers only to the host names localhost, 127.0.0.1 and [::1]",
+    ))
+}
+
+fn is_local(host: &[u8]) -> bool {
+    Authority::try_from(host).is_ok_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_loopback)
     })
 }
 
 /// Refuses a request that a page of another origin made. Browsers name the origin on every `POST`.
 pub(crate) fn require_own_origin(headers: &HeaderMap) -> Result<(), Failure> {
-    let Some(origin) = headers.get(header::ORIGIN) else {
+    let text = |name| headers.get(name)?.to_str().ok();
+    if !headers.contains_key(header::ORIGIN) {
         return Ok(());
-    };
-    let origin = origin
-        .to_str()
-        .ok()
-        .and_then(|origin| Some(origin.split_once("://")?.1));
-    // The second test holds behind a proxy that rewrites the host.
-    let is_own = origin
-        .zip(headers.get(header::HOST))
-        .is_some_and(|(origin, host)| host == origin)
-        || headers
-            .get("sec-fetch-site")
-            .is_some_and(|site| site == "same-origin");
-    is_own
-        .then_some(())
-        .ok_or_else(|| forbidden("this port does not take requests from other web pages"))
+    }
+    let origin = text("origin").and_then(|origin| Some(origin.split_once("://")?.1));
+    let is_own_host = origin.is_some() && origin == text("host");
+    // This holds also behind a proxy that rewrites the host.
+    let browser_says_so = text("sec-fetch-site") == Some("same-origin");
+    if is_own_host || browser_says_so {
+        return Ok(());
+    }
+    Err(forbidden(
+        "this port does not take requests from other web pages",
+    ))
 }
 
 pub(crate) fn forbidden(cause: &'static str) -> Failure {

@@ -1,87 +1,69 @@
-//! A running gateway.
+//! A gateway on ports of its own.
 
-use std::{
-    fmt,
-    net::SocketAddr,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{fmt, io, net::SocketAddr, time::Duration};
 
-use arc_swap::ArcSwap;
-use http::{Response, StatusCode};
-use llm_core::ConfigError;
-use llm_http::Body;
-use parking_lot::Mutex;
-use serde_json::json;
+use llm_stack::ConfigError;
 
 use crate::{
-    Config, Env,
-    admin::{self, Admin},
-    data::{Data, Owners},
-    server::{Handler, Port},
+    Config, GatewayService,
+    server::{self, Port, PortService},
     setup::{Lasting, Setup},
 };
 
 /// A gateway that is serving. Dropping it closes its ports and connections at once, like a crash.
 pub struct Gateway {
-    state: Arc<State>,
-    env: Box<Env>,
+    pub(crate) service: GatewayService,
     data: Port,
     admin: Option<Port>,
-}
-
-/// What the two ports share.
-pub(crate) struct State {
-    pub(crate) setup: ArcSwap<Setup>,
-    pub(crate) owners: Owners,
-    /// Why the latest reload was refused, if it was.
-    pub(crate) reload_error: Mutex<Option<String>>,
-    draining: AtomicBool,
 }
 
 impl Gateway {
     /// Opens the ports. `env` looks up the environment variables that hold keys.
     ///
+    /// On Linux, if a gateway of the same user serves the same file, both share the ports until one of them stops.
     /// With `admin_listen`, it installs the process's `metrics` recorder, unless there is one already.
     pub async fn start(
         config: Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<Self, ConfigError> {
-        let lasting = Lasting::connect(&config, &env)
-            .await?
-            .keeping_spend(&config)?;
-        let setup = Arc::new(Setup::new(config, &env, lasting)?);
-        let state = Arc::new(State {
-            setup: ArcSwap::new(setup.clone()),
-            owners: Owners::default(),
-            reload_error: Mutex::default(),
-            draining: AtomicBool::new(false),
-        });
-        let config = &setup.config;
-        let admin = config.admin_listen.map(|address| {
-            admin::recorder();
-            open(config, "admin_listen", address, Admin(state.clone()))
-        });
-        let admin = admin.transpose()?;
-        let data = open(config, "listen", config.listen, Data(state.clone()))?;
+        let service = GatewayService::new(config.clone(), env).await?;
+        // The clients' port opens last, so that a start which fails has taken no request.
+        let admin = match config.admin_listen {
+            Some(address) => Some(open(&config, "admin_listen", address, service.admin()).await?),
+            None => None,
+        };
+        let data = open(&config, "listen", config.listen, service.clone()).await?;
         Ok(Self {
-            state,
-            env: Box::new(env),
+            service,
             data,
             admin,
         })
     }
 
-    /// Does all that [`start`](Self::start) does to `config`, short of opening ports and writing files.
+    /// Checks `config`, and the variables and files that it names. It uses no network and changes no file.
     pub fn check(
         config: Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<(), ConfigError> {
         config.redis(&env)?;
-        Setup::new(config, &env, Lasting::default()).map(drop)
+        check_files(&config, &env)?;
+        Ok(())
+    }
+
+    /// Fails wherever [`start`](Self::start) would: beyond [`check`](Self::check), it tries Redis and the addresses.
+    /// It serves nothing and calls no provider. Returns warnings about what would start but not work for everyone.
+    pub async fn dry_run(
+        config: Config,
+        env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Result<Vec<String>, ConfigError> {
+        let _setup = check_files(&config, &env)?;
+        Lasting::connect(&config, &env).await?;
+        let admin = config.admin_listen.map(|address| ("admin_listen", address));
+        for (key, address) in [("listen", config.listen)].into_iter().chain(admin) {
+            let checked = server::check_address(address).await;
+            checked.map_err(|error| cannot_listen(&config, key, address, &error))?;
+        }
+        Ok(Vec::new())
     }
 
     /// Where clients connect.
@@ -97,64 +79,48 @@ impl Gateway {
     /// Serves new requests by `config`. Requests in flight, circuits, cache and spend are kept; on an error,
     /// so is the old configuration.
     pub fn reload(&self, config: Config) -> Result<(), ConfigError> {
-        self.reload_from(Ok(config))
+        self.service.reload(config)
     }
 
-    pub(crate) fn reload_from(
-        &self,
-        config: Result<Config, ConfigError>,
-    ) -> Result<(), ConfigError> {
-        // Held throughout, so that each reload starts from the one before it.
-        let mut reload_error = self.state.reload_error.lock();
-        let running = self.state.setup.load_full();
-        let setup = config.and_then(|config| {
-            config.check_reload(&running.config)?;
-            let lasting = running.lasting.clone().keeping_spend(&config)?;
-            Setup::new(config, &self.env, lasting)
-        });
-        *reload_error = setup.as_ref().err().map(ConfigError::to_string);
-        setup.map(|setup| self.state.setup.store(Arc::new(setup)))
-    }
-
-    /// Stops accepting, and waits up to `drain_timeout` for the requests and streams in flight.
+    /// Stops accepting, and waits up to `drain_timeout` for the requests and streams in flight. Another gateway can
+    /// start on the same addresses meanwhile.
     pub async fn shutdown(self) {
-        self.state.draining.store(true, Relaxed);
-        let setup = self.state.setup.load_full();
-        self.data.drain(setup.config.drain_timeout()).await;
-        if let Some(redis) = &setup.lasting.redis {
-            redis.flush().await;
+        let state = &self.service.state;
+        state.start_draining();
+        if let Some(admin) = &self.admin {
+            admin.retire();
         }
+        let drain_timeout = state.setup.load().config.drain_timeout();
+        self.data.drain(drain_timeout).await;
+        self.service.flush().await;
         if let Some(admin) = self.admin {
             admin.drain(Duration::ZERO).await;
         }
     }
 }
 
-fn open(
+fn check_files(config: &Config, env: &crate::Env) -> Result<Setup, ConfigError> {
+    Setup::new(config, env, Lasting::default(), None)
+}
+
+async fn open(
     config: &Config,
     key: &str,
     address: SocketAddr,
-    handler: impl Handler,
+    service: impl PortService,
 ) -> Result<Port, ConfigError> {
-    let explain = |error| {
-        config.locate(ConfigError::new(
-            key,
-            format!("cannot listen on {address}: {error}"),
-        ))
-    };
-    Port::open(address, handler).map_err(explain)
+    let port = Port::open(address, config.file.as_deref(), service).await;
+    port.map_err(|error| cannot_listen(config, key, address, &error))
 }
 
-impl State {
-    pub(crate) fn health(&self) -> Response<Body> {
-        let (status, word) = match self.draining.load(Relaxed) {
-            true => (StatusCode::SERVICE_UNAVAILABLE, "draining"),
-            false => (StatusCode::OK, "ok"),
-        };
-        let mut response = Body::from(json!({ "status": word })).into_json_response();
-        *response.status_mut() = status;
-        response
-    }
+fn cannot_listen(
+    config: &Config,
+    key: &str,
+    address: SocketAddr,
+    error: &io::Error,
+) -> ConfigError {
+    let cause = format!("cannot listen on {address}: {error}");
+    config.locate(ConfigError::new(key, cause))
 }
 
 impl fmt::Debug for Gateway {

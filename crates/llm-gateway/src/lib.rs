@@ -1,5 +1,6 @@
 //! llm-stack as an HTTP gateway, for programs in any language. The binary `llm-gateway` is a thin shell
-//! around this library, which also starts a gateway inside a test or another program.
+//! around this library, which also starts a [`Gateway`] inside a test or another program. To mount one in a
+//! server of your own, or to wrap it in middleware, use [`GatewayService`].
 //!
 //! ```
 //! use llm_gateway::{Config, Gateway};
@@ -20,27 +21,32 @@
 
 mod access;
 mod admin;
+mod clients;
 mod config;
 mod data;
 mod gateway;
-mod intake;
 mod log;
-mod peer;
+mod pattern;
 mod probe;
+mod process;
 mod redis;
-mod serve;
 mod server;
+mod service;
 mod setup;
-mod sliced;
+mod share;
+mod state;
+mod upload;
 
-pub use llm_core::ConfigError;
+pub use llm_stack::ConfigError;
 
 pub use crate::{
     config::Config,
+    data::ResponseBody,
     gateway::Gateway,
-    log::{Log, LogWriter},
+    log::Log,
     probe::{Findings, Probe},
-    serve::serve,
+    process::serve,
+    service::{AdminService, GatewayService},
 };
 
 /// The commented configuration that `llm-gateway init` writes.

@@ -31,7 +31,7 @@ enum Command {
     },
     /// Write a commented starter file.
     Init(ConfigFile),
-    /// Check a file, and the environment variables that it names, without serving.
+    /// Fail wherever `serve` would, without serving, and say which callers a chain cannot serve.
     Check(ConfigFile),
     /// Send sample prompts to every route of a policy; fail if a route does.
     Probe {
@@ -69,8 +69,7 @@ async fn run(command: Command) -> Result<ExitCode, Box<dyn Error + Send + Sync>>
     let mut out = io::stdout();
     match command {
         Command::Serve { file, log } => {
-            let (log, _writer) = Log::new(log, io::stderr());
-            tracing::subscriber::set_global_default(log)?;
+            let _log = Log::install(log)?;
             llm_gateway::serve(&file.config).await?;
         }
         Command::Init(ConfigFile { config }) => {
@@ -82,7 +81,9 @@ async fn run(command: Command) -> Result<ExitCode, Box<dyn Error + Send + Sync>>
             )?;
         }
         Command::Check(ConfigFile { config }) => {
-            Gateway::check(Config::read(&config)?, process_env)?;
+            for warning in Gateway::dry_run(Config::read(&config)?, process_env).await? {
+                writeln!(out, "warning: {warning}")?;
+            }
             writeln!(out, "{} is valid.", config.display())?;
         }
         Command::Probe {

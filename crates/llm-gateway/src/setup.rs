@@ -1,61 +1,57 @@
-//! A configuration made ready to serve. A reload swaps in another; requests in flight keep theirs.
+//! A configuration made ready to serve. A reload swaps in another.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use http::{Request, Response};
-use llm_core::{ConfigError, Layer, Scope, SizeLimits};
-use llm_http::{Body, MemoryBudget};
-use llm_observe::ObserveLayer;
-use llm_stack::{HttpBackend, Redis, Shared, Stack};
-use tower::Service;
+use llm_stack::{
+    ConfigError, HttpBackend, Layer, ObserveLayer, Redis, Shared, SizeLimits, Stack, Stacked,
+};
 
 use crate::{
     Config, Env,
     access::Key,
     admin::{Board, Boards},
-    intake::Intake,
-    server::Terms,
+    clients::Clients,
+    config::TlsSettings,
+    pattern::Patterns,
+    server::PortSettings,
+    share::Share,
 };
 
+const MAX_ADMIN_CONNECTIONS: usize = 256;
+
+/// A request holds this only while it is not waiting for anything. From then on it keeps just its client and its
+/// policy, so that a long call does not keep a whole configuration in memory after a reload.
 pub(crate) struct Setup {
     pub(crate) config: Config,
-    pub(crate) terms: Terms,
-    pub(crate) intake: Intake,
-    pub(crate) clients: HashMap<Key, Client>,
+    pub(crate) data_port: PortSettings,
+    pub(crate) admin_port: PortSettings,
+    pub(crate) clients: Clients,
     pub(crate) admin_key: Option<Key>,
     pub(crate) policies: BTreeMap<String, Policy>,
-
+    patterns: Patterns,
     pub(crate) lasting: Lasting,
 }
 
-pub(crate) struct Client {
-    pub(crate) name: String,
-    pub(crate) scope: Scope,
-    pub(crate) stored_state: bool,
-    policies: Option<BTreeSet<String>>,
-}
-
+#[derive(Clone)]
 pub(crate) struct Policy {
-    pub(crate) routes: Vec<String>,
     pub(crate) board: Arc<Board>,
-
     pub(crate) stack: Stack,
     backend: HttpBackend,
 }
 
-/// What outlives a reload, so that circuits, cache, spend, connections and history do.
+/// What outlives a reload: circuits, cached answers, spend, connections and history.
 #[derive(Clone, Default)]
 pub(crate) struct Lasting {
     pub(crate) shared: Shared,
+    /// What all clients together hold.
+    pub(crate) total: Share,
+    pub(crate) redis: Option<Redis>,
     backend: HttpBackend,
     boards: Arc<Boards>,
-    keeps_spend: bool,
-    pub(crate) requests: MemoryBudget,
-    pub(crate) answers: MemoryBudget,
-    pub(crate) redis: Option<Redis>,
+    has_spend_file: bool,
 }
 
 impl Lasting {
@@ -73,141 +69,125 @@ impl Lasting {
     }
 
     /// Opens the spend file, if `config` is the first to have a budget.
-    pub(crate) fn keeping_spend(mut self, config: &Config) -> Result<Self, ConfigError> {
-        if let Some(file) = config.spend_file().filter(|_| !self.keeps_spend) {
-            let counters = self
-                .shared
-                .counters()
-                .clone()
-                .spend_file(file)
-                .map_err(|error| config.locate(error))?;
-            (self.shared, self.keeps_spend) = (self.shared.with_counters(counters), true);
+    pub(crate) fn with_spend_file(mut self, config: &Config) -> Result<Self, ConfigError> {
+        if let Some(file) = config.spend_file().filter(|_| !self.has_spend_file) {
+            let counters = self.shared.counters().clone().spend_file(file);
+            let counters = counters.map_err(|error| config.locate(error))?;
+            self.shared = self.shared.with_counters(counters);
+            self.has_spend_file = true;
         }
         Ok(self)
     }
 }
 
 impl Setup {
-    pub(crate) fn new(config: Config, env: &Env, lasting: Lasting) -> Result<Self, ConfigError> {
-        Self::build(&config, env, lasting).map_err(|error| config.locate(error))
+    /// `previous` is the setup that this one replaces, whose requests in flight go on being counted.
+    pub(crate) fn new(
+        config: &Config,
+        env: &Env,
+        lasting: Lasting,
+        previous: Option<&Self>,
+    ) -> Result<Self, ConfigError> {
+        Self::build(config, env, lasting, previous).map_err(|error| config.locate(error))
     }
 
-    fn build(config: &Config, env: &Env, lasting: Lasting) -> Result<Self, ConfigError> {
+    fn build(
+        config: &Config,
+        env: &Env,
+        mut lasting: Lasting,
+        previous: Option<&Self>,
+    ) -> Result<Self, ConfigError> {
         lasting.backend.check()?;
-        let clients = clients(config, env)?;
-        let admin_key = config
-            .admin_key_env
-            .as_deref()
-            .map(|name| Key::from_env(env, "admin_key_env", name));
-        let admin_key = admin_key.transpose()?;
-        if let Some(client) = admin_key.and_then(|key| clients.get(&key)) {
-            return Err(ConfigError::new(
-                "admin_key_env",
-                format!("holds the key of clients.{}", client.name),
-            ));
-        }
-
-        let limits = SizeLimits {
-            request_bytes: config.max_request_bytes,
-            answer_bytes: config.max_answer_bytes,
-        };
-        let stacks = config.settings().build_with(env, |name, builder| {
-            let mut observe = ObserveLayer::new(name);
-            if config.admin_listen.is_some() {
-                let board = lasting.boards.of(name);
-                observe = observe.on_finish(move |request| board.record(request));
-            }
-            builder
-                .sharing(&lasting.shared)
-                .size_limits(limits)
-                .observe(observe)
-        })?;
-        let policy = |(name, stack): (String, Stack)| {
-            let board = lasting.boards.of(&name);
-            let routes = stack
-                .routes()
-                .iter()
-                .map(|route| route.name().to_owned())
-                .collect();
-
-            (
-                name,
-                Policy {
-                    routes,
-                    board,
-                    stack,
-                    backend: lasting.backend.clone(),
-                },
-            )
+        lasting.total = lasting.total.with_limits(config);
+        let previous_clients = previous.map(|previous| &previous.clients);
+        let clients = Clients::new(config, env, &lasting.total, previous_clients)?;
+        let port = |key: &str, tls: &Option<TlsSettings>, max_connections| {
+            let tls = tls.as_ref().map(TlsSettings::acceptor).transpose();
+            Ok(PortSettings {
+                max_connections,
+                client_timeout: config.client_timeout(),
+                tls: tls.map_err(|error| error.under(key))?,
+            })
         };
         Ok(Self {
             config: config.clone(),
-            terms: Terms {
-                max_connections: config.max_connections,
-                client_timeout: config.client_timeout(),
-            },
-            intake: Intake {
-                max_request_bytes: config.max_request_bytes,
-                patience: config.client_timeout(),
-            },
+            data_port: port("tls", &config.tls, config.max_connections)?,
+            admin_port: port("admin_tls", &config.admin_tls, MAX_ADMIN_CONNECTIONS)?,
+            admin_key: admin_key(config, env, &clients)?,
             clients,
-            admin_key,
-
-            policies: stacks.into_iter().map(policy).collect(),
-            lasting: Lasting {
-                requests: lasting.requests.with_limit(config.max_buffered_bytes()),
-                answers: lasting
-                    .answers
-                    .with_limit(config.max_buffered_answer_bytes()),
-                ..lasting
-            },
+            policies: policies(config, env, &lasting)?,
+            patterns: Patterns::among(config.policies.keys()),
+            lasting,
         })
+    }
+
+    /// The policy that serves `model`, and its name: the one of that very name, or else the longest pattern.
+    pub(crate) fn policy_for(&self, model: &str) -> Option<(&String, &Policy)> {
+        self.policies
+            .get_key_value(model)
+            .or_else(|| self.policies.get_key_value(self.patterns.find(model)?))
     }
 
     /// Every route of every policy, once.
     pub(crate) fn routes(&self) -> BTreeSet<&str> {
-        self.policies
-            .values()
-            .flat_map(|policy| &policy.routes)
-            .map(String::as_str)
-            .collect()
+        self.policies.values().flat_map(Policy::routes).collect()
     }
 }
 
-fn clients(config: &Config, env: &Env) -> Result<HashMap<Key, Client>, ConfigError> {
-    let mut clients = HashMap::new();
-    for (name, settings) in &config.clients {
-        let setting = format!("clients.{name}.key_env");
-        let client = Client {
-            name: name.clone(),
-            scope: Scope::new().tenant(name),
-            stored_state: settings.stored_state.unwrap_or(config.clients.len() == 1),
-            policies: settings.policies.clone(),
+fn admin_key(config: &Config, env: &Env, clients: &Clients) -> Result<Option<Key>, ConfigError> {
+    let key = Key::read(
+        "admin_key",
+        &config.admin_key_env,
+        &config.admin_key_file,
+        env,
+    )?;
+    let Some((setting, key)) = key else {
+        return Ok(None);
+    };
+    if let Some(client) = clients.with_key(&key) {
+        let cause = format!("holds the key of clients.{}", client.name);
+        return Err(ConfigError::new(setting, cause));
+    }
+    Ok(Some(key))
+}
+
+fn policies(
+    config: &Config,
+    env: &Env,
+    lasting: &Lasting,
+) -> Result<BTreeMap<String, Policy>, ConfigError> {
+    let limits = SizeLimits {
+        request_bytes: config.max_request_bytes,
+        answer_bytes: config.max_answer_bytes,
+    };
+    let stacks = config.settings().build_with(env, |name, builder| {
+        let board = lasting.boards.of(name);
+        let observe = ObserveLayer::new(name)
+            .by_client()
+            .on_finish(move |request| board.record(request));
+        builder
+            .sharing(&lasting.shared)
+            .size_limits(limits)
+            .observe(observe)
+    })?;
+    let policies = stacks.into_iter().map(|(name, stack)| {
+        let policy = Policy {
+            board: lasting.boards.of(&name),
+            stack,
+            backend: lasting.backend.clone(),
         };
-        if let Some(other) =
-            clients.insert(Key::from_env(env, &setting, &settings.key_env)?, client)
-        {
-            return Err(ConfigError::new(
-                setting,
-                format!("holds the same key as clients.{}", other.name),
-            ));
-        }
-    }
-    Ok(clients)
-}
-
-impl Client {
-    pub(crate) fn may_use(&self, policy: &str) -> bool {
-        self.policies
-            .as_ref()
-            .is_none_or(|policies| policies.contains(policy))
-    }
+        (name, policy)
+    });
+    Ok(policies.collect())
 }
 
 impl Policy {
-    pub(crate) async fn send(&self, request: Request<Body>) -> Response<Body> {
-        // A stack is always ready.
-        let Ok(response) = self.stack.layer(self.backend.clone()).call(request).await;
-        response
+    /// The names of its routes, in the chain's order.
+    pub(crate) fn routes(&self) -> impl Iterator<Item = &str> {
+        self.stack.routes().iter().map(|route| route.name())
+    }
+
+    pub(crate) fn service(&self) -> Stacked<HttpBackend> {
+        self.stack.layer(self.backend.clone())
     }
 }

@@ -7,8 +7,7 @@ mod status;
 use std::sync::{Arc, LazyLock};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
-use hyper::body::Incoming;
+use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
 use llm_cache::reuse::Selector;
 use llm_core::{Failure, Kind};
 use llm_http::Body;
@@ -18,17 +17,15 @@ use serde_json::json;
 use self::status::Status;
 use crate::{
     access::{self, Key},
-    gateway::State,
-    intake::{self, Intake},
-    server::{Handler, Terms},
     setup::Setup,
+    state::State,
+    upload::Upload,
 };
 
 pub(crate) use self::{
     board::{Board, Boards},
     prometheus::recorder,
 };
-const MAX_CONNECTIONS: usize = 256;
 const MAX_REQUEST_BYTES: usize = 32 << 10;
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                               img-src data:; connect-src 'self'; frame-ancestors 'none'";
@@ -38,55 +35,34 @@ static PAGE: LazyLock<String> = LazyLock::new(|| {
     page.replace("/*page.js*/", include_str!("page.js"))
 });
 
-#[derive(Clone)]
-pub(crate) struct Admin(pub(crate) Arc<State>);
-
-impl Handler for Admin {
-    fn terms(&self) -> Terms {
-        Terms {
-            max_connections: MAX_CONNECTIONS,
-            ..self.0.setup.load().terms
-        }
-    }
-
-    async fn handle(self, request: Request<Incoming>) -> Response<Body> {
-        let (parts, mut body) = request.into_parts();
-        let answered = answer(&self.0, &parts, &mut body).await;
-        intake::discard(body);
-        let mut response =
-            answered.unwrap_or_else(|failure| llm_http::error_response(failure, None));
-        let asks_for_key = response.status() == StatusCode::UNAUTHORIZED;
-        let mut set = |name, value| {
-            response
-                .headers_mut()
-                .insert(name, HeaderValue::from_static(value))
-        };
-        set(header::CACHE_CONTROL, "no-store");
-        set(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY);
-        set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
-        if asks_for_key {
-            set(header::WWW_AUTHENTICATE, r#"Basic realm="llm-gateway""#);
-        }
+pub(crate) async fn handle(state: Arc<State>, request: Request<Body>) -> Response<Body> {
+    let (parts, body) = request.into_parts();
+    let upload = Upload::new(body, state.setup.load().config.client_timeout());
+    let answered = answer(&state, &parts, upload).await;
+    let mut response = answered.unwrap_or_else(|failure| llm_http::error_response(failure, None));
+    let asks_for_key = response.status() == StatusCode::UNAUTHORIZED;
+    let mut set = |name, value| {
         response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value))
+    };
+    set(header::CACHE_CONTROL, "no-store");
+    set(header::CONTENT_SECURITY_POLICY, CONTENT_POLICY);
+    set(header::X_CONTENT_TYPE_OPTIONS, "nosniff");
+    if asks_for_key {
+        set(header::WWW_AUTHENTICATE, r#"Basic realm="llm-gateway""#);
     }
+    response
 }
 
-async fn answer(
-    state: &State,
-    parts: &Parts,
-    body: &mut Incoming,
-) -> Result<Response<Body>, Failure> {
+async fn answer(state: &State, parts: &Parts, upload: Upload) -> Result<Response<Body>, Failure> {
     if parts.uri.path() == "/healthz" {
         return Ok(state.health());
     }
     let setup = state.setup.load_full();
-    admit(&setup, &parts.headers)?;
-    let intake = Intake {
-        max_request_bytes: MAX_REQUEST_BYTES,
-        ..setup.intake
-    };
-    let body = intake
-        .read(body, &mut setup.lasting.requests.share())
+    admit(&setup, parts)?;
+    let body = upload
+        .read(MAX_REQUEST_BYTES, &setup.lasting.total.requests)
         .await?;
     match (&parts.method, parts.uri.path()) {
         (&Method::GET, "/") => Ok(text("text/html; charset=utf-8", PAGE.as_str())),
@@ -105,11 +81,12 @@ async fn answer(
     }
 }
 
-fn admit(setup: &Setup, headers: &HeaderMap) -> Result<(), Failure> {
+fn admit(setup: &Setup, request: &Parts) -> Result<(), Failure> {
+    let headers = &request.headers;
     // With a key too: a browser that has been given it sends it along for any page.
     access::require_own_origin(headers)?;
     let Some(key) = setup.admin_key else {
-        return access::require_local_host(headers);
+        return access::require_local_host(request);
     };
     let password = || {
         let pair = BASE64_STANDARD

@@ -5,7 +5,7 @@ use std::{sync::OnceLock, thread, time::Duration};
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use crate::{gateway::State, setup::Setup};
+use crate::{setup::Setup, state::State};
 
 const SECONDS: [f64; 20] = [
     0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 7.5, 10.0, 15.0, 30.0, 60.0,
@@ -67,8 +67,8 @@ pub(super) fn sample(state: &State, setup: &Setup) {
     }
     gauge!("llm_gateway_config_current").set(u8::from(state.reload_error.lock().is_none()));
     for (of, room) in [
-        ("requests", &setup.lasting.requests),
-        ("answers", &setup.lasting.answers),
+        ("requests", &setup.lasting.total.requests),
+        ("answers", &setup.lasting.total.answers),
     ] {
         gauge!("llm_gateway_buffered_bytes", "of" => of).set(room.taken() as f64);
     }

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 
 use super::board::{Counts, History, RouteTally, SLOTS, Trail};
 use crate::{
-    gateway::State,
     setup::{Policy, Setup},
+    state::State,
 };
 
 /// The slots that decide a policy's state: the last 10 to 15 seconds.
@@ -125,11 +125,10 @@ impl<'a> PolicyStatus<'a> {
             .map(|slot| slot.map(|slot| slot.counts).unwrap_or_default())
             .collect();
         let circuits: Vec<_> = policy
-            .routes
-            .iter()
+            .routes()
             .map(|route| setup.lasting.shared.circuits().status(route))
             .collect();
-        let routes = policy.routes.iter().zip(&circuits).map(|(name, circuit)| {
+        let routes = policy.routes().zip(&circuits).map(|(name, circuit)| {
             let tallies = window
                 .iter()
                 .flatten()

@@ -1,169 +1,170 @@
-//! The port that clients call.
+//! Answers clients: who is calling, what they sent, which policy serves it, and what goes back.
 
+mod body;
 mod endpoint;
 mod headers;
+mod keep_alive;
 mod models;
-
 mod stored;
 
 use std::sync::Arc;
 
 use http::{Response, StatusCode, request::Parts};
-use hyper::body::Incoming;
-use llm_core::{Failure, Kind, SizeLimits};
-use llm_http::{Api, Body, Request, Wire};
+use llm_http::error_response;
+use llm_stack::{Body, Failure, Kind, Request, SizeLimits, Wire};
+use tower::ServiceExt;
+use tracing::{Instrument, Span};
 
+pub use self::body::ResponseBody;
 use self::endpoint::{Endpoint, callers_wire};
+pub(crate) use self::stored::Owners;
 use crate::{
-    access,
-    gateway::State,
-    intake,
-    server::{Handler, Terms},
-    setup::{Client, Policy, Setup},
+    clients::Client,
+    log,
+    setup::Policy,
+    state::State,
+    upload::{ContentCoding, Upload},
 };
 
-pub(crate) use self::stored::Owners;
-#[derive(Clone)]
-pub(crate) struct Data(pub(crate) Arc<State>);
-
-impl Handler for Data {
-    fn terms(&self) -> Terms {
-        self.0.setup.load().terms
-    }
-
-    async fn handle(self, request: http::Request<Incoming>) -> Response<Body> {
-        let (parts, mut body) = request.into_parts();
-        let wire = callers_wire(&parts);
-        let answered = answer(&self.0, parts, &mut body, wire).await;
-        if !answered
-            .as_ref()
-            .is_err_and(|failure| failure.status() == StatusCode::REQUEST_TIMEOUT)
-        {
-            intake::discard(body);
-        }
-        answered.unwrap_or_else(|failure| refuse(failure, wire))
-    }
+pub(crate) async fn handle(
+    state: Arc<State>,
+    owners: Arc<Owners>,
+    request: http::Request<Body>,
+) -> Response<ResponseBody> {
+    let (mut parts, body) = request.into_parts();
+    let span = log::request_span(&mut parts);
+    let wire = callers_wire(&parts);
+    let upload = Upload::new(body, state.setup.load().config.client_timeout());
+    let answer = async {
+        let answered = match Endpoint::of(&parts) {
+            Endpoint::Model => call_model(&state, owners, parts, upload, wire).await,
+            Endpoint::ModelList(name) => {
+                models::respond(&state.setup.load(), &parts, wire.api(), name).map(plain)
+            }
+            Endpoint::WebSocket => Ok(plain(decline_websocket(wire))),
+            Endpoint::Health => Ok(plain(state.health())),
+            Endpoint::Unknown => Err(unknown_path()),
+        };
+        answered.unwrap_or_else(|failure| plain(refuse(failure, wire)))
+    };
+    answer.instrument(span).await
 }
 
-async fn answer(
+async fn call_model(
     state: &State,
-    mut parts: Parts,
-    body: &mut Incoming,
+    owners: Arc<Owners>,
+    parts: Parts,
+    upload: Upload,
     wire: Wire,
-) -> Result<Response<Body>, Failure> {
-    let setup = state.setup.load_full();
-    let client = match Endpoint::of(&parts) {
-        Endpoint::Generate => identify(&setup, &parts)?,
-        Endpoint::Models(name) => {
-            return models(&setup, identify(&setup, &parts)?, wire.api(), name);
-        }
-        Endpoint::Health => return Ok(state.health()),
-        Endpoint::Unknown => {
-            let cause = "the gateway serves only the generation, embedding and model-list paths";
-            return Err(
-                Failure::new(Kind::InvalidRequest, cause).with_status(StatusCode::NOT_FOUND)
-            );
-        }
-    };
-    let mut share = setup.lasting.requests.share();
-    let bytes = setup.intake.read(body, &mut share).await?;
+) -> Result<Response<ResponseBody>, Failure> {
+    let client = state.setup.load().clients.identify(&parts)?;
+    let permit = client.share.admit()?;
+    let max_bytes = state.setup.load().config.max_request_bytes;
+    let request = read_request(&client, parts, upload, max_bytes).await?;
 
-    headers::clean_request(&mut parts);
-    parts.extensions.insert(setup.lasting.answers.clone());
-    if let Some(client) = client {
-        parts.extensions.insert(client.scope.clone());
-    }
-    let limits = SizeLimits {
-        request_bytes: bytes.len(),
-        ..SizeLimits::DEFAULT
-    };
-    let request = Request::read(parts, bytes.clone().into(), limits).await?;
-
+    // The JSON is read before the model, since a malformed body should not be blamed on its model's name.
     request.json()?;
-    let policy = find(&setup, client, &policy_name(&request)?)?;
-
-    if let Some(client) = client.filter(|client| !client.stored_state) {
-        state.owners.check(&client.name, &request)?;
-    }
-
-    let mut response = policy.send(request.into_http()).await;
-    if let Some(client) = client {
-        state.owners.note(&client.name, wire, &response);
-    }
-    intake::keep_while_held(share, &bytes, response.body_mut());
-    headers::clean_response(&mut response);
-    Ok(response)
-}
-
-/// The client whose key the request carries; `None` on a gateway without clients.
-fn identify<'a>(setup: &'a Setup, parts: &Parts) -> Result<Option<&'a Client>, Failure> {
-    if setup.clients.is_empty() {
-        access::require_local_host(&parts.headers)?;
-        return access::require_own_origin(&parts.headers).map(|()| None);
-    }
-    let client = access::presented_keys(parts).find_map(|key| setup.clients.get(&key));
-    client.map(Some).ok_or_else(|| {
-        Failure::new(
-            Kind::Auth,
-            "the request carries no key that this gateway knows",
-        )
-    })
-}
-
-fn policy_name(request: &Request) -> Result<String, Failure> {
-    let unnamed = || {
+    let model = request.model().ok_or_else(|| {
         Failure::new(
             Kind::InvalidRequest,
             "`model` must name one of the gateway's policies",
         )
-    };
-    request.model().ok_or_else(unnamed)
-}
-
-fn find<'a>(setup: &'a Setup, client: Option<&Client>, name: &str) -> Result<&'a Policy, Failure> {
-    let policy = setup.policies.get(name).ok_or_else(|| {
-        let usable = usable(setup, client);
-        let (name, usable) = (
-            &name[..name.floor_char_boundary(80)],
-            usable[..usable.len().min(20)].join(", "),
-        );
-        Failure::new(Kind::ModelUnavailable, "`model` names no policy").with_message(format!(
-            "the model `{name}` is not one of this gateway's policies: {usable}"
-        ))
     })?;
-    match client.is_none_or(|client| client.may_use(name)) {
-        true => Ok(policy),
-        false => Err(access::forbidden(
-            "this client may not use the policy that `model` names",
-        )),
-    }
-}
+    let policy = models::find_policy(&state.setup.load(), &client, &model)?.clone();
+    let streams = request.streams();
+    let call = send(owners, client, policy, request, wire)?;
 
-fn usable<'a>(setup: &'a Setup, client: Option<&Client>) -> Vec<&'a str> {
-    let names = setup.policies.keys().map(String::as_str);
-    names
-        .filter(|name| client.is_none_or(|client| client.may_use(name)))
-        .collect()
-}
-
-fn models(
-    setup: &Setup,
-    client: Option<&Client>,
-    api: Api,
-    name: Option<&str>,
-) -> Result<Response<Body>, Failure> {
-    let json = match name.map(|name| percent_encoding::percent_decode_str(name).decode_utf8_lossy())
-    {
-        Some(name) => find(setup, client, &name).map(|_| models::one(api, &name))?,
-        None => models::list(api, &usable(setup, client)),
+    let mut response = if streams {
+        let interval = state.setup.load().config.keep_alive();
+        keep_alive::respond(call.instrument(Span::current()), wire, interval).await
+    } else {
+        plain(call.await)
     };
-    Ok(Body::from(json).into_json_response())
+    headers::clean_response(&mut response);
+    response.body_mut().hold(permit);
+    Ok(response)
+}
+
+/// Reads and decompresses the body, and makes the request one of `client`'s.
+async fn read_request(
+    client: &Client,
+    mut parts: Parts,
+    upload: Upload,
+    max_bytes: usize,
+) -> Result<Request, Failure> {
+    let share = &client.share;
+    let coding = ContentCoding::of(&parts.headers)?;
+    let mut bytes = upload.read(max_bytes, &share.requests).await?;
+    if let Some(coding) = coding {
+        let decompressor = &share.decompressor;
+        bytes = decompressor
+            .decompress(coding, bytes, max_bytes, &share.requests)
+            .await?;
+    }
+
+    headers::clean_request(&mut parts);
+    parts.extensions.insert(share.answers.clone());
+    if let Some(scope) = &client.scope {
+        parts.extensions.insert(scope.clone());
+    }
+    let limits = SizeLimits {
+        request_bytes: max_bytes,
+        ..SizeLimits::DEFAULT
+    };
+    Request::read(parts, bytes.into(), limits).await
+}
+
+/// The call to `policy`, unless the request refers to something stored that is not `client`'s.
+fn send(
+    owners: Arc<Owners>,
+    client: Arc<Client>,
+    policy: Policy,
+    request: Request,
+    wire: Wire,
+) -> Result<impl Future<Output = Response<Body>> + Send + 'static, Failure> {
+    if !client.stored_state {
+        owners.check(&client.name, &request)?;
+    }
+    Ok(async move {
+        // The stack sends edited copies, which count against no budget. The original stands in for them.
+        let _counted = request.bytes().cloned();
+        let Ok(response) = policy.service().oneshot(request.into_http()).await;
+        owners.note(&client.name, wire, &response);
+        response
+    })
+}
+
+fn plain(response: Response<Body>) -> Response<ResponseBody> {
+    response.map(ResponseBody::new)
+}
+
+/// Codex opens a WebSocket before it tries HTTP. It moves on at once after a 426, and retries after any other status.
+fn decline_websocket(wire: Wire) -> Response<Body> {
+    let failure = Failure::new(
+        Kind::InvalidRequest,
+        "the gateway serves no WebSocket; send a POST",
+    );
+    error_response(
+        failure.with_status(StatusCode::UPGRADE_REQUIRED),
+        Some(wire),
+    )
+}
+
+fn unknown_path() -> Failure {
+    let cause = "the gateway serves only generation, compaction, embeddings, token counts and the list of models";
+    Failure::new(Kind::InvalidRequest, cause).with_status(StatusCode::NOT_FOUND)
 }
 
 /// Answers for a request that reached no policy, and so is on no policy's metrics.
 fn refuse(failure: Failure, wire: Wire) -> Response<Body> {
-    let status = failure.status().as_u16();
-    metrics::counter!("llm_gateway_refusals_total", "status" => status.to_string()).increment(1);
-    tracing::info!(target: "llm::request", outcome = failure.kind().as_str(), status, cause = %failure);
-    llm_http::error_response(failure, Some(wire))
+    let status = failure.status();
+    let labels = [("status", status.as_str().to_owned())];
+    metrics::counter!("llm_gateway_refusals_total", &labels).increment(1);
+    tracing::info!(
+        target: "llm::request",
+        outcome = failure.kind().as_str(),
+        status = status.as_u16(),
+        cause = %failure,
+    );
+    error_response(failure, Some(wire))
 }

@@ -1,99 +1,26 @@
 //! The binary, as a person or a supervisor runs it.
 
-use std::{fs, path::Path, process::Stdio, time::Duration};
+use std::{fs, time::Duration};
 
-use llm_core::Kind;
 use llm_mock::Reply;
-use tokio::{
-    io::{AsyncBufReadExt, BufReader, Lines},
-    process::{Child, ChildStderr, Command},
+use llm_stack::Kind;
+
+use crate::{
+    process::{Serving, put, run},
+    rig::{ACME, CHAIN, CHAT, CLIENTS, Got, Providers, chat, chat_stream, eventually},
 };
-
-use crate::rig::{ACME, CHAIN, CHAT, CLIENTS, Client, Got, Providers, chat, chat_stream, env};
-
-fn command(directory: &Path, arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_llm-gateway"));
-    let variables = [
-        "A",
-        "B",
-        "ACME",
-        "ZENITH",
-        "OPENAI_API_KEY",
-        "ANTHROPIC_API_KEY",
-    ];
-    command.envs(variables.map(|name| (name, env(name).unwrap())));
-    command
-        .args(arguments.split(' '))
-        .current_dir(directory)
-        .kill_on_drop(true);
-    command
-}
-
-/// Whether it succeeded, and all that it printed.
-async fn run(directory: &Path, arguments: &str) -> (bool, String) {
-    let output = command(directory, arguments).output().await.unwrap();
-    (
-        output.status.success(),
-        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
-    )
-}
-
-struct Serving {
-    child: Child,
-    log: Lines<BufReader<ChildStderr>>,
-}
-
-impl Serving {
-    async fn start(directory: &Path, toml: &str) -> (Self, Client) {
-        fs::write(directory.join("gateway.toml"), toml).unwrap();
-        let mut child = command(directory, "serve")
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut serving = Self {
-            log: BufReader::new(child.stderr.take().unwrap()).lines(),
-            child,
-        };
-        let line = serving.logs("listening").await;
-        let address = line
-            .split(' ')
-            .find_map(|field| field.strip_prefix("url=http://"))
-            .unwrap();
-        (serving, Client(address.parse().unwrap()))
-    }
-
-    async fn logs(&mut self, text: &str) -> String {
-        loop {
-            let line = tokio::time::timeout(Duration::from_secs(30), self.log.next_line()).await;
-            let line = line.expect(text).unwrap().expect(text);
-            if line.contains(text) {
-                return line;
-            }
-        }
-    }
-
-    #[cfg(unix)]
-    async fn signal(&self, name: &str) {
-        let kill = format!("kill -s {name} {}", self.child.id().unwrap());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .await
-                .unwrap()
-                .success()
-        );
-    }
-}
 
 #[tokio::test]
 async fn init_writes_a_valid_file_and_never_overwrites_one() {
     let directory = tempfile::tempdir().unwrap();
     let (directory, file) = (directory.path(), directory.path().join("gateway.toml"));
     assert!(run(directory, "init").await.0);
-    assert_eq!(
-        run(directory, "check").await,
-        (true, "gateway.toml is valid.\n".into())
+    let written = fs::read_to_string(&file).unwrap();
+    fs::write(&file, written.replace(":8080", ":0").replace(":9090", ":0")).unwrap();
+    let (succeeded, printed) = run(directory, "check").await;
+    assert!(
+        succeeded && printed.ends_with("gateway.toml is valid.\n"),
+        "{printed}"
     );
 
     fs::write(&file, "\n\nlisten = 5").unwrap();
@@ -114,11 +41,12 @@ async fn init_writes_a_valid_file_and_never_overwrites_one() {
 async fn each_request_logs_one_line_without_its_prompt_or_key() {
     let (providers, directory) = (Providers::start(), tempfile::tempdir().unwrap());
     providers.a.play([Reply::error(Kind::Overloaded)]);
-    let (mut serving, client) = Serving::start(
+    let mut serving = Serving::start(
         directory.path(),
         &providers.toml(&[CHAIN, CLIENTS].concat()),
     )
     .await;
+    let client = serving.data;
     client.post(CHAT, &[ACME], chat("p", "private words")).await;
     client
         .post(CHAT, &[ACME], chat("private words", "Hi"))
@@ -141,13 +69,101 @@ async fn each_request_logs_one_line_without_its_prompt_or_key() {
 #[tokio::test]
 async fn a_changed_file_is_loaded_and_a_bad_one_is_not() {
     let (providers, directory) = (Providers::start(), tempfile::tempdir().unwrap());
-    let (mut serving, client) = Serving::start(directory.path(), &providers.toml(CHAIN)).await;
+    let mut serving = Serving::start(directory.path(), &providers.toml(CHAIN)).await;
+    let client = serving.data;
     let file = directory.path().join("gateway.toml");
     fs::write(&file, providers.toml("policies.p.chain = ['b/m']")).unwrap();
     serving.logs("reloaded").await;
     fs::write(&file, "[policies").unwrap();
     serving.logs("refused").await;
     assert_eq!(client.ask("p", &[]).await.headers["x-llm-route"], "b/m");
+}
+
+#[tokio::test]
+async fn the_log_has_the_trace_id_of_whole_streamed_and_refused_requests() {
+    const ID: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
+    let providers = Providers::start();
+    let directory = tempfile::tempdir().unwrap();
+    let mut serving = Serving::start(directory.path(), &providers.toml(CHAIN)).await;
+    let parent = format!("00-{ID}-00f067aa0ba902b7-01");
+    for request in [
+        chat("p", "Hi"),
+        chat_stream("p", "Hi"),
+        chat("unknown", "Hi"),
+    ] {
+        serving
+            .data
+            .post(CHAT, &[("traceparent", &parent)], request)
+            .await;
+        let line = serving.logs("outcome=").await;
+        assert!(line.ends_with(&format!(" trace_id={ID}")), "{line}");
+    }
+    serving
+        .data
+        .ask("p", &[("traceparent", "00-private words-01")])
+        .await;
+    assert!(!serving.logs("outcome=").await.contains("trace_id"));
+}
+
+#[tokio::test]
+async fn a_clients_key_file_is_read_again_when_it_changes() {
+    let providers = Providers::start();
+    let directory = tempfile::tempdir().unwrap();
+    let directory = directory.path();
+    put(directory, "acme.key", "\u{feff}first-key\r\n");
+    let toml = providers.toml(&format!("{CHAIN}clients.acme.key_file = 'acme.key'\n"));
+    let mut serving = Serving::start(directory, &toml).await;
+    let client = serving.data;
+    let status = async |key| client.ask("p", &[("x-api-key", key)]).await.status;
+    assert_eq!(status("first-key").await, 200);
+
+    put(directory, "acme.key", "other-key\n");
+    eventually(async || status("other-key").await == 200).await;
+    assert_eq!(status("first-key").await, 401);
+
+    // The new client's key arrives after the file that names it.
+    put(
+        directory,
+        "gateway.toml",
+        &format!("{toml}clients.new.key_file = 'new.key'"),
+    );
+    serving.logs("clients.new.key_file").await;
+    put(directory, "new.key", "third-key");
+    eventually(async || status("third-key").await == 200).await;
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn check_fails_where_serve_would() {
+    let providers = Providers::start();
+    let directory = tempfile::tempdir().unwrap();
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = taken.local_addr().unwrap().to_string();
+    for (toml, key) in [
+        (
+            providers.toml(CHAIN).replacen("127.0.0.1:0", &taken, 1),
+            "listen",
+        ),
+        (
+            providers.toml(&format!("{CHAIN}clients.x.key_file = 'missing'")),
+            "clients.x.key_file",
+        ),
+        (
+            providers.toml(&format!(
+                "{CHAIN}tls = {{ cert_file = 'a', key_file = 'b' }}"
+            )),
+            "tls.cert_file",
+        ),
+    ] {
+        put(directory.path(), "gateway.toml", &toml);
+        for subcommand in ["check", "serve"] {
+            let (succeeded, printed) = run(directory.path(), subcommand).await;
+            assert!(
+                !succeeded && printed.contains(key),
+                "{subcommand}: {printed}"
+            );
+        }
+    }
 }
 
 #[cfg(unix)]
@@ -157,7 +173,8 @@ async fn sighup_reloads_and_sigterm_drains() {
     providers
         .a
         .play([Reply::text("one two three").every(Duration::from_millis(200))]);
-    let (mut serving, client) = Serving::start(directory.path(), &providers.toml(CHAIN)).await;
+    let mut serving = Serving::start(directory.path(), &providers.toml(CHAIN)).await;
+    let client = serving.data;
     serving.signal("HUP").await;
     serving.logs("reloaded").await;
 

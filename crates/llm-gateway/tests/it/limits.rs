@@ -156,15 +156,26 @@ async fn a_reader_who_stalls_loses_the_stream() {
 }
 
 #[tokio::test]
-async fn a_connection_past_the_cap_waits_for_another_to_close() {
+async fn a_connection_past_the_cap_waits_while_none_is_idle() {
     let rig = Rig::start(&format!("max_connections = 1\n{CHAIN}")).await;
-    let idle = rig.data.raw("").await;
+    rig.providers.a.play([
+        Reply::text("one two three").stall_after(2),
+        Reply::text("Hi"),
+    ]);
+    let busy = rig
+        .data
+        .open("POST", CHAT, &[], chat_stream("p", "Hi"))
+        .await;
     let client = rig.data;
     let waiting = tokio::spawn(async move { client.ask("p", &[]).await });
-    for _ in 0..10 {
+    for _ in 0..5 {
         rig.admin.get("/healthz", &[]).await;
+        skip(1).await;
     }
-    assert_eq!(rig.providers.a.calls(), 0);
-    drop(idle);
+    assert_eq!(
+        (rig.providers.a.calls(), rig.providers.a.in_flight()),
+        (1, 1)
+    );
+    drop(busy);
     assert_eq!(waiting.await.unwrap().status, 200);
 }

@@ -3,15 +3,22 @@
 mod access;
 mod admin;
 mod cli;
+mod compression;
 mod config;
+mod fairness;
 mod figures;
+mod keep_alive;
 mod limits;
 mod observe;
 mod page;
+mod process;
 mod redis;
 #[path = "../../../llm-redis/tests/it/server.rs"]
 mod redis_server;
 mod refusals;
 mod reload;
+#[cfg(target_os = "linux")]
+mod replace;
 mod rig;
 mod serving;
+mod tls;

@@ -2,7 +2,7 @@ use llm_core::Kind;
 use llm_mock::Reply;
 use serde_json::json;
 
-use crate::rig::{ACME, CHAIN, CHAT, CLIENTS, Rig, chat, chat_stream, eventually};
+use crate::rig::{ACME, CHAIN, CHAT, CLIENTS, Rig, ZENITH, chat, chat_stream, eventually};
 
 const WIRES: &str = "policies.o.chain = ['a/m']\npolicies.c.chain = ['claude/m']\npolicies.g.chain = ['gemini/m']\n";
 
@@ -101,6 +101,48 @@ async fn policies_are_listed_in_each_sdks_format() {
 }
 
 #[tokio::test]
+async fn an_exact_name_wins_and_then_the_longest_pattern() {
+    let rig = Rig::start(
+        "policies.'gpt-*'.chain = ['a/any']
+        policies.'gpt-*-mini'.chain = ['a/mini']
+        policies.gpt-7-mini.chain = ['a/exact']
+        clients.acme = { key_env = 'ACME', policies = ['gpt-*', 'gpt-7-mini'] }
+        clients.zenith.key_env = 'ZENITH'",
+    )
+    .await;
+    for (model, route) in [
+        ("gpt-8", "a/any"),
+        ("gpt-8-mini", "a/mini"),
+        ("gpt-7-mini", "a/exact"),
+    ] {
+        assert_eq!(
+            rig.data.ask(model, &[ZENITH]).await.headers["x-llm-route"],
+            route
+        );
+    }
+    for (model, status) in [("gpt-8", 200), ("gpt-8-mini", 403), ("claude", 404)] {
+        assert_eq!(rig.data.ask(model, &[ACME]).await.status, status, "{model}");
+    }
+    let listed = rig.data.get("/v1/models", &[ACME]).await.json();
+    assert_eq!(listed["data"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        rig.data.get("/v1/models/gpt-8", &[ACME]).await.json()["id"],
+        "gpt-8"
+    );
+}
+
+#[tokio::test]
+async fn a_websocket_is_declined_with_the_status_that_makes_codex_use_http() {
+    let rig = Rig::start(&[CHAIN, CLIENTS].concat()).await;
+    let upgrade = [
+        ACME,
+        ("upgrade", "websocket"),
+        ("sec-websocket-key", "a2V5"),
+    ];
+    assert_eq!(rig.data.get("/v1/responses", &upgrade).await.status, 426);
+}
+
+#[tokio::test]
 async fn other_paths_reach_no_provider() {
     let rig = Rig::start(CHAIN).await;
     for path in [
@@ -196,6 +238,8 @@ async fn only_listed_headers_cross_in_either_direction() {
         ("openai-project", "x"),
         ("x-forwarded-for", "x"),
         ("openai-beta", "b"),
+        ("session-id", "s"),
+        ("x-stainless-retry-count", "1"),
     ];
     let got = rig
         .data
@@ -210,6 +254,8 @@ async fn only_listed_headers_cross_in_either_direction() {
     assert_eq!(upstream.uri(), CHAT);
     assert_eq!(upstream.headers()["authorization"], "Bearer key-of-A");
     assert_eq!(upstream.headers()["openai-beta"], "b");
+    assert_eq!(upstream.headers()["session-id"], "s");
+    assert_eq!(upstream.headers()["x-stainless-retry-count"], "1");
     assert!(
         sent[1..4]
             .iter()

@@ -1,24 +1,27 @@
 //! The configuration file.
 
+mod check;
+mod client;
+mod tls;
+
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
+    collections::BTreeMap,
+    fs, mem,
     net::SocketAddr,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use llm_core::ConfigError;
 use llm_stack::{
-    Budget,
-    config::{PolicySettings, ProviderSettings, QuotaSettings, RouteSettings, Settings, Time},
+    ConfigError, SizeLimits,
+    config::{PolicySettings, ProviderSettings, RouteSettings, Settings, Time},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 
+pub(crate) use self::{client::ClientSettings, tls::TlsSettings};
 use crate::{
     Env,
-    access::is_loopback,
     redis::{Plan, RedisSettings},
 };
 
@@ -34,7 +37,13 @@ pub struct Config {
     pub(crate) admin_listen: Option<SocketAddr>,
     /// The environment variable that holds the admin port's key. An address beyond loopback needs one.
     pub(crate) admin_key_env: Option<String>,
-    /// A larger request gets a 413.
+    /// The file that holds the admin port's key, in place of `admin_key_env`. It is read again when it changes.
+    pub(crate) admin_key_file: Option<PathBuf>,
+    /// The certificate of the port that clients call; without it, the port speaks plain HTTP.
+    pub(crate) tls: Option<TlsSettings>,
+    /// The certificate of the admin port; without it, the port speaks plain HTTP.
+    pub(crate) admin_tls: Option<TlsSettings>,
+    /// A larger request gets a 413. A compressed one is measured both as it is sent and as it is decompressed.
     #[serde(default = "default_max_request_bytes")]
     pub(crate) max_request_bytes: usize,
     /// A provider's answer that is larger, whole or streamed, is a failure.
@@ -46,11 +55,13 @@ pub struct Config {
     /// The most that the providers' answers held at one time may take together; eight times
     /// `max_answer_bytes`, and at least 1 GiB, by default.
     max_buffered_answer_bytes: Option<usize>,
-    /// Further connections wait until one closes.
+    /// At this many connections, idle ones are closed to make room. If none is idle, further ones wait.
     #[serde(default = "default_max_connections")]
     pub(crate) max_connections: usize,
     /// How long a client may stay idle, take over its headers, or pause in sending or reading; 30s by default.
     client_timeout: Option<Time>,
+    /// How long a streaming caller may go without a byte before it gets a keep-alive; 15s by default.
+    keep_alive: Option<Time>,
     /// How long requests in flight may go on after SIGTERM; 10m by default.
     drain_timeout: Option<Time>,
     /// Where spend is kept across restarts; by default beside this file, named like it with `.spend` added.
@@ -66,39 +77,19 @@ pub struct Config {
     /// Settings of single routes, by `provider/model`.
     #[serde(default)]
     routes: BTreeMap<String, RouteSettings>,
-    /// What a request's `model` can name.
+    /// What a request's `model` can name. A `*` in a name matches any text; an exact name wins, then the longest.
     #[serde(default)]
     pub(crate) policies: BTreeMap<String, PolicySettings>,
     #[serde(skip)]
-    file: Option<PathBuf>,
-}
-
-/// A caller with a key of its own.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ClientSettings {
-    /// The environment variable that holds its key.
-    pub(crate) key_env: String,
-    /// The policies that it may use; all by default.
-    pub(crate) policies: Option<BTreeSet<String>>,
-    /// Whether it may refer to anything that is stored under a provider's key, other clients' data included.
-    /// By default only a gateway's sole client may.
-    pub(crate) stored_state: Option<bool>,
-    /// Requests a minute.
-    rpm: Option<u64>,
-    /// Tokens a minute.
-    tpm: Option<u64>,
-    /// Requests at once.
-    max_in_flight: Option<u32>,
-    /// What it may spend, over all policies.
-    budget: Option<Budget>,
+    pub(crate) file: Option<PathBuf>,
 }
 
 impl Config {
     /// Reads TOML text. With no file to keep it beside, spend is kept only where `spend_file` says.
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         let config: Self = llm_stack::config::parse(text)?;
-        config.check().map(|()| config)
+        config.check()?;
+        Ok(config)
     }
 
     /// Reads a TOML file. Paths in it count from its directory.
@@ -106,11 +97,12 @@ impl Config {
         let file = file.as_ref();
         let text = fs::read_to_string(file)
             .map_err(|error| ConfigError::new(file.display().to_string(), error))?;
-        let config = Self::parse(&text).map_err(|error| error.in_file(file))?;
-        Ok(Self {
-            file: Some(file.to_owned()),
-            ..config
-        })
+        let mut config = Self::parse(&text).map_err(|error| error.in_file(file))?;
+        for path in config.secret_files_mut() {
+            *path = file.with_file_name(&*path);
+        }
+        config.file = Some(file.to_owned());
+        Ok(config)
     }
 
     /// The JSON Schema of the whole file, as JSON text.
@@ -121,85 +113,25 @@ impl Config {
         format!("{schema:#}\n")
     }
 
-    fn check(&self) -> Result<(), ConfigError> {
-        let require = |holds: bool, key: &str, cause: &str| {
-            holds
-                .then_some(())
-                .ok_or_else(|| ConfigError::new(key, cause))
-        };
-        require(
-            !self.policies.is_empty(),
-            "policies",
-            "needs at least one policy, such as [policies.default]",
-        )?;
-        require(
-            is_loopback(self.listen.ip()) || !self.clients.is_empty(),
-            "listen",
-            "reaches beyond loopback, so anyone could spend your keys: add a [clients.NAME] with a key_env",
-        )?;
-        require(
-            self.admin_listen
-                .is_none_or(|address| is_loopback(address.ip()))
-                || self.admin_key_env.is_some(),
-            "admin_listen",
-            "reaches beyond loopback, so it needs an admin key: set admin_key_env",
-        )?;
-        require(
-            self.max_request_bytes > 0,
-            "max_request_bytes",
-            "must be above zero",
-        )?;
-        require(
-            self.max_answer_bytes > 0,
-            "max_answer_bytes",
-            "must be above zero",
-        )?;
-        require(
-            self.max_buffered_bytes() >= self.max_request_bytes,
-            "max_buffered_bytes",
-            "must be at least max_request_bytes",
-        )?;
-        require(
-            self.max_buffered_answer_bytes() >= self.max_answer_bytes,
-            "max_buffered_answer_bytes",
-            "must be at least max_answer_bytes",
-        )?;
-        require(
-            self.max_connections > 0,
-            "max_connections",
-            "must be above zero",
-        )?;
-        let is_sane =
-            (Duration::from_millis(1)..=Duration::from_hours(24)).contains(&self.client_timeout());
-        require(is_sane, "client_timeout", "must be between 1ms and 24h")?;
-        for (name, client) in &self.clients {
-            if let Some(unknown) = client
-                .policies
-                .iter()
-                .flatten()
-                .find(|it| !self.policies.contains_key(*it))
-            {
-                return Err(ConfigError::new(
-                    format!("clients.{name}.policies"),
-                    format!("{unknown:?} is not a policy"),
-                ));
-            }
-        }
-        Ok(())
+    /// The files that are read when this configuration is loaded. When one changes, it must be loaded again.
+    pub(crate) fn watched_files(&self) -> Vec<PathBuf> {
+        let secrets: Vec<_> = self.clone().secret_files_mut().map(mem::take).collect();
+        let policies = self.settings().policies.into_values();
+        let schemas = policies.filter_map(|policy| policy.validate.schema_file);
+        secrets.into_iter().chain(schemas).collect()
     }
 
-    /// Refuses a reload that moves a port, since the checks above would then be about the wrong address.
-    pub(crate) fn check_reload(&self, running: &Self) -> Result<(), ConfigError> {
-        let kept = [
-            ("listen", self.listen == running.listen),
-            ("admin_listen", self.admin_listen == running.admin_listen),
-            ("spend_file", self.spend_file == running.spend_file),
-            ("redis", self.redis == running.redis),
-        ];
-        let changed = kept.into_iter().find(|(_, is_kept)| !is_kept);
-        changed.map_or(Ok(()), |(key, _)| {
-            Err(self.locate(ConfigError::new(key, "changes only with a restart")))
-        })
+    fn secret_files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let certificates = self.tls.iter_mut().chain(&mut self.admin_tls);
+        let clients = self.clients.values_mut();
+        certificates
+            .flat_map(|tls| [&mut tls.cert_file, &mut tls.key_file])
+            .chain(clients.filter_map(|client| client.key_file.as_mut()))
+            .chain(&mut self.admin_key_file)
+    }
+
+    fn has_admin_key(&self) -> bool {
+        self.admin_key_env.is_some() || self.admin_key_file.is_some()
     }
 
     pub(crate) fn max_buffered_bytes(&self) -> usize {
@@ -215,6 +147,11 @@ impl Config {
     pub(crate) fn client_timeout(&self) -> Duration {
         self.client_timeout
             .map_or(Duration::from_secs(30), |Time(time)| time)
+    }
+
+    pub(crate) fn keep_alive(&self) -> Duration {
+        self.keep_alive
+            .map_or(Duration::from_secs(15), |Time(time)| time)
     }
 
     pub(crate) fn drain_timeout(&self) -> Duration {
@@ -242,8 +179,10 @@ impl Config {
         };
         let has_budget = self.policies.values().any(is_budgeted)
             || self.clients.values().any(|it| it.budget.is_some());
+        if !has_budget {
+            return None;
+        }
         match (&self.spend_file, &self.file) {
-            _ if !has_budget => None,
             (Some(named), Some(file)) => Some(file.with_file_name(named)),
             // Redis keeps it, and several gateways may read one file.
             (None, _) if self.redis.is_some() => None,
@@ -254,12 +193,6 @@ impl Config {
 
     /// The part that llm-stack reads.
     pub(crate) fn settings(&self) -> Settings {
-        let quota = |client: &ClientSettings| QuotaSettings {
-            rpm: client.rpm,
-            tpm: client.tpm,
-            max_in_flight: client.max_in_flight,
-            budget: client.budget,
-        };
         let settings = Settings {
             providers: self.providers.clone(),
             routes: self.routes.clone(),
@@ -267,12 +200,13 @@ impl Config {
             tenants: self
                 .clients
                 .iter()
-                .map(|(name, client)| (name.clone(), quota(client)))
+                .map(|(name, client)| (name.clone(), client.quota()))
                 .collect(),
         };
-        self.file
-            .iter()
-            .fold(settings, |settings, file| settings.beside(file))
+        match &self.file {
+            Some(file) => settings.beside(file),
+            None => settings,
+        }
     }
 
     /// Puts the file's name on an error about one of its keys.
@@ -282,9 +216,10 @@ impl Config {
             Some(rest) => ConfigError::new(format!("clients.{rest}"), error.cause()),
             None => error,
         };
-        self.file
-            .iter()
-            .fold(error, |error, file| error.in_file(file))
+        match &self.file {
+            Some(file) => error.in_file(file),
+            None => error,
+        }
     }
 }
 
@@ -308,11 +243,11 @@ fn default_listen() -> SocketAddr {
 }
 
 fn default_max_request_bytes() -> usize {
-    llm_core::SizeLimits::DEFAULT.request_bytes
+    SizeLimits::DEFAULT.request_bytes
 }
 
 fn default_max_answer_bytes() -> usize {
-    llm_core::SizeLimits::DEFAULT.answer_bytes
+    SizeLimits::DEFAULT.answer_bytes
 }
 
 fn default_max_connections() -> usize {
