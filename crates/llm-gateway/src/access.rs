@@ -3,7 +3,7 @@
 use std::{net::IpAddr, path::PathBuf};
 
 use http::{HeaderMap, StatusCode, header, request::Parts, uri::Authority};
-use llm_stack::{ConfigError, Failure, Kind, config::secret_from_env};
+use llm_stack::{ConfigError, Failure, Kind, config::{secret_from_env, secret_from_file}};
 
 use crate::Env;
 
@@ -38,31 +38,6 @@ impl Key {
         };
         Ok(Some((setting, Self::of(key.as_bytes()))))
     }
-}
-
-fn secret_from_file(setting: &str, file: &std::path::Path) -> Result<String, ConfigError> {
-    let text = std::fs::read_to_string(file).map_err(|error| ConfigError::new(setting, error))?;
-    let key = text.trim_start_matches('\u{feff}').trim();
-    if key.is_empty() {
-        return Err(ConfigError::new(setting, "the file is empty"));
-    }
-    Ok(key.to_owned())
-}
-
-/// The keys that a request carries, in each way that an SDK sends one.
-pub(crate) fn presented_keys(parts: &Parts) -> impl Iterator<Item = Key> {
-    let headers = ["x-api-key", "x-goog-api-key", "api-key"].into_iter();
-    let headers = headers.filter_map(|name| Some(parts.headers.get(name)?.as_bytes()));
-    let query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-    let query = query
-        .filter(|(name, _)| name == "key")
-        .take(1)
-        .map(|(_, key)| Key::of(key.as_bytes()));
-    authorization(&parts.headers, "bearer")
-        .into_iter()
-        .chain(headers)
-        .map(Key::of)
-        .chain(query)
 }
 
 /// What follows `scheme` in the `authorization` header.

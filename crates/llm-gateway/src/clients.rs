@@ -6,6 +6,7 @@ use std::{
 };
 
 use http::request::Parts;
+use llm_http::credential;
 use llm_stack::{ConfigError, Failure, Kind, Scope};
 
 use crate::{
@@ -90,7 +91,7 @@ impl Clients {
             access::require_own_origin(&request.headers)?;
             return Ok(anonymous.clone());
         }
-        let client = access::presented_keys(request).find_map(|key| self.with_key(&key));
+        let client = credential::presented(request).find_map(|key| self.with_key(&Key::of(&key)));
         client.cloned().ok_or_else(|| {
             Failure::new(
                 Kind::Auth,
