@@ -3,7 +3,10 @@
 use std::{net::IpAddr, path::PathBuf};
 
 use http::{HeaderMap, StatusCode, header, request::Parts, uri::Authority};
-use llm_stack::{ConfigError, Failure, Kind, config::{secret_from_env, secret_from_file}};
+use llm_stack::{
+    ConfigError, Failure, Kind,
+    config::{secret_from_env, secret_from_file},
+};
 
 use crate::Env;
 

@@ -23,7 +23,7 @@ pub(super) async fn respond(
     interval: Duration,
 ) -> Response<ResponseBody> {
     let mut call = call.boxed();
-    let keep_alive = |first| KeepAlive::new(keep_alive_bytes(wire), first, interval);
+    let keep_alive = |first| KeepAlive::new(wire.keep_alive(), first, interval);
     if let Ok(response) = timeout(interval, &mut call).await {
         if !is_event_stream(&response) {
             return response.map(ResponseBody::new);
@@ -48,16 +48,5 @@ fn into_events(mut response: Response<Body>, wire: Wire) -> Body {
     }
     let failure = response.extensions_mut().remove::<Failure>();
     let failure = failure.unwrap_or_else(|| Kind::ServerError.into());
-    let mut event = Vec::new();
-    wire.format().write_error_event(&failure, &mut event);
-    event.into()
-}
-
-fn keep_alive_bytes(wire: Wire) -> &'static [u8] {
-    match wire {
-        Wire::AnthropicMessages => b"event: ping\ndata: {\"type\": \"ping\"}\n\n",
-        // Google's SDKs for Python and Go raise on a comment.
-        Wire::Gemini => b"\n\n",
-        _ => b": keep-alive\n\n",
-    }
+    wire.error_event(&failure).into()
 }
