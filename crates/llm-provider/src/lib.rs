@@ -21,10 +21,12 @@
 //! ```
 //!
 //! The feature `client`, on by default, is `HttpBackend` and with it hyper and rustls. The feature `reqwest`
-//! is `ReqwestBackend`.
+//! is `ReqwestBackend`, and `cloud` is `Cloud`.
 
 #[cfg(feature = "client")]
 mod client;
+#[cfg(feature = "cloud")]
+mod cloud;
 mod json;
 mod prompt_cache;
 mod target;
@@ -39,6 +41,8 @@ pub use llm_http::common::*;
 
 #[cfg(feature = "client")]
 pub use crate::client::HttpBackend;
+#[cfg(feature = "cloud")]
+pub use crate::cloud::Cloud;
 #[cfg(feature = "reqwest")]
 pub use crate::via_reqwest::ReqwestBackend;
 pub use crate::{

@@ -58,6 +58,8 @@ pub use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
 pub use llm_http::common::*;
 pub use llm_limit::{Balance, Budget, Counters, Limit, LimitLayer, Per, Quota, QuotaLayer};
 pub use llm_observe::{Finished, ObserveLayer};
+#[cfg(feature = "cloud")]
+pub use llm_provider::Cloud;
 #[cfg(feature = "client")]
 pub use llm_provider::HttpBackend;
 #[cfg(feature = "reqwest")]

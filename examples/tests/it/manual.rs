@@ -87,8 +87,11 @@ fn check_configuration(text: &str) -> Checked {
         // These would read files and load models.
         (policy.validate.schema_file, policy.semantic) = (None, None);
     }
-    settings.build(&Shared::new(), |_| Some("a key".into()))?;
-    Ok(())
+    match settings.build(&Shared::new(), |_| Some("a key".into())) {
+        // A cloud's table is built only when the tests run with that feature.
+        Err(error) if !error.cause().contains("the feature `cloud`") => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 fn check_manifest(text: &str) -> Checked {

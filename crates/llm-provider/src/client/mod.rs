@@ -84,6 +84,14 @@ impl HttpBackend {
         }))
     }
 
+    #[cfg(feature = "cloud")]
+    pub(crate) fn without_proxy(self) -> Self {
+        Self::with(Connector {
+            proxies: Proxies::only(None),
+            ..self.0.connector.clone()
+        })
+    }
+
     /// Reports a proxy variable that cannot be used. Calls that might need it fail rather than go around it.
     pub fn check(&self) -> Result<(), ConfigError> {
         self.0

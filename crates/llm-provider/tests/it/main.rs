@@ -3,6 +3,8 @@
 mod answers;
 #[cfg(feature = "client")]
 mod backend;
+#[cfg(feature = "cloud")]
+mod clouds;
 #[cfg(feature = "client")]
 mod connections;
 mod keys;

@@ -18,6 +18,7 @@
 //! ```
 
 mod build;
+mod cloud;
 mod layers;
 mod parse;
 mod provider;
@@ -28,6 +29,7 @@ mod values;
 pub use llm_http::credential::{secret_from_env, secret_from_file};
 
 pub use self::{
+    cloud::{AzureSettings, BedrockSettings, VertexSettings},
     layers::{
         BreakerSettings, CacheSettings, DegradeSettings, RetrySettings, SignalSettings,
         ValidateSettings,

@@ -10,7 +10,10 @@ use llm_core::ConfigError;
 use llm_http::{Api, Route, Wire, credential::secret_from_env};
 use serde::{Deserialize, Deserializer, de};
 
-use super::layers::SignalSettings;
+use super::{
+    cloud::{AzureSettings, BedrockSettings, CloudHandle, VertexSettings},
+    layers::SignalSettings,
+};
 use crate::set::Set;
 
 /// Where models are served.
@@ -20,8 +23,8 @@ use crate::set::Set;
 pub struct ProviderSettings {
     /// The API that it speaks.
     pub wire: WireSetting,
-    /// As the vendor's SDK takes it: with `/v1` for OpenAI, without for Anthropic and Gemini.
-    pub base_url: String,
+    /// As the vendor's SDK takes it: with `/v1` for OpenAI, without for Anthropic and Gemini. A cloud needs none.
+    pub base_url: Option<String>,
     /// The environment variable that holds the key, or a list of them; none for a local server.
     #[serde(default)]
     pub api_key_env: OneOrMore<String>,
@@ -30,11 +33,19 @@ pub struct ProviderSettings {
     pub api_key_file: OneOrMore<PathBuf>,
     /// The header for the key, if not the API's usual one. Azure takes `api-key`.
     pub api_key_header: Option<String>,
+    /// Azure OpenAI, with Microsoft Entra tokens.
+    pub azure: Option<AzureSettings>,
+    /// Vertex AI, with Google's Application Default Credentials.
+    pub vertex: Option<VertexSettings>,
+    /// Amazon Bedrock, with requests signed by the AWS identity.
+    pub bedrock: Option<BedrockSettings>,
     /// Headers to add to every call. Not for secrets.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     /// What this provider's errors mean, ahead of the built-in signals.
     pub signals: Option<SignalSettings>,
+    #[serde(skip)]
+    cloud: CloudHandle,
 }
 
 impl ProviderSettings {
@@ -45,9 +56,8 @@ impl ProviderSettings {
         env: impl Fn(&str) -> Option<String>,
     ) -> Result<Vec<Route>, ConfigError> {
         let signals = self.signals.as_ref().map(SignalSettings::signals);
-        let mut route = Route::new(name)
-            .api(self.wire.api)
-            .base_url(&self.base_url)
+        let mut route = self
+            .address(name)?
             .set_some(self.wire.only, Route::wire)
             .set_some(self.api_key_header.as_deref(), Route::api_key_header)
             .set_some(signals.transpose()?, Route::signals);
@@ -69,6 +79,17 @@ impl ProviderSettings {
         let routes = Route::numbered(routes);
         routes.iter().try_for_each(Route::check)?;
         Ok(routes)
+    }
+
+    fn address(&self, name: &str) -> Result<Route, ConfigError> {
+        let api = self.wire.api;
+        let clouds = (&self.azure, &self.vertex, &self.bedrock);
+        let route = match self.cloud.route(clouds, name, api)? {
+            Some(route) => route,
+            None if self.base_url.is_some() => Route::new(name).api(api),
+            None => return Err(ConfigError::new("base_url", "is missing")),
+        };
+        Ok(route.set_some(self.base_url.as_ref(), Route::base_url))
     }
 
     /// Takes the key files as relative to the file at `path`.

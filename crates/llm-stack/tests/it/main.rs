@@ -3,6 +3,7 @@
 mod config;
 mod contract;
 mod order;
+mod providers;
 mod semantic;
 
 use std::time::Duration;
