@@ -1,12 +1,12 @@
 //! Identical requests in flight share one call.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use llm_core::{Context, saturating_add};
+use llm_core::Context;
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
-    time::{Instant, timeout_at},
+    time::{Instant, timeout},
 };
 
 use crate::{
@@ -32,17 +32,17 @@ enum Progress {
     Calling,
     /// The leader's caller has been reading a stream since then.
     Streaming(Instant),
-    Over(Landing),
+    Over(FlightOutcome),
 }
 
 /// How a wait for another request's call ends.
 #[derive(Clone)]
-pub(crate) enum Landing {
+pub(crate) enum FlightOutcome {
     Answered(Arc<Entry>),
     /// The call failed in a way that the next may not.
     Failed,
     /// The leader's caller left.
-    Left,
+    Abandoned,
     /// There is nothing to share in good time, and another leader would do no better.
     Unshared,
 }
@@ -72,7 +72,7 @@ impl Flights {
             shard: shard.clone(),
             key,
             progress: sender,
-            landing: Landing::Left,
+            outcome: FlightOutcome::Abandoned,
         })
     }
 }
@@ -82,7 +82,7 @@ pub(crate) struct Leader {
     shard: Shard,
     key: Key,
     progress: watch::Sender<Progress>,
-    landing: Landing,
+    outcome: FlightOutcome,
 }
 
 impl Leader {
@@ -91,14 +91,14 @@ impl Leader {
             .send_replace(Progress::Streaming(Instant::now()));
     }
 
-    pub(crate) fn land(mut self, landing: Landing) {
-        self.landing = landing;
+    pub(crate) fn finish(mut self, outcome: FlightOutcome) {
+        self.outcome = outcome;
     }
 }
 
 impl Drop for Leader {
     fn drop(&mut self) {
-        // The flight goes first, so that a waiter who tries again does not find it.
+        // The flight is removed first, so that a waiter who tries again does not find it.
         let own = self.progress.subscribe();
         let mut flights = self.shard.lock();
         if flights
@@ -109,8 +109,8 @@ impl Drop for Leader {
         }
         drop(flights);
         self.progress.send_replace(Progress::Over(std::mem::replace(
-            &mut self.landing,
-            Landing::Left,
+            &mut self.outcome,
+            FlightOutcome::Abandoned,
         )));
     }
 }
@@ -122,22 +122,25 @@ impl Waiter {
     ///
     /// A stream ends at its reader's pace, so it gets only `stream_wait` from its first content, and at most half
     /// of the time left, which keeps the rest for a call of one's own.
-    pub(crate) async fn wait(mut self, cx: &Context, stream_wait: Duration) -> Option<Landing> {
+    pub(crate) async fn wait(
+        mut self,
+        cx: &Context,
+        stream_wait: Duration,
+    ) -> Option<FlightOutcome> {
         loop {
             let progress = self.0.borrow_and_update().clone();
-            let (now, left) = (Instant::now(), cx.remaining());
-            let (limit, at_limit) = match progress {
-                Progress::Over(landing) => return Some(landing),
-                Progress::Calling => (saturating_add(now, left), None),
-                Progress::Streaming(since) => (
-                    saturating_add(since, stream_wait).min(saturating_add(now, left / 2)),
-                    Some(Landing::Unshared),
-                ),
+            let (limit, outcome_at_limit) = match progress {
+                Progress::Over(outcome) => return Some(outcome),
+                Progress::Calling => (cx.remaining(), None),
+                Progress::Streaming(since) => {
+                    let limit = stream_wait.saturating_sub(since.elapsed());
+                    (limit.min(cx.remaining() / 2), Some(FlightOutcome::Unshared))
+                }
             };
-            match timeout_at(limit, pin!(self.0.changed())).await.ok() {
-                Some(Ok(())) => {}
-                Some(Err(_)) => return Some(Landing::Left),
-                None => return at_limit,
+            match timeout(limit, self.0.changed()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(_)) => return Some(FlightOutcome::Abandoned),
+                Err(_) => return outcome_at_limit,
             }
         }
     }

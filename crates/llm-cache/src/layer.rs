@@ -1,22 +1,23 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use llm_core::{Contract, Custom, Protocol};
+use llm_core::{Call, ConfigError, Contract, Custom, Next, Outcome, Protocol, Step, Tracked};
 use llm_http::{Answer, Http};
 use serde::Serialize;
 
 use crate::{
-    CacheStore, Normalise,
-    entry::Saved,
-    own::Own,
+    custom::CustomCodec,
+    http::HttpCodec,
+    lookup,
+    normalise::Normalise,
     reuse::{Invalidator, Namespace},
-    settings::{Medium, Settings},
-    wire::OnWire,
+    settings::{Codec, Settings},
+    store::CacheStore,
 };
 
 /// Answers a repeated request from memory, and lets identical requests in flight share one call.
 ///
 /// Requests are the same only if their body, URI, credentials, other headers and [`Scope`](crate::Scope) are.
-pub struct CacheLayer<P: Protocol = Http>(pub(crate) Arc<Settings<P>>);
+pub struct CacheLayer<P: Protocol = Http>(Arc<Settings<P>>);
 
 llm_core::layer!(CacheLayer<P>, by_tenant);
 llm_http::layer!(CacheLayer => Cache);
@@ -24,7 +25,7 @@ llm_http::layer!(CacheLayer => Cache);
 impl CacheLayer {
     /// Keeps answers for `ttl`, in a store of its own of 64 MiB.
     pub fn new(ttl: Duration) -> Self {
-        Self::over(OnWire, ttl)
+        Self::with_codec(HttpCodec, ttl)
     }
 
     /// Treats requests as the same if their user's text differs only in these ways.
@@ -34,9 +35,7 @@ impl CacheLayer {
 
     /// Keeps only the answers that `keep` approves of, among those that are fit to keep at all.
     pub fn store_if(self, keep: impl Fn(&Answer) -> bool + Send + Sync + 'static) -> Self {
-        let keep =
-            move |saved: &Saved| matches!(saved, Saved::Wire(recording) if keep(&recording.answer));
-        self.change(|settings| settings.store_if = Some(Arc::new(keep)))
+        self.change(|settings| settings.store_answer_if = Some(Arc::new(keep)))
     }
 
     /// How long a request waits for an identical stream that has begun before it makes its own call: 3 seconds.
@@ -48,22 +47,47 @@ impl CacheLayer {
 impl<Req, Res, Err> CacheLayer<Custom<Req, Res, Err>>
 where
     Req: Send + 'static,
-    Res: Clone + Send + Sync + 'static,
+    Res: Send + 'static,
     Err: Send + 'static,
 {
-    /// Keeps your own responses for `ttl`, in memory only. Requests are the same if `key` gives the same JSON,
-    /// so it must hold all that the answer depends on.
+    /// Keeps your own responses for `ttl`, in memory only.
+    ///
+    /// Requests are the same if `key` gives the same value, so it must hold all that the answer
+    /// depends on. A key that could not be the same twice, such as one with a `HashMap` in it, fails
+    /// the request as `invalid_request`.
     pub fn custom<K: Serialize>(
         ttl: Duration,
         key: impl Fn(&Req) -> K + Send + Sync + 'static,
+    ) -> Self
+    where
+        Res: Clone + Sync,
+    {
+        Self::custom_with(ttl, key, |response| Some(response.clone()), Res::clone)
+    }
+
+    /// As [`custom`](Self::custom), for a response that is not `Clone`, such as an enum with a stream
+    /// variant.
+    ///
+    /// `save` takes from a response what to keep, or gives `None` for one that cannot be kept.
+    /// `restore` makes a response of that again.
+    pub fn custom_with<K: Serialize, Saved: Send + Sync + 'static>(
+        ttl: Duration,
+        key: impl Fn(&Req) -> K + Send + Sync + 'static,
+        save: impl Fn(&Res) -> Option<Saved> + Send + Sync + 'static,
+        restore: impl Fn(&Saved) -> Res + Send + Sync + 'static,
     ) -> Self {
-        Self::over(Own(key), ttl)
+        let codec = CustomCodec {
+            key,
+            save: Box::new(save),
+            restore: Box::new(restore),
+        };
+        Self::with_codec(codec, ttl)
     }
 
     /// Keeps only the responses that `keep` approves of, among those that are no failure.
     pub fn store_if(self, keep: impl Fn(&Res) -> bool + Send + Sync + 'static) -> Self {
-        let keep = move |saved: &Saved| matches!(saved, Saved::Own { response, .. } if response.downcast_ref().is_some_and(&keep));
-        self.change(|settings| settings.store_if = Some(Arc::new(keep)))
+        let keep = move |response: &Tracked<Res>| keep(response);
+        self.change(|settings| settings.store_response_if = Some(Arc::new(keep)))
     }
 
     /// Says how many bytes a response takes. Without this, each counts as 4 KiB.
@@ -89,9 +113,16 @@ impl<P: Protocol> CacheLayer<P> {
         self.change(|settings| settings.namespace = namespace)
     }
 
-    /// Serves only the hits that meet `contract`, such as a `ValidateLayer`.
+    /// The namespace that it was given, or else the default one.
+    #[doc(hidden)]
+    pub fn current_namespace(&self) -> &Namespace {
+        &self.0.namespace
+    }
+
+    /// Serves only the hits that meet `contract`, such as a `ValidateLayer`, and any
+    /// that was given before it.
     pub fn contract(self, contract: Arc<dyn Contract<P>>) -> Self {
-        self.change(|settings| settings.contract = Some(contract))
+        self.change(|settings| settings.contracts.push(contract))
     }
 
     /// Gives a request a TTL of its own. `None` leaves the layer's, and zero bypasses the cache.
@@ -112,19 +143,20 @@ impl<P: Protocol> CacheLayer<P> {
         self.0.store.invalidator()
     }
 
-    fn over(medium: impl Medium<P> + 'static, ttl: Duration) -> Self {
+    fn with_codec(codec: impl Codec<P> + 'static, ttl: Duration) -> Self {
         Self(Arc::new(Settings {
-            medium: Arc::new(medium),
+            codec: Arc::new(codec),
             store: CacheStore::default(),
             namespace: Namespace::default(),
-            contract: None,
+            contracts: Vec::new(),
             ttl,
             stale_if_error: Duration::ZERO,
             stream_wait: Duration::from_secs(3),
             normalise: Normalise::default(),
             ttl_for: None,
             bypass_if: None,
-            store_if: None,
+            store_answer_if: None,
+            store_response_if: None,
             weigh: None,
         }))
     }
@@ -132,6 +164,20 @@ impl<P: Protocol> CacheLayer<P> {
     fn change(mut self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
         edit(Arc::make_mut(&mut self.0));
         self
+    }
+}
+
+impl<P: Protocol<Request: Clone>> Step<P> for CacheLayer<P> {
+    async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
+        lookup::run(&self.0, call, next).await
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        if self.0.namespace.is_private() && self.0.store.tier.is_some() {
+            let cause = "a stack needs a name to share its answers with other instances";
+            return Err(ConfigError::new("name", cause));
+        }
+        Ok(())
     }
 }
 

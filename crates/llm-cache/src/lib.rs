@@ -25,19 +25,21 @@
 //! Identical requests in flight share one call. With the feature `encryption`, instances can share answers
 //! through a `SharedStore`.
 
+mod custom;
+mod custom_key;
 mod entry;
+mod fill;
 mod flight;
+mod http;
 mod layer;
+mod lookup;
 mod normalise;
-mod own;
 #[doc(hidden)]
 pub mod reuse;
 mod settings;
 #[cfg(feature = "encryption")]
 mod shared;
-mod step;
 mod store;
-mod wire;
 
 pub use llm_core::common::*;
 pub use llm_http::common::*;

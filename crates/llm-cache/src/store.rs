@@ -98,7 +98,7 @@ impl Memory {
     pub(crate) fn get(&self, key: Key) -> Option<Arc<Entry>> {
         let live = |key: Key| {
             let entry = self.entries.get(&key)?;
-            if entry.is_dead() {
+            if entry.is_expired_or_void() {
                 self.remove(key.request, &entry);
                 return None;
             }
@@ -110,7 +110,7 @@ impl Memory {
         general
             .into_iter()
             .chain(special)
-            .max_by_key(|entry| entry.life.arrived)
+            .max_by_key(|entry| entry.freshness.arrived)
     }
 
     pub(crate) fn insert(&self, request: Fingerprint, entry: &Arc<Entry>) {

@@ -34,6 +34,7 @@
 //! ```
 
 mod address;
+mod answer_check;
 mod answer_events;
 mod body;
 mod chat;
@@ -46,6 +47,8 @@ mod inner_error;
 mod inspect;
 mod intercept;
 mod memory;
+#[doc(hidden)]
+pub mod mentions;
 mod protocol;
 mod redact;
 mod request;
@@ -69,6 +72,7 @@ pub use crate::{
     stream_usage::StreamUsage,
 };
 pub use crate::{
+    answer_check::AnswerCheck,
     answer_events::{AnswerEvent, AnswerEvents},
     body::{Body, BodyEnd},
     chat::Chat,
@@ -86,8 +90,8 @@ pub use crate::{
 #[doc(hidden)]
 pub mod common {
     pub use crate::{
-        Answer, AnswerEvent, AnswerEvents, Api, Body, Chat, Choice, ClassifyErrorsLayer, Finish,
-        Http, HttpService, MemoryBudget, Part, Request, ResponseExt, Route, Signals, Token,
-        TokenSource, ToolCall, Wire,
+        Answer, AnswerCheck, AnswerEvent, AnswerEvents, Api, Body, Chat, Choice,
+        ClassifyErrorsLayer, Finish, Http, HttpService, MemoryBudget, Part, Request, ResponseExt,
+        Route, Signals, Token, TokenSource, ToolCall, Wire,
     };
 }

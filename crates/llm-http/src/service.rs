@@ -232,11 +232,13 @@ impl<S: HttpService> Next<Http> for Inner<S> {
             }
         };
         match (&mut outcome, request.route()) {
-            (Ok(response), Some(route)) => response
-                .body_mut()
-                .events_mut()
-                .into_iter()
-                .for_each(|events| events.hide_keys_of(route)),
+            (Ok(response), Some(route)) => {
+                if let Some(events) = response.body_mut().events_mut() {
+                    events.hide_keys_of(route);
+                }
+                // A cache outside the chain goes by the route that answered.
+                response.extensions_mut().insert(route.clone());
+            }
             (Err(failed), Some(route)) => redact::in_failed(failed, route),
             _ => {}
         }

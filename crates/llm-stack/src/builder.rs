@@ -25,7 +25,7 @@ type ChainSetting<P> = Box<dyn FnOnce(FallbackLayer<P>) -> FallbackLayer<P> + Se
 /// Unless told otherwise, a stack has a deadline of 10 minutes, the default retry and breaker, and holds each
 /// answer to its request's own schema. With no route, requests go to the backend as they came.
 pub struct StackBuilder<P: Protocol = Http> {
-    pub(crate) name: String,
+    pub(crate) name: Option<String>,
     pub(crate) shared: Option<Shared>,
     pub(crate) limits: SizeLimits,
     pub(crate) observe: Option<ObserveLayer>,
@@ -128,7 +128,7 @@ where
 impl<P: Protocol<Request: Clone>> StackBuilder<P> {
     pub(crate) fn new() -> Self {
         Self {
-            name: "default".into(),
+            name: None,
             shared: None,
             limits: SizeLimits::DEFAULT,
             observe: None,
@@ -153,9 +153,11 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
     }
 
     /// The policy's name in metrics, logs, budgets and cache keys; `default` if not given.
+    ///
+    /// A stack with no name shares no cached answer with any other, unless its cache has a namespace.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self {
-            name: name.into(),
+            name: Some(name.into()),
             ..self
         }
     }
@@ -226,7 +228,7 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
         }
     }
 
-    /// Caches answers. Hits are held to the stack's contract.
+    /// Caches answers. Hits are held to the stack's contract, as well as to any of the cache's own.
     pub fn cache(self, cache: CacheLayer<P>) -> Self {
         Self {
             cache: Some(cache),

@@ -34,11 +34,11 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>>(
     let circuits = circuits(&layers);
     let per_route = PerRoute::new(&layers, &routes, &circuits)?;
 
-    let name = &layers.name;
+    let name = layers.name.as_deref().unwrap_or("default");
     let shared = layers.shared.as_ref();
     let own_invalidator = layers.cache.as_ref().map(CacheLayer::invalidator);
     let caches = CacheSetup {
-        namespace: namespace::<P>(name, &routes),
+        namespace: namespace(&layers, &routes),
         invalidator: shared
             .map(Shared::invalidator)
             .or(own_invalidator)
@@ -121,16 +121,13 @@ fn circuits<P: Protocol>(layers: &StackBuilder<P>) -> Circuits {
 }
 
 /// Answers from other routes, or from these with other overrides, are not this policy's.
-fn namespace<P: Protocol>(name: &str, routes: &[P::Route]) -> Namespace {
-    let digests = routes
-        .iter()
-        .map(|route| Fingerprint::of_parts(P::route_identity(route)));
-    Namespace::new(
-        name,
-        digests
-            .flat_map(|digest| *digest.as_bytes())
-            .collect::<Vec<_>>(),
-    )
+fn namespace<P: Protocol>(layers: &StackBuilder<P>, routes: &[P::Route]) -> Namespace {
+    let digest = |route| *Fingerprint::of_parts(P::route_identity(route)).as_bytes();
+    let chain: Vec<u8> = routes.iter().flat_map(digest).collect();
+    let own = layers.cache.as_ref().map(CacheLayer::current_namespace);
+    own.cloned()
+        .unwrap_or_default()
+        .in_stack(layers.name.as_deref(), &chain)
 }
 
 /// Sets the deadline at entry, so that a request which waits in the cache keeps it.

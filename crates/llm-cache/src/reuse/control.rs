@@ -33,7 +33,7 @@ impl CacheControl {
         control
     }
 
-    /// Whether the cache must stand aside: neither serve nor keep an answer.
+    /// Whether the cache must neither serve nor keep an answer.
     pub fn bypasses(&self) -> bool {
         self.no_store
     }

@@ -1,44 +1,17 @@
 use std::{
     fmt,
     hash::{Hash, Hasher},
-    sync::Arc,
 };
 
 use http::HeaderName;
 use llm_core::{Context, RouteInfo, Scope};
 use llm_http::Request;
 
+use super::Namespace;
+
 /// A 256-bit cryptographic digest that stands for a request, or for a part of one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fingerprint([u8; 32]);
-
-/// The policy that a cache serves. Entries of different namespaces never meet, even in one store.
-#[derive(Clone, Debug)]
-pub struct Namespace {
-    pub(super) policy: Arc<str>,
-    digest: Fingerprint,
-}
-
-impl Namespace {
-    /// The policy called `policy`. `settings` spells out whatever else shapes its answers, such as its routes.
-    pub fn new(policy: &str, settings: impl AsRef<[u8]>) -> Self {
-        Self {
-            policy: policy.into(),
-            digest: Fingerprint::of_parts([policy.as_bytes(), settings.as_ref()]),
-        }
-    }
-
-    /// The policy's name.
-    pub fn policy(&self) -> &str {
-        &self.policy
-    }
-}
-
-impl Default for Namespace {
-    fn default() -> Self {
-        Self::new("default", "")
-    }
-}
 
 impl Fingerprint {
     /// The key of `request`: its [content](super::content), method and headers, with the namespace and the
@@ -56,7 +29,7 @@ impl Fingerprint {
             .collect();
         // A stable sort, since the order of one header's values can matter.
         headers.sort_by_key(|(name, _)| name.as_str());
-        let mut parts = self.placed(namespace, cx);
+        let mut parts = self.parts_with(namespace, cx);
         parts.add(request.method().as_str());
         for (name, value) in headers {
             parts.add(name);
@@ -67,14 +40,14 @@ impl Fingerprint {
 
     /// This digest with the namespace and the context's scope and route: the key of a request that has no headers.
     pub fn within(self, namespace: &Namespace, cx: &Context) -> Self {
-        self.placed(namespace, cx).finish()
+        self.parts_with(namespace, cx).finish()
     }
 
-    fn placed(self, namespace: &Namespace, cx: &Context) -> Parts {
+    fn parts_with(self, namespace: &Namespace, cx: &Context) -> Parts {
         let tenant = cx.scope().and_then(Scope::tenant_name);
         let mut parts = Parts::new();
         parts.add(self.0);
-        parts.add(namespace.digest.0);
+        parts.add(namespace.digest().0);
         parts.add(cx.route().map_or("", RouteInfo::name));
         parts.add([u8::from(tenant.is_some())]);
         parts.add(tenant.unwrap_or_default());
@@ -131,7 +104,7 @@ impl Parts {
 
     fn add(&mut self, part: impl AsRef<[u8]>) {
         let part = part.as_ref();
-        // A short length takes one byte, which keeps a usual key to a few blocks of the hash.
+        // Keys in shared stores depend on this encoding, in which a short length takes one byte.
         match u8::try_from(part.len()) {
             Ok(short) if short < u8::MAX => self.0.push(short),
             _ => self.0.extend(
@@ -148,7 +121,7 @@ impl Parts {
     }
 }
 
-/// Whether a header tells of the connection, the client's software or a trace, and so cannot change an answer.
+/// Whether a header tells of the connection, the client's software, its session or a trace, and so cannot change an answer.
 fn is_volatile(name: &HeaderName) -> bool {
     let name = name.as_str();
     matches!(
@@ -169,6 +142,9 @@ fn is_volatile(name: &HeaderName) -> bool {
             | "b3"
             | "request-id"
             | "sentry-trace"
+            | "session-id"
+            | "session_id"
+            | "thread-id"
             | "traceparent"
             | "tracestate"
             | "x-amzn-trace-id"
@@ -177,7 +153,17 @@ fn is_volatile(name: &HeaderName) -> bool {
             | "x-correlation-id"
             | "x-ms-client-request-id"
             | "x-request-id"
-    ) || ["x-stainless-", "x-b3-", "x-datadog-"]
-        .iter()
-        .any(|family| name.starts_with(family))
+            | "x-codex-parent-thread-id"
+            | "x-codex-turn-state"
+            | "x-codex-window-id"
+            | "x-openai-subagent"
+    ) || [
+        "x-stainless-",
+        "x-b3-",
+        "x-datadog-",
+        "x-claude-code-",
+        "x-session-",
+    ]
+    .iter()
+    .any(|family| name.starts_with(family))
 }

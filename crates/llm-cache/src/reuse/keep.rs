@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{Response, StatusCode};
 use llm_core::{Context, Note, Served};
-use llm_http::{Answer, Body, Choice, Request};
+use llm_http::{Answer, AnswerCheck, Body, Choice, Part, Request, Route, Wire};
+use llm_wire::json::Object;
 use serde::de::IgnoredAny;
 
 /// Short, so that callers get the primary's answers again soon after it is back.
@@ -25,30 +27,61 @@ pub fn lifetime(cx: &Context, ttl: Duration) -> Option<Duration> {
     .filter(|lifetime| !lifetime.is_zero())
 }
 
-/// Whether a response is anything but a finished 200 from a model, going by its head. A backend that is itself
-/// a gateway says there that it served a stand-in.
+/// Whether a response's head forbids keeping it: it is no 200, its route draws on live data, or a
+/// backend that is itself a gateway says that it served a stand-in.
 pub fn is_uncacheable(response: &Response<Body>) -> bool {
     let header = |name| {
-        response
-            .headers()
-            .get(name)
-            .and_then(|value| value.to_str().ok())
+        let value = response.headers().get(name);
+        value.and_then(|value| value.to_str().ok())
     };
     let stand_ins = [Served::Semantic, Served::Stale, Served::Degraded].map(Served::as_str);
     response.status() != StatusCode::OK
         || header("x-llm-served").is_some_and(|served| stand_ins.contains(&served))
         || header("x-llm-notes").is_some_and(|notes| notes.contains(Note::Shrunk.as_str()))
+        || response.extensions().get().is_some_and(adds_live_data)
 }
 
-/// Whether `answer` is fit to serve again: finished, neither truncated, refused nor empty, and JSON if this
-/// request asks for that.
+/// Whether a route's own model or members make any request search, or use stored state.
+fn adds_live_data(route: &Route) -> bool {
+    let mut members = Object::default();
+    members.set("model", &route.model());
+    // Services that search by a model's name do so on each of their wires.
+    if Wire::OpenAiChat.format().uses_live_data(&members) {
+        return true;
+    }
+    for (name, json) in route.overrides() {
+        match json {
+            Some(json) => members.set_raw(name, Bytes::copy_from_slice(json)),
+            None => members.remove(name),
+        }
+    }
+    let wires = [
+        Wire::OpenAiChat,
+        Wire::OpenAiResponses,
+        Wire::AnthropicMessages,
+        Wire::Gemini,
+    ];
+    wires
+        .into_iter()
+        .filter(|wire| route.spoken_api().is_none_or(|api| api == wire.api()))
+        .map(Wire::format)
+        .any(|format| format.uses_live_data(&members) || format.uses_stored_state(&members))
+}
+
+/// Whether `answer` is fit to serve again: finished, neither truncated, refused nor empty, JSON if
+/// the request asks for that, and acceptable to the request's own [`AnswerCheck`].
 pub fn may_keep(request: &Request, answer: &Answer) -> bool {
     let is_json = |choice: &Choice| {
-        choice.tool_calls().next().is_some()
-            || serde_json::from_str::<IgnoredAny>(&choice.text()).is_ok()
+        choice.calls_tool() || serde_json::from_str::<IgnoredAny>(&choice.text()).is_ok()
     };
+    // What a hosted tool found or did belongs to that one call.
+    let is_one_off =
+        |choice: &Choice| choice.is_paused() || choice.parts.contains(&Part::HostedTool);
+    let own_check = request.extensions().get::<AnswerCheck>();
     answer.is_finished()
         && !answer.is_truncated()
+        && !answer.choices.iter().any(is_one_off)
         && answer.flaw(|| false).is_none()
         && (!request.shape().json || answer.choices.iter().all(is_json))
+        && own_check.is_none_or(|check| check.run(answer).is_ok())
 }

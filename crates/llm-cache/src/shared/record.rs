@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::{
-    entry::{Entry, Life, Recording, Saved},
+    entry::{Entry, Freshness, Recording, Stored},
     reuse::{Fingerprint, Stamp},
 };
 
@@ -26,7 +26,7 @@ struct Head {
 }
 
 pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
-    let (recording, Life { fresh, stale, .. }) = (entry.recording()?, entry.life);
+    let (recording, Freshness { fresh, stale, .. }) = (entry.recording()?, entry.freshness);
     let form = recording.form.map(|form| *form.as_bytes());
     let head = Head {
         written: SystemTime::now(),
@@ -59,22 +59,22 @@ pub(super) async fn decode(plain: Bytes, request: &Request, stamp: Stamp) -> Opt
         .read_stored(bytes.clone(), form.is_some())
         .await
         .ok()?;
-    let saved = Saved::Wire(Recording::new(
+    let stored = Stored::Http(Recording::new(
         &bytes,
         form.map(Fingerprint::from),
         Arc::new(answer),
     ));
-    let life = Life {
+    let freshness = Freshness {
         arrived: Instant::now(),
         age_on_arrival: written.elapsed().unwrap_or_default(),
         fresh,
         stale,
     };
     Some(Entry {
-        saved,
+        stored,
         stamp,
         route,
-        life,
+        freshness,
         passed: OnceLock::new(),
     })
 }

@@ -23,7 +23,7 @@ const WRITING_BYTES: usize = 32 << 20;
 const TASK_BYTES: usize = 8 << 10;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
-const MAX_UNTOLD: usize = 1024;
+const MAX_UNCONFIRMED: usize = 1024;
 /// No store is asked to keep anything for longer, so that none has to mind overflow.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// A version is read before the call, and must outlast the entry that is written after it.
@@ -33,12 +33,12 @@ pub(super) struct Shared<S> {
     store: S,
     notices: Notices,
     writing: Arc<Semaphore>,
-    untold: Mutex<Untold>,
+    unconfirmed: Mutex<Unconfirmed>,
 }
 
 /// The invalidations that the store has not confirmed. Until it has, it may hold what they selected.
 #[derive(Default)]
-struct Untold {
+struct Unconfirmed {
     /// Each with a number, so that confirming one does not clear a later one of the same selector.
     selectors: HashMap<Selector, u64>,
     count: u64,
@@ -51,7 +51,7 @@ impl<S: SharedStore> Shared<S> {
             store,
             notices,
             writing: Arc::new(Semaphore::new(WRITING_BYTES)),
-            untold: Mutex::default(),
+            unconfirmed: Mutex::default(),
         }
     }
 
@@ -70,7 +70,7 @@ impl<S: SharedStore> Shared<S> {
             .ok()?;
         let (value, ttl) = (
             self.notices.seal.close(&plain, binding)?,
-            entry.life.span().min(LONGEST),
+            entry.freshness.span().min(LONGEST),
         );
         Handle::try_current().ok()?.spawn(async move {
             // A write that fails costs other instances a miss, and nothing more.
@@ -82,8 +82,8 @@ impl<S: SharedStore> Shared<S> {
         Some(())
     }
 
-    async fn tell(&self, selector: &Selector, number: u64) -> Result<(), Failure> {
-        let untold = |kind| {
+    async fn send_invalidation(&self, selector: &Selector, number: u64) -> Result<(), Failure> {
+        let unconfirmed = |kind| {
             Failure::new(
                 kind,
                 "the shared cache store has not confirmed the invalidation yet",
@@ -92,15 +92,15 @@ impl<S: SharedStore> Shared<S> {
         let notice = self
             .notices
             .write(selector)
-            .ok_or_else(|| untold(Kind::ServerError))?;
+            .ok_or_else(|| unconfirmed(Kind::ServerError))?;
         timeout(
             WRITE_TIMEOUT,
             self.store.invalidate(self.group(selector), notice),
         )
         .await
-        .map_err(|_| untold(Kind::Timeout))?
-        .map_err(|_| untold(Kind::Network))?;
-        let selectors = &mut self.untold.lock().selectors;
+        .map_err(|_| unconfirmed(Kind::Timeout))?
+        .map_err(|_| unconfirmed(Kind::Network))?;
+        let selectors = &mut self.unconfirmed.lock().selectors;
         if selectors.get(selector) == Some(&number) {
             selectors.remove(selector);
         }
@@ -112,15 +112,15 @@ impl<S: SharedStore> Shared<S> {
             tokio::time::sleep(RETRY_EVERY).await;
             let Some(this) = this.upgrade() else { return };
             let selectors = {
-                let mut untold = this.untold.lock();
-                untold.is_retrying = !untold.selectors.is_empty();
-                untold.selectors.clone()
+                let mut unconfirmed = this.unconfirmed.lock();
+                unconfirmed.is_retrying = !unconfirmed.selectors.is_empty();
+                unconfirmed.selectors.clone()
             };
             if selectors.is_empty() {
                 return;
             }
             for (selector, number) in selectors {
-                if this.tell(&selector, number).await.is_err() {
+                if this.send_invalidation(&selector, number).await.is_err() {
                     break;
                 }
             }
@@ -137,7 +137,7 @@ impl<S: SharedStore> Tier for Shared<S> {
         span: Duration,
     ) -> BoxFuture<'static, Option<Fetched>> {
         Box::pin(async move {
-            if !self.untold.lock().selectors.is_empty() {
+            if !self.unconfirmed.lock().selectors.is_empty() {
                 return None;
             }
             let name = self.notices.seal.name(key.request.as_bytes());
@@ -171,22 +171,24 @@ impl<S: SharedStore> Follower for Shared<S> {
         self: Arc<Self>,
         selector: &Selector,
     ) -> Option<BoxFuture<'static, Result<(), Failure>>> {
-        let mut untold = self.untold.lock();
+        let mut unconfirmed = self.unconfirmed.lock();
         let mut selector = selector.clone();
-        if untold.selectors.len() >= MAX_UNTOLD {
-            untold.selectors.clear();
+        if unconfirmed.selectors.len() >= MAX_UNCONFIRMED {
+            unconfirmed.selectors.clear();
             selector = Selector::all();
         }
-        untold.count += 1;
-        let number = untold.count;
-        untold.selectors.insert(selector.clone(), number);
-        if !untold.is_retrying
+        unconfirmed.count += 1;
+        let number = unconfirmed.count;
+        unconfirmed.selectors.insert(selector.clone(), number);
+        if !unconfirmed.is_retrying
             && let Ok(runtime) = Handle::try_current()
         {
-            untold.is_retrying = true;
+            unconfirmed.is_retrying = true;
             runtime.spawn(Self::retry(Arc::downgrade(&self)));
         }
-        drop(untold);
-        Some(Box::pin(async move { self.tell(&selector, number).await }))
+        drop(unconfirmed);
+        Some(Box::pin(async move {
+            self.send_invalidation(&selector, number).await
+        }))
     }
 }

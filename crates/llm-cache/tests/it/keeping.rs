@@ -164,3 +164,51 @@ async fn a_hit_must_meet_todays_contract_and_is_checked_once_under_it() {
     }
     assert_eq!(ask(&under("1", Some(2)), chat("Hi")).await, "2 (primary)");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_answer_of_a_route_that_searches_is_not_kept() {
+    use llm_cache::Route;
+    let routes = [
+        (Route::new("a/m").set("temperature", 0), "1 (cache)"),
+        (
+            Route::new("a/m").set("web_search_options", json!({})),
+            "2 (primary)",
+        ),
+        (
+            Route::new("a/m").set("tools", json!([{ "type": "web_search" }])),
+            "2 (primary)",
+        ),
+        (Route::new("perplexity/sonar-pro"), "2 (primary)"),
+    ];
+    for (route, second) in routes {
+        let service = cache().layer(counting(secs(0)));
+        let request = || {
+            let mut request = chat("The price now?");
+            request.extensions_mut().insert(route.clone());
+            request
+        };
+        ask(&service, request()).await;
+        assert_eq!(ask(&service, request()).await, second);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_fails_the_requests_own_check_is_neither_kept_nor_served() {
+    let service = cache().layer(counting(secs(0)));
+    let wanting = |text: &'static str| {
+        let check = move |answer: &llm_cache::Answer| {
+            (answer.text() == text)
+                .then_some(())
+                .ok_or_else(String::new)
+        };
+        let mut request = chat("Hi");
+        request
+            .extensions_mut()
+            .insert(llm_cache::AnswerCheck::new(check));
+        request
+    };
+    assert_eq!(ask(&service, wanting("none")).await, "1 (primary)");
+    assert_eq!(ask(&service, chat("Hi")).await, "2 (primary)");
+    assert_eq!(ask(&service, wanting("2")).await, "2 (cache)");
+    assert_eq!(ask(&service, wanting("3")).await, "3 (primary)");
+}

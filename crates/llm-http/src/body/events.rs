@@ -166,7 +166,7 @@ impl Events {
         if let Some((kept, _)) = &mut self.transcript {
             kept.extend_from_slice(&self.ready);
         }
-        Poll::Ready(Some(take(&mut self.ready).into()))
+        Poll::Ready(Some(self.hooks.edit(take(&mut self.ready)).into()))
     }
 
     /// Reads to the end and runs the hooks, but keeps every event for the caller.

@@ -46,6 +46,9 @@ impl std::fmt::Debug for BodyEnd<'_> {
 
 type Verdict = BoxFuture<'static, Result<(), Failure>>;
 
+/// Gets each frame of a stream, which is a run of whole events, and may give another in its place.
+pub(super) type Editor = Box<dyn FnMut(&[u8]) -> Option<String> + Send>;
+
 pub(super) enum Hook {
     Observe(Box<dyn FnOnce(&BodyEnd<'_>) + Send>),
     Check(Box<dyn FnOnce(Arc<Answer>) -> Verdict + Send>),
@@ -57,12 +60,26 @@ pub(super) enum Hook {
 pub(super) struct Hooks {
     queue: VecDeque<SyncWrapper<Hook>>,
     has_check: bool,
+    editors: Vec<SyncWrapper<Editor>>,
 }
 
 impl Hooks {
     pub(super) fn push(&mut self, hook: Hook) {
         self.has_check |= matches!(hook, Hook::Check(_));
         self.queue.push_back(SyncWrapper::new(hook));
+    }
+
+    pub(super) fn push_editor(&mut self, editor: Editor) {
+        self.editors.push(SyncWrapper::new(editor));
+    }
+
+    pub(super) fn edit(&mut self, mut frame: Vec<u8>) -> Vec<u8> {
+        for editor in &mut self.editors {
+            if let Some(edited) = editor.get_mut()(&frame) {
+                frame = edited.into();
+            }
+        }
+        frame
     }
 
     pub(super) fn is_empty(&self) -> bool {

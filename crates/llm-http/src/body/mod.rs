@@ -223,6 +223,16 @@ impl Body {
         }
     }
 
+    /// Has `edit` see each frame of a stream on its way out, and replace it if it gives a new one.
+    pub(crate) fn edit_frames(
+        &mut self,
+        edit: impl FnMut(&[u8]) -> Option<String> + Send + 'static,
+    ) {
+        if let Inner::Events(events) = &mut self.0 {
+            events.hooks.push_editor(Box::new(edit));
+        }
+    }
+
     /// Keeps a stream's bytes for [`BodyEnd::transcript`], unless they grow past `limit`.
     pub fn keep_transcript(&mut self, limit: usize) {
         if let Inner::Events(events) = &mut self.0 {
