@@ -1,6 +1,7 @@
 //! Answers clients: who is calling, what they sent, which policy serves it, and what goes back.
 
 mod body;
+mod count;
 mod endpoint;
 mod headers;
 mod keep_alive;
@@ -126,11 +127,10 @@ fn send(
         owners.check(&client.name, &request)?;
     }
     Ok(async move {
-        // The stack sends edited copies, which count against no budget. The original stands in for them.
-        let _counted = request.bytes().cloned();
-        let Ok(response) = policy.service().oneshot(request.into_http()).await;
+        // Keeping `request` also keeps it on the memory budget while the stack sends edited copies, which are on none.
+        let Ok(response) = policy.service().oneshot(request.to_http()).await;
         owners.note(&client.name, wire, &response);
-        response
+        count::or_estimate(&request, response)
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod agents;
 mod cli;
 mod compression;
 mod config;
