@@ -134,7 +134,8 @@ where
     }
 
     fn call(&mut self, request: http::Request<B>) -> Self::Future {
-        let (mock, (parts, body)) = (self.clone(), request.map(Body::new).into_parts());
+        let mock = self.clone();
+        let (parts, body) = request.map(Body::new).into_parts();
         ResponseFuture::new(async move {
             let body = body.bytes().await.map_err(io::Error::other)?;
             let request = Request::read(parts, body.into(), SizeLimits::DEFAULT)

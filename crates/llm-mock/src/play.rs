@@ -30,7 +30,8 @@ pub(crate) async fn play(
         }
         Content::Answer(parts, finish) => {
             let mut answer = Answer::of_parts(parts.clone(), *finish);
-            (answer.id, answer.usage) = ("mock-1".into(), Some(reply.usage));
+            answer.id = "mock-1".into();
+            answer.usage = Some(reply.usage);
             answer.model = request.model().unwrap_or_default();
             write(answer, request).unwrap_or_else(|failure| {
                 on_the_wire(llm_http::error_response(failure, request.wire()))
@@ -69,7 +70,7 @@ fn write(answer: Answer, request: &Request) -> Result<(Response<()>, Vec<Bytes>)
     ))
 }
 
-/// Only what a real provider could send: layers must read the bytes for themselves.
+/// Strips a response to what a real provider could send, so that layers must read its bytes for themselves.
 fn on_the_wire(response: Response<Body>) -> (Response<()>, Vec<Bytes>) {
     let (mut parts, body) = response.into_parts();
     parts.extensions.clear();

@@ -40,13 +40,12 @@ impl Reply {
             output: 8,
             ..Usage::default()
         };
-        let (delay, gap) = (Duration::ZERO, Duration::ZERO);
         Self {
             content,
             status: None,
             headers: Vec::new(),
-            delay,
-            gap,
+            delay: Duration::ZERO,
+            gap: Duration::ZERO,
             usage,
             fault: None,
         }

@@ -58,8 +58,8 @@ pub fn data(out: &mut Vec<u8>, value: impl Serialize) {
 
 /// Appends an event that bears its name twice: as the event's, and as the `type` before `members`.
 pub fn event(out: &mut Vec<u8>, name: &str, members: impl Serialize) {
-    [b"event: ", name.as_bytes(), b"\n"]
-        .iter()
-        .for_each(|part| out.extend_from_slice(part));
+    out.extend_from_slice(b"event: ");
+    out.extend_from_slice(name.as_bytes());
+    out.push(b'\n');
     data(out, object! { "type": name, ..members });
 }

@@ -1,5 +1,7 @@
-//! Members of a provider's JSON that no type can make fail. Compatible servers send `null`, a number or a list
-//! where the spec has something else, and an answer must not be lost over a member that we barely need.
+//! Reads a provider's JSON without failing on a member of the wrong type.
+//!
+//! Compatible servers send `null`, a number or a list where the specification has something else, and an answer
+//! must not be lost over a member that we barely need.
 
 use crate::{
     format::ReadError,
@@ -9,7 +11,7 @@ use crate::{
 pub(crate) use crate::json::Raw;
 /// Declares the members to read from an object, each under its own name or those after it. A member is a
 /// [`Raw`], an [`Each`], or an `Option` of one to tell whether it is there. Of a repeated one, the last counts.
-/// `..other` at the end gets the first of the remaining members that says something.
+/// `..other` at the end gets the first of the remaining members that is not null, false or empty.
 macro_rules! members {
     ($(#[$attribute:meta])* $visibility:vis struct $object:ident<$a:lifetime> {
         $($member:ident $(| $alias:literal)*: $type:ty,)*
@@ -42,7 +44,7 @@ pub(crate) fn plain(identifier: &str) -> &str {
     identifier.strip_prefix("r#").unwrap_or(identifier)
 }
 
-/// Takes on the value that starts at a position.
+/// A type that can be filled from the JSON value at a position.
 pub(crate) trait Read<'a>: Default {
     fn read(&mut self, scanner: &mut Scanner<'a>, at: usize) -> Scanned;
 }
@@ -86,13 +88,15 @@ impl<'a, T: Read<'a>> Each<T> {
 
     fn add(&mut self, scanner: &mut Scanner<'a>, at: usize) -> Scanned {
         // An object of two bytes takes hundreds in memory, so their number needs a cap of its own.
-        const MOST: usize = 1 << 15;
+        const MAX_OBJECTS: usize = 1 << 15;
         let object = match &mut self.first {
             _ if scanner.byte(at) != Some(b'{') => return scanner.skip(at),
             first @ None => first.insert(T::default()),
-            Some(_) if scanner.kept < MOST => {
+            Some(_) if scanner.kept < MAX_OBJECTS => {
                 scanner.kept += 1;
-                self.rest.push_mut(T::default())
+                let index = self.rest.len();
+                self.rest.push(T::default());
+                &mut self.rest[index]
             }
             Some(_) => return Err(Fault::Refused),
         };
@@ -123,7 +127,7 @@ impl<'a> Raw<'a> {
     }
 }
 
-/// Reads a body or an event's data. These objects are large, so they are filled where they lie.
+/// Reads a body or an event's data. The target is large, so it is filled in place instead of being returned.
 pub(crate) fn parse<'a>(json: &'a str, into: &mut impl Read<'a>) -> Result<(), ReadError<'a>> {
     Scanner::run(json, |scanner, at| into.read(scanner, at))
         .map(drop)

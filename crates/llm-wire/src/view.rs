@@ -37,11 +37,8 @@ impl fmt::Debug for RequestView<'_> {
 pub fn join_path(base: &str, path: &str) -> String {
     let base = base.trim_end_matches('/');
     let version = base.rfind('/').map_or("", |slash| &base[slash..]);
-    [
-        base,
-        path.strip_prefix(version)
-            .filter(|rest| rest.starts_with('/'))
-            .unwrap_or(path),
-    ]
-    .concat()
+    let unversioned = path
+        .strip_prefix(version)
+        .filter(|rest| rest.starts_with('/'));
+    [base, unversioned.unwrap_or(path)].concat()
 }

@@ -1,3 +1,5 @@
+//! Splits bytes into server-sent events, and writes events back.
+
 use std::num::NonZeroUsize;
 
 use bytes::Bytes;
@@ -7,14 +9,14 @@ use sse_core::{MessageEvent, SseDecoder, SseEvent};
 use super::ReadError;
 
 const MAX_EVENT_BYTES: usize = 32 << 20;
-const MAX_STRAY_BYTES: usize = 64 << 10;
+const MAX_TRAILING_BYTES: usize = 64 << 10;
 
 /// Splits bytes into server-sent events, up to a total size.
 pub(super) struct Splitter {
     decoder: SseDecoder,
     chunk: Bytes,
-    /// The bytes since the last event. Gemini reports an error there, as bare JSON.
-    stray: Vec<u8>,
+    /// The bytes since the last event, where a provider may report an error as bare JSON.
+    trailing: Vec<u8>,
     received: usize,
     /// The bytes of the event that has not ended yet.
     unfinished: usize,
@@ -27,7 +29,7 @@ impl Splitter {
         Self {
             decoder: SseDecoder::with_limit(per_event),
             chunk: Bytes::new(),
-            stray: Vec::new(),
+            trailing: Vec::new(),
             received: 0,
             unfinished: 0,
             limit,
@@ -56,14 +58,15 @@ impl Splitter {
             let read = self.chunk.len() - unread.len();
             self.unfinished += read;
             if event.is_none() {
-                let room = MAX_STRAY_BYTES - self.stray.len();
-                self.stray.extend_from_slice(&self.chunk[..read.min(room)]);
+                let room = MAX_TRAILING_BYTES - self.trailing.len();
+                self.trailing
+                    .extend_from_slice(&self.chunk[..read.min(room)]);
             }
             // An emptied chunk is let go, so that the connection can reuse its buffer.
             self.chunk = self.chunk.slice(read..);
             match event {
                 Some(Ok(SseEvent::Message(event))) => {
-                    self.stray.clear();
+                    self.trailing.clear();
                     self.unfinished = 0;
                     return Ok(Some(event));
                 }
@@ -80,7 +83,7 @@ impl Splitter {
     pub(super) fn finish(&mut self) -> Result<MessageEvent, Vec<u8>> {
         match self.decoder.next(&mut &b"\n\n"[..]) {
             Some(Ok(SseEvent::Message(event))) => Ok(event),
-            _ => Err(std::mem::take(&mut self.stray)),
+            _ => Err(std::mem::take(&mut self.trailing)),
         }
     }
 }
@@ -89,14 +92,16 @@ impl Splitter {
 pub(super) fn write(out: &mut Vec<u8>, event: &MessageEvent) {
     out.reserve(event.event.len() + event.data.len() + 16);
     if event.event != "message" {
-        [b"event: ", event.event.as_bytes(), b"\n"]
-            .iter()
-            .for_each(|part| out.extend_from_slice(part));
+        write_line(out, "event: ", &event.event);
     }
     for line in event.data.split('\n') {
-        [b"data: ", line.as_bytes(), b"\n"]
-            .iter()
-            .for_each(|part| out.extend_from_slice(part));
+        write_line(out, "data: ", line);
     }
+    out.push(b'\n');
+}
+
+fn write_line(out: &mut Vec<u8>, field: &str, value: &str) {
+    out.extend_from_slice(field.as_bytes());
+    out.extend_from_slice(value.as_bytes());
     out.push(b'\n');
 }

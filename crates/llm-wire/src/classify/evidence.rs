@@ -26,6 +26,13 @@ const CODES: [&str; 12] = [
     "/__type",
 ];
 
+/// Where our own errors name their kind, on each wire.
+const KINDS: [&str; 3] = ["/code", "/details/error_code", "/details/0/reason"];
+
+/// Where an error names the parameter that it is about.
+const PARAMETERS: [&str; 2] = ["/param", "/detail/0/loc/1"];
+
+/// Where an error states an HTTP status of its own.
 const STATUSES: [&str; 5] = [
     "/code",
     "/status_code",
@@ -34,6 +41,7 @@ const STATUSES: [&str; 5] = [
     "/status",
 ];
 
+/// Where the message is. The empty path is for an error that is just a string.
 const MESSAGES: [&str; 7] = [
     "",
     "/message",
@@ -66,8 +74,9 @@ const ECHOES: [&str; 17] = [
 ];
 
 /// A provider makes its point well within this many characters.
-const MAX_WORDS: usize = 4096;
+const MAX_MESSAGE_CHARS: usize = 4096;
 
+/// All that the classifier goes by.
 pub(super) struct Evidence {
     /// The response's status or, inside a 200, the one that the error states or implies.
     pub(super) status: Option<u16>,
@@ -86,75 +95,40 @@ pub(super) struct Evidence {
 
 impl Evidence {
     pub(super) fn of(status: Option<u16>, headers: &HeaderMap, body: &str) -> Self {
-        let body = body.trim_start_matches('\u{feff}').trim();
-        // A page of HTML says nothing that its status does not.
-        let plain = || {
-            if body.starts_with(['<', '{', '[']) {
-                Value::Null
-            } else {
-                body.into()
-            }
-        };
-        let body = serde_json::from_str(body).unwrap_or_else(|_| plain());
+        let body = parse(body);
         let error = error_in(&body).unwrap_or(&body);
         // OpenRouter quotes the error of the provider behind it.
-        let upstream = error["metadata"]["raw"]
-            .as_str()
-            .and_then(|raw| serde_json::from_str::<Value>(raw).ok());
-        let upstream = upstream.as_ref().map(|raw| error_in(raw).unwrap_or(raw));
+        let upstream = parse(error["metadata"]["raw"].as_str().unwrap_or_default());
+        let mut errors = vec![error];
+        if !upstream.is_string() {
+            errors.push(error_in(&upstream).unwrap_or(&upstream));
+        }
 
-        let bedrock =
-            headroom::text(headers, "x-amzn-errortype").and_then(|name| name.split(':').next());
-        let beside = ["/error_type", "/response/error_type"]
-            .iter()
-            .filter_map(|at| body.pointer(at)?.as_str());
-        let flagged = error["metadata"]["reasons"]
-            .is_array()
-            .then_some("moderation");
-        let codes = beside.chain(bedrock).chain(flagged).map(str::to_lowercase);
-        let codes: Vec<_> = codes
-            .chain([error].into_iter().chain(upstream).flat_map(codes_of))
-            .collect();
+        let mut codes = outer_codes(&body, error, headers);
+        codes.extend(errors.iter().copied().flat_map(codes_of));
+        let status = status
+            .or_else(|| stated_status(error))
+            .or_else(|| table::implied_status(&codes));
 
-        let stated = || {
-            STATUSES
-                .iter()
-                .filter_map(|at| scalar(error.pointer(at)?)?.parse().ok())
-                .find(is_error)
-        };
-        let names = [
-            &error["code"],
-            &error["details"]["error_code"],
-            &error["details"][0]["reason"],
-        ];
-        let messages = [error].into_iter().chain(upstream).filter_map(message_of);
+        let messages = errors.iter().copied().filter_map(message_of);
         let messages: Vec<_> = messages.map(lower_case_start).collect();
-        let parameter = ["/param", "/detail/0/loc/1"]
-            .iter()
-            .find_map(|at| error.pointer(at)?.as_str());
+        let parameter = PARAMETERS.iter().find_map(|at| error.pointer(at)?.as_str());
+        let parameter = lower_case_start(parameter.unwrap_or_default());
+        let whole_text = format!("{parameter} {}", messages.join("\n"));
+        let words: Vec<_> = messages.into_iter().map(own_words).collect();
+
+        let retryable = error["availability"]["retryable"].as_bool();
         Self {
-            status: status
-                .or_else(stated)
-                .or_else(|| table::implied_status(&codes)),
-            named_kind: names
-                .into_iter()
-                .find_map(|name| Kind::deserialize(name).ok()),
-            message: message_of(error).map(str::to_owned),
-            whole_text: format!(
-                "{} {}",
-                lower_case_start(parameter.unwrap_or_default()),
-                messages.join("\n")
-            ),
-            words: messages
-                .into_iter()
-                .map(own_words)
-                .collect::<Vec<_>>()
-                .join("\n"),
-            retryable: error["availability"]["retryable"]
-                .as_bool()
-                .or(error["retryable"].as_bool()),
-            error: error.clone(),
+            status,
             codes,
+            named_kind: KINDS
+                .iter()
+                .find_map(|at| Kind::deserialize(error.pointer(at)?).ok()),
+            message: message_of(error).map(str::to_owned),
+            words: words.join("\n"),
+            whole_text,
+            retryable: retryable.or(error["retryable"].as_bool()),
+            error: error.clone(),
         }
     }
 
@@ -189,6 +163,35 @@ impl Evidence {
     }
 }
 
+/// The body as JSON. Plain text is a message, but a page of HTML says nothing that its status does not.
+fn parse(body: &str) -> Value {
+    let body = body.trim_start_matches('\u{feff}').trim();
+    match serde_json::from_str(body) {
+        Ok(json) => json,
+        Err(_) if body.starts_with(['<', '{', '[']) => Value::Null,
+        Err(_) => body.into(),
+    }
+}
+
+/// The codes that do not stand in a code's usual places: beside the error, in Bedrock's header, or only implied.
+fn outer_codes(body: &Value, error: &Value, headers: &HeaderMap) -> Vec<String> {
+    let beside = ["/error_type", "/response/error_type"];
+    let beside = beside.iter().filter_map(|at| body.pointer(at)?.as_str());
+    let bedrock = headroom::text(headers, "x-amzn-errortype").and_then(|it| it.split(':').next());
+    let moderation = error["metadata"]["reasons"]
+        .is_array()
+        .then_some("moderation");
+    let codes = beside.chain(bedrock).chain(moderation);
+    codes.map(str::to_lowercase).collect()
+}
+
+fn stated_status(error: &Value) -> Option<u16> {
+    let mut numbers = STATUSES
+        .iter()
+        .filter_map(|at| scalar(error.pointer(at)?)?.parse().ok());
+    numbers.find(|status| (400..600).contains(status))
+}
+
 pub(super) fn reports_error(body: &Value) -> bool {
     error_in(body).is_some() || body["object"] == "error"
 }
@@ -219,10 +222,6 @@ pub(super) fn scalar(value: &Value) -> Option<String> {
         .or_else(|| value.as_number().map(ToString::to_string))
 }
 
-fn is_error(status: &u16) -> bool {
-    (400..600).contains(status)
-}
-
 fn codes_of(error: &Value) -> impl Iterator<Item = String> {
     let details = list(&error["details"]).iter().flat_map(|detail| {
         list(&detail["violations"])
@@ -245,7 +244,7 @@ fn message_of(error: &Value) -> Option<&str> {
 }
 
 fn lower_case_start(message: &str) -> String {
-    let start = message.chars().take(MAX_WORDS);
+    let start = message.chars().take(MAX_MESSAGE_CHARS);
     start.flat_map(char::to_lowercase).collect()
 }
 

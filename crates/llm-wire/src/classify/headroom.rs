@@ -65,7 +65,7 @@ static OUTPUT_TOKENS: Bucket = bucket(
 
 /// Reads OpenAI's, Anthropic's and the plain `x-ratelimit-*` headers.
 pub fn headroom(headers: &HeaderMap) -> Headroom {
-    // Quicker than looking up each long name.
+    // Most responses have none of these headers, and one pass is quicker than looking each of them up.
     let is_about_limits =
         |name: &str| name.starts_with("x-ratelimit-") || name.starts_with("anthropic-");
     if !headers.keys().map(HeaderName::as_str).any(is_about_limits) {
@@ -109,7 +109,7 @@ pub(super) fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Opti
 /// Reads seconds, a duration such as `6m0s`, or a moment: epoch seconds or milliseconds, RFC 3339 or an
 /// HTTP date. A moment is measured from the response's `date`, since the two clocks may differ.
 pub(super) fn time_until(text: &str, headers: &HeaderMap) -> Option<Duration> {
-    // As a span these would be over 30 years, and as a moment they are in 2001.
+    // A number this large would be over 30 years as a duration, so it must be a time since the epoch.
     const EPOCH_SECONDS: f64 = 1e9;
     const EPOCH_MILLIS: f64 = 1e12;
     let after_epoch = |millis: f64| {

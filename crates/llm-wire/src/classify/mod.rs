@@ -28,7 +28,7 @@ pub fn error_response(
         &String::from_utf8_lossy(body),
     );
     let failure = classify(&evidence, headers, signals, is_model_call);
-    // A redirect would only come again.
+    // A retry would only be redirected again.
     if status.is_redirection() {
         failure.with_should_retry(false)
     } else {
@@ -55,7 +55,9 @@ pub(crate) fn trailing_error(bytes: &[u8], signals: Option<&Signals>) -> Option<
     is_error.then(|| error_in_answer(json, &HeaderMap::new(), signals))
 }
 
-/// Adds what a response's headers say about the next call. A stated wait beats the body's, a reset does not.
+/// Adds what a response's headers say about the next call.
+///
+/// A wait in the headers overrides one in the body. The time until a limit resets counts only if there is neither.
 pub fn with_header_hints(failure: Failure, headers: &HeaderMap) -> Failure {
     let is_limit = matches!(failure.kind(), Kind::RateLimited | Kind::QuotaExhausted);
     let reset = || wait::until_reset(headers).filter(|_| is_limit);
@@ -71,25 +73,10 @@ fn classify(
     signals: Option<&Signals>,
     is_model_call: bool,
 ) -> Failure {
-    let by_provider = || {
-        let by_status = || signals?.by_status(evidence.status?);
-        let kind = table::by_signal(evidence)
-            .or_else(by_status)
-            .unwrap_or_else(|| table::by_status(evidence.status));
-        // On another path, what was not found is a file, a batch or whatever else the caller named.
-        let is_callers =
-            kind == Kind::ModelUnavailable && !is_model_call && evidence.status != Some(400);
-        if is_callers {
-            Kind::InvalidRequest
-        } else {
-            kind
-        }
-    };
     let kind = signals
         .and_then(|signals| signals.by_signal(evidence))
-        .or_else(|| own_kind(evidence));
-    let kind = kind.unwrap_or_else(by_provider);
-
+        .or_else(|| own_kind(evidence))
+        .unwrap_or_else(|| providers_kind(evidence, signals, is_model_call));
     let blocks_provider = kind == Kind::Auth && table::blocks_provider(evidence);
     let mut failure = Failure::from(kind)
         .with_blocks_provider(blocks_provider)
@@ -98,25 +85,37 @@ fn classify(
     if let Some(message) = &evidence.message {
         failure = failure.with_message(message);
     }
-    // These say more than the kind's own status, to a caller who gets the error in another format.
-    failure = match (
-        kind,
-        evidence
-            .status
-            .and_then(|status| StatusCode::from_u16(status).ok()),
-    ) {
-        _ if blocks_provider => failure.with_status(StatusCode::FORBIDDEN),
-        (Kind::InvalidRequest, Some(status))
-            if matches!(status.as_u16(), 404 | 405 | 413 | 415 | 422) =>
-        {
-            failure.with_status(status)
-        }
-        _ => failure,
-    };
+    if blocks_provider {
+        failure = failure.with_status(StatusCode::FORBIDDEN);
+    } else if let Some(status) = more_exact_status(kind, evidence) {
+        failure = failure.with_status(status);
+    }
     with_header_hints(failure, headers)
 }
 
-/// The kind that an error of ours names. Providers use three of the names too, and more loosely.
+/// The kind of an error that neither the user's codes and phrases nor our own format explain.
+fn providers_kind(evidence: &Evidence, signals: Option<&Signals>, is_model_call: bool) -> Kind {
+    let kind = table::by_signal(evidence)
+        .or_else(|| signals?.by_status(evidence.status?))
+        .unwrap_or_else(|| table::by_status(evidence.status));
+    // On another path, what was not found is a file, a batch or whatever else the caller named.
+    if kind == Kind::ModelUnavailable && !is_model_call && evidence.status != Some(400) {
+        return Kind::InvalidRequest;
+    }
+    kind
+}
+
+/// The provider's status, where it tells a caller on another wire more than the kind's own would.
+fn more_exact_status(kind: Kind, evidence: &Evidence) -> Option<StatusCode> {
+    let status = evidence.status?;
+    let is_more_exact =
+        kind == Kind::InvalidRequest && matches!(status, 404 | 405 | 413 | 415 | 422);
+    StatusCode::from_u16(status).ok().filter(|_| is_more_exact)
+}
+
+/// The kind that an error names, if another llm-stack wrote it.
+///
+/// Providers use three of our names too, with looser meanings, so those need more proof.
 fn own_kind(evidence: &Evidence) -> Option<Kind> {
     evidence.named_kind.filter(|kind| match kind {
         Kind::RateLimited => false,

@@ -85,6 +85,20 @@ const CERTAIN_ROWS: &[Row] = &[
 /// The rows for an error that [`CERTAIN_ROWS`] leave open, again with the most specific first.
 #[rustfmt::skip]
 const OTHER_ROWS: &[Row] = &[
+    // An overflow comes under any code. A repeated prompt that passes for one harms only its own request.
+    phrases(ContextTooLong, ANY, &[
+        "prompt is too long", "input is too long", "maximum context length", "exceeds the context window",
+        "exceeds the maximum number of tokens", "longer than the context length", "exceeds the context length",
+        "exceeds the available context size", "exceed context limit", "longer than the maximum model length",
+        "reduce the length of the messages", "prompt too long", "input too long", "messages is too long",
+        "messages are too long", "conversation is too long", "max context length", "maximum prompt length",
+        "context length exceeded", "context window exceeded", "context size has been exceeded",
+        "context window exceeds", "context overflow", "greater than the context length", "exceeded model token limit",
+        "exceeds * context", "exceeds * * context", "exceeds * * * context", "exceeded * context",
+        "prompt exceeds max", "input length exceeds", "input tokens exceed", "range of input length",
+        "token count * exceeds", "token count of * exceeds", "tokens) is too large to process",
+        "too many input tokens", "too many prompt tokens", "too large for model with",
+    ]),
     // These name the caller's mistake, and their messages tend to repeat it.
     codes(InvalidRequest, &[400, 404, 413, 422], &[
         "invalid_value", "invalid_type", "unknown_parameter", "unsupported_parameter", "unsupported_value",
@@ -105,19 +119,6 @@ const OTHER_ROWS: &[Row] = &[
         "not enough balance", "not enough credit", "balance is exhausted", "exhausted balance", "out of credit",
         "no credits", "have any credits", "used all available credits", "monthly included credits",
         "please top up", "please recharge", "account is in good standing", "余额不足",
-    ]),
-    phrases(ContextTooLong, ANY, &[
-        "prompt is too long", "input is too long", "maximum context length", "exceeds the context window",
-        "exceeds the maximum number of tokens", "longer than the context length", "exceeds the context length",
-        "exceeds the available context size", "exceed context limit", "longer than the maximum model length",
-        "reduce the length of the messages", "prompt too long", "input too long", "messages is too long",
-        "messages are too long", "conversation is too long", "max context length", "maximum prompt length",
-        "context length exceeded", "context window exceeded", "context size has been exceeded",
-        "context window exceeds", "context overflow", "greater than the context length", "exceeded model token limit",
-        "exceeds * context", "exceeds * * context", "exceeds * * * context", "exceeded * context",
-        "prompt exceeds max", "input length exceeds", "input tokens exceed", "range of input length",
-        "token count * exceeds", "token count of * exceeds", "tokens) is too large to process",
-        "too many input tokens", "too many prompt tokens", "too large for model with",
     ]),
     // Under a 429, these words are about a rate.
     phrases(ContextTooLong, &[400, 413, 422], &["too many tokens:"]),

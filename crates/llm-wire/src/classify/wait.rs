@@ -50,32 +50,31 @@ pub(super) fn until_reset(headers: &HeaderMap) -> Option<Duration> {
 
 /// Reads "try again in 1m2.5s", "retry after 6 seconds" and the like.
 fn in_words(words: &str) -> Option<Duration> {
-    [
+    const LEADS: [&str; 4] = [
         "try again in ",
         "retry in ",
         "retry after ",
         "try again after ",
-    ]
-    .iter()
-    .find_map(|lead| {
-        let mut after = words.split_once(lead)?.1.split_whitespace();
-        let mut next = || {
-            after
-                .next()
-                .map(|word| word.trim_end_matches(|last: char| last.is_ascii_punctuation()))
-        };
-        let amount =
-            next().filter(|amount| amount.starts_with(|first: char| first.is_ascii_digit()))?;
-        let unit = if amount.ends_with(char::is_alphabetic) {
-            ""
-        } else {
-            next()?
-        };
-        let unit = if unit.starts_with("millisecond") {
-            "ms"
-        } else {
-            unit
-        };
-        humantime::parse_duration(&[amount, unit].concat()).ok()
-    })
+    ];
+    LEADS
+        .iter()
+        .find_map(|lead| leading_duration(words.split_once(lead)?.1))
+}
+
+/// The duration that `text` starts with, in one word or as a number and a unit.
+fn leading_duration(text: &str) -> Option<Duration> {
+    let words = text.split_whitespace();
+    let mut words = words.map(|word| word.trim_end_matches(|it: char| it.is_ascii_punctuation()));
+    let amount = words.next()?;
+    if !amount.starts_with(|first: char| first.is_ascii_digit()) {
+        return None;
+    }
+    if amount.ends_with(char::is_alphabetic) {
+        return humantime::parse_duration(amount).ok();
+    }
+    let unit = match words.next()? {
+        "millisecond" | "milliseconds" => "ms",
+        unit => unit,
+    };
+    humantime::parse_duration(&[amount, unit].concat()).ok()
 }

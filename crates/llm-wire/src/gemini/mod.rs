@@ -83,7 +83,8 @@ fn json_demand(bytes: &Bytes, config: &Generation<'_>) -> Option<Option<Bytes>> 
 }
 
 fn has_tool(request: &Object, is_wanted: impl Fn(&str) -> bool) -> bool {
-    let (tools, mut found) = (request.value("tools"), false);
+    let tools = request.value("tools");
+    let mut found = false;
     let mut look = |tool: Raw<'_>| {
         tool.visit_members(|kind, settings| {
             found |=

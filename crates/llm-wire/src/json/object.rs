@@ -41,33 +41,28 @@ impl Object {
         if !text.trim_ascii_start().starts_with('{') {
             return Err(invalid(&"it does not start with `{`"));
         }
-        let (shared, members) = (
-            bytes.slice(bytes.len() - text.len()..),
-            Vec::with_capacity(8),
-        );
-        let (mut object, mut cause) = (
-            Self {
-                text: shared,
-                members,
-                ..Self::default()
-            },
-            "",
-        );
+        let mut object = Self {
+            text: bytes.slice(bytes.len() - text.len()..),
+            members: Vec::with_capacity(8),
+            ..Self::default()
+        };
+        // Why a member was refused, which the scanner's own error cannot carry.
+        let mut cause = "";
         let scanned = Scanner::run(text, |scanner, at| {
             scanner.object(at, |scanner, name, at| {
                 let end = scanner.skip(at)?;
-                let name = match name.has_escapes {
-                    true => string::unescape(&text[name.place])
-                        .ok()
-                        .map(|name| Piece::Own(name.into())),
-                    false => Some(Piece::Within(name.place)),
+                let name = if name.has_escapes {
+                    let name = string::unescape(&text[name.place]);
+                    name.map(|it| Piece::Own(it.into()))
+                        .map_err(|_| "a name is not Unicode")
+                } else {
+                    Ok(Piece::Within(name.place))
                 };
-                let added = name
-                    .ok_or("a name is not Unicode")
-                    .and_then(|name| object.add(name, at..end));
-                added
-                    .inspect_err(|why| cause = why)
-                    .map_or(Err(Fault::Refused), |()| Ok(end))
+                if let Err(why) = name.and_then(|name| object.add(name, at..end)) {
+                    cause = why;
+                    return Err(Fault::Refused);
+                }
+                Ok(end)
             })
         });
         match scanned {
@@ -229,7 +224,8 @@ impl Object {
         members: impl IntoIterator<Item = (&'a [u8], T)>,
         write: impl Fn(T, &mut Vec<u8>),
     ) -> Self {
-        let (mut text, mut places) = (Vec::with_capacity(size), Vec::with_capacity(8));
+        let mut text = Vec::with_capacity(size);
+        let mut places = Vec::with_capacity(8);
         text.push(b'{');
         for (name, value) in members {
             if !places.is_empty() {
@@ -255,7 +251,7 @@ impl Object {
         }
     }
 
-    /// This object on a text of its own, which says all that it does.
+    /// The object's JSON text with all its edits, and the object as a view of that text.
     pub fn into_written(self) -> (Bytes, Self) {
         let written = if self.is_written {
             self

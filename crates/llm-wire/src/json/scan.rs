@@ -15,7 +15,7 @@ pub enum Fault {
     /// The byte at this position cannot stand there, or the text ends there too soon.
     Syntax(usize),
     TooDeep,
-    /// The reader turned a member or an item down.
+    /// The caller's callback rejected a member or an item.
     Refused,
 }
 
@@ -25,7 +25,7 @@ pub(crate) struct Scanner<'a> {
     text: &'a str,
     depth: usize,
     watched: Watched,
-    /// How many objects its reader has put on the heap.
+    /// How many objects have been read into lists so far, which is capped.
     pub(crate) kept: usize,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Any value, which `keep` gets as it was written.
+    /// Scans any value, and gives its text to `keep`.
     #[inline(always)]
     pub(crate) fn raw(&mut self, at: usize, keep: impl FnOnce(Raw<'a>)) -> Scanned {
         let end = self.skip(at)?;
@@ -79,7 +79,7 @@ impl<'a> Scanner<'a> {
         Ok(end)
     }
 
-    /// An object, each of whose members `keep` gets.
+    /// Scans an object, and gives each member to `keep`.
     pub(super) fn members(
         &mut self,
         at: usize,
@@ -91,7 +91,7 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// Any value.
+    /// Scans any value.
     #[inline(always)]
     pub(crate) fn skip(&mut self, at: usize) -> Scanned {
         match self.byte(at) {
@@ -116,7 +116,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// An object, each of whose values `member` scans.
+    /// Scans an object, leaving each value for `member` to scan.
     #[inline(always)]
     pub(crate) fn object(
         &mut self,
@@ -138,7 +138,7 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// A list, each of whose values `item` scans.
+    /// Scans a list, leaving each value for `item` to scan.
     #[inline(always)]
     pub(crate) fn list(
         &mut self,
@@ -148,7 +148,7 @@ impl<'a> Scanner<'a> {
         self.between(at, *b"[]", |scanner, at| item(scanner, scanner.next(at).0))
     }
 
-    /// Items between commas, from `open` to `close`.
+    /// Scans items that are separated by commas, from the byte `open` to the byte `close`.
     #[inline(always)]
     fn between(
         &mut self,

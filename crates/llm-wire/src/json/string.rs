@@ -6,7 +6,8 @@ use super::Fault;
 
 type Block = [u8; 64];
 
-/// From after the opening quote to after the closing one, and whether an escape stands between.
+/// Scans a string whose content starts at `at`. Returns the position after its closing quote, and whether it has
+/// an escape.
 #[inline(always)]
 pub fn scan(text: &[u8], at: usize) -> Result<(usize, bool), Fault> {
     let at = plain_run(text, at);
@@ -17,7 +18,7 @@ pub fn scan(text: &[u8], at: usize) -> Result<(usize, bool), Fault> {
     }
 }
 
-/// Up to the next quote, backslash or control character.
+/// The position of the next quote, backslash or control character, or else the end of `text`.
 #[inline(always)]
 pub fn plain_run(text: &[u8], at: usize) -> usize {
     // Most strings are names, which end within the first step.
@@ -151,16 +152,20 @@ fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
 pub fn escape(text: &[u8]) -> Option<(char, usize)> {
     let unit = |at: usize| {
         let digits: &[u8; 4] = text.get(at..)?.strip_prefix(b"\\u")?.first_chunk()?;
-        // By arithmetic, since a branch between digits and letters cannot be predicted.
+        // This gives the value of a hex digit in either case without a branch, which could not be predicted.
         Some(digits.iter().fold(0, |unit, digit| {
             unit << 4 | u16::from(digit % 16 + digit / 64 * 9)
         }))
     };
     let character = match *text.get(1)? {
-        b'u' if let Some(character) = char::from_u32(unit(0)?.into()) => {
-            return Some((character, 6));
+        b'u' => {
+            let first = unit(0)?;
+            if let Some(character) = char::from_u32(first.into()) {
+                return Some((character, 6));
+            }
+            let pair = char::decode_utf16([first, unit(6)?]).next()?.ok()?;
+            return Some((pair, 12));
         }
-        b'u' => return Some((char::decode_utf16([unit(0)?, unit(6)?]).next()?.ok()?, 12)),
         b'b' => '\u{8}',
         b'f' => '\u{c}',
         b'n' => '\n',
@@ -171,9 +176,10 @@ pub fn escape(text: &[u8]) -> Option<(char, usize)> {
     Some((character, 2))
 }
 
-/// What stands between a string's quotes, as text. `Err` has U+FFFD for each half of a surrogate pair.
+/// Decodes a string's content. If it holds a lone surrogate, the text is an `Err`, with U+FFFD in that place.
 pub(super) fn unescape(mut rest: &str) -> Result<String, String> {
-    let (mut text, mut is_exact) = (String::with_capacity(rest.len()), true);
+    let mut text = String::with_capacity(rest.len());
+    let mut is_exact = true;
     loop {
         if !rest.starts_with('\\') {
             let (plain, escaped) = rest.split_at(plain_run(rest.as_bytes(), 0));
