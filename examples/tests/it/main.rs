@@ -3,6 +3,10 @@
 mod client;
 mod inference;
 mod manual;
+mod middleware;
+mod mistakes;
+mod own_middleware;
+mod own_streams;
 mod own_types;
 mod packages;
 mod with_async_openai;

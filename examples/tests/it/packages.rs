@@ -56,13 +56,27 @@ fn the_light_layers_bring_nothing_heavy() {
             .map(String::as_str)
             .filter(|name| name.starts_with("llm-"))
             .collect();
-        assert_eq!(ours, ["llm-core", layer].into());
+        assert_eq!(ours, ["llm-core", "llm-http", "llm-wire", layer].into());
         let heavy: Vec<_> = all
             .iter()
             .filter(|name| is_transport(name) || name.contains("schema"))
             .collect();
         assert!(heavy.is_empty(), "{layer} brings {heavy:?}");
     }
+}
+
+#[test]
+fn a_retry_brings_few_packages() {
+    let own_types = dependencies("llm-retry", &["--no-default-features"]);
+    assert!(own_types.len() <= 20, "{own_types:?}");
+    let with_http = dependencies("llm-retry", &[]);
+    assert!(with_http.len() <= 40, "{with_http:?}");
+}
+
+#[test]
+fn the_stack_needs_neither_a_validator_nor_toml() {
+    let all = dependencies("llm-stack", &["--no-default-features"]);
+    assert!(!all.contains("jsonschema") && !all.contains("toml"), "{all:?}");
 }
 
 #[test]

@@ -49,15 +49,19 @@ pub struct NoScope;
 #[derive(Clone, Copy, Debug)]
 pub struct Scoped;
 
-/// Whether the step `L` has been told all that it needs about scopes.
+/// Holds where the step `L`, which has been told `T`, knows all that it needs about scopes.
+///
+/// It is asked of the inner service, whose type is not yet known when `layer` is looked up. So a mistake gets this
+/// hint, rather than a missing method.
 #[diagnostic::on_unimplemented(
     message = "`{L}` keeps things by tenant, and has not been told whose request it has",
     note = "add `.scope(|request| Scope::new().tenant(..))` after `.classify(..)`",
     note = "if every caller may share with every other, add `.unscoped()` instead"
 )]
-pub trait ScopeFor<L> {}
-
-impl<L> ScopeFor<L> for Scoped {}
+pub trait ScopeFor<L, T> {}
 
 #[diagnostic::do_not_recommend]
-impl<L: TenantBlind> ScopeFor<L> for NoScope {}
+impl<S, L> ScopeFor<L, Scoped> for S {}
+
+#[diagnostic::do_not_recommend]
+impl<S, L: TenantBlind> ScopeFor<L, NoScope> for S {}

@@ -66,7 +66,7 @@ where
     L: Step<Custom<Req, S::Response, S::Error>>,
     Req: Send + 'static,
     R: Refuse<S::Error>,
-    T: ScopeFor<L>,
+    S: ScopeFor<L, T>,
 {
     type Service = Typed<Req, S::Response, S::Error>;
 
