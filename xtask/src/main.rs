@@ -1,5 +1,6 @@
 //! The project's own commands. Those that need an optimised build are crates in the folders beside this one.
 
+mod api;
 mod cargo;
 mod demo;
 mod nested;
@@ -13,6 +14,8 @@ use crate::cargo::Arguments;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "The project's own commands")]
 enum Command {
+    /// Writes the snapshots of the public API
+    Api(api::Api),
     /// Shows what a bare client and the stack get from failing providers
     Demo(demo::Demo),
     /// Measures the library and the gateway beside their peers
@@ -31,6 +34,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let result: Result<ExitCode, Box<dyn Error>> = match Command::parse() {
+        Command::Api(api) => api.run(),
         Command::Demo(demo) => demo.run(),
         Command::Bench(arguments) => arguments.pass_to(&["--package", "bench", "--release"]),
         Command::Simulate(arguments) => {

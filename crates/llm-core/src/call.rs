@@ -113,9 +113,12 @@ impl<P: Protocol> Failed<P> {
     }
 
     /// Whether it stands for an `Err` of the inner service.
- pub(crate) fn is_inner_error(&self) -> bool { matches!(self.reply.as_deref(), Some(Err(_))) || std::error::Error::source(&self.failure).is_some() }
+    pub(crate) fn is_inner_error(&self) -> bool {
+        matches!(self.reply.as_deref(), Some(Err(_)))
+            || std::error::Error::source(&self.failure).is_some()
+    }
 
- /// Whether a stale or degraded answer may take this failure's place.
+    /// Whether a stale or degraded answer may take this failure's place.
     pub fn allows_stand_in(&self) -> bool {
         !self.failure.is_answer() && !Kinds::CALLERS_OWN.contains(self.kind())
     }

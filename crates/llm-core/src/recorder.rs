@@ -51,8 +51,10 @@ impl<'a> Recorder<'a> {
                 let mut summary = failed.response().and_then(P::summary).unwrap_or_default();
                 summary.usage = summary.usage.or(failed.failure.usage());
                 let is_written = self.write(Verdict::Failed(failed.kind()), Some(summary));
- // Middleware that gave up on a layer further in has left its attempt on the trail as cancelled.
- if !is_written && failed.is_inner_error() { self.amend(failed.kind()); }
+                // Middleware that gave up on a layer further in has left its attempt on the trail as cancelled.
+                if !is_written && failed.is_inner_error() {
+                    self.amend(failed.kind());
+                }
             }
             Ok(response) => {
                 let summary = P::summary(response);

@@ -7,8 +7,13 @@ use llm_mock::{Mock, Reply, chat, chat_stream, post};
 use llm_stack::*;
 use tokio::time::Instant;
 use tower::{
-    BoxError, ServiceBuilder, ServiceExt, buffer::BufferLayer, layer::util::Identity,
-    limit::ConcurrencyLimitLayer, load_shed::LoadShedLayer, service_fn, util::{BoxCloneSyncService, MapErr, MapResponse},
+    BoxError, ServiceBuilder, ServiceExt,
+    buffer::BufferLayer,
+    layer::util::Identity,
+    limit::ConcurrencyLimitLayer,
+    load_shed::LoadShedLayer,
+    service_fn,
+    util::{BoxCloneSyncService, MapErr, MapResponse},
 };
 use tower_http::{decompression::DecompressionLayer, trace::TraceLayer};
 
@@ -71,7 +76,9 @@ fn arrangements() -> impl Iterator<Item = Vec<Wrap>> {
 
 fn build(arrangement: &[Wrap], backend: Service) -> (String, Service) {
     let names: Vec<_> = arrangement.iter().map(|(name, _)| *name).collect();
-    let service = arrangement.iter().rfold(backend, |inner, (_, wrap)| wrap(inner));
+    let service = arrangement
+        .iter()
+        .rfold(backend, |inner, (_, wrap)| wrap(inner));
     (names.join(" > "), service)
 }
 
@@ -80,7 +87,11 @@ fn backend(provider: &Mock) -> Service {
 }
 
 fn long_answer() -> Reply {
-    let usage = Usage { input: 12, output: 10_000, ..Usage::default() };
+    let usage = Usage {
+        input: 12,
+        output: 10_000,
+        ..Usage::default()
+    };
     Reply::text("one two three").every(SECOND).usage(usage)
 }
 
@@ -94,7 +105,10 @@ async fn text_and_usage_come_through() {
         assert_eq!(answer.text(), "one two three", "{name}");
         assert_eq!(answer.report().usage().total(), 10_012, "{name}");
 
-        let chat = Chat::from("Streamed").set("stream_options", serde_json::json!({ "include_usage": true }));
+        let chat = Chat::from("Streamed").set(
+            "stream_options",
+            serde_json::json!({ "include_usage": true }),
+        );
         let mut response = client.stream(chat).await.unwrap();
         let mut text = String::new();
         while let Some(piece) = response.body_mut().next_text().await {
@@ -110,7 +124,9 @@ async fn a_stream_that_is_cut_is_an_error() {
     for arrangement in arrangements() {
         let provider = Mock::new([long_answer().cut_after(2)]);
         let (name, service) = build(&arrangement, backend(&provider));
-        let response = Client::with_backend(Identity::new(), service).stream("Hi").await;
+        let response = Client::with_backend(Identity::new(), service)
+            .stream("Hi")
+            .await;
         let failure = response.unwrap().into_answer().await.unwrap_err();
         assert_eq!(failure.kind(), Kind::Interrupted, "{name}");
     }
@@ -126,8 +142,17 @@ async fn the_scope_and_the_deadline_come_through() {
         request.extensions_mut().insert(Scope::new().tenant("acme"));
         request.extensions_mut().insert(Deadline::after(SECOND));
 
-        let failure = service.oneshot(request).await.unwrap().error_for_failure().unwrap_err();
-        assert_eq!((failure.kind(), started.elapsed()), (Kind::Timeout, SECOND), "{name}");
+        let failure = service
+            .oneshot(request)
+            .await
+            .unwrap()
+            .error_for_failure()
+            .unwrap_err();
+        assert_eq!(
+            (failure.kind(), started.elapsed()),
+            (Kind::Timeout, SECOND),
+            "{name}"
+        );
         let sent = &provider.requests()[0];
         let cx: &Context = sent.extensions().get().unwrap();
         assert_eq!(cx.scope().unwrap().tenant_name(), Some("acme"), "{name}");
@@ -140,17 +165,25 @@ async fn the_kind_of_an_inner_error_comes_through() {
     for arrangement in arrangements() {
         let rejects = service_fn(async |_| Err(Failure::from(Kind::Auth).into()));
         let (name, service) = build(&arrangement, Service::new(rejects));
-        let failure = Client::with_backend(Identity::new(), service).ask("Hi").await.unwrap_err();
+        let failure = Client::with_backend(Identity::new(), service)
+            .ask("Hi")
+            .await
+            .unwrap_err();
         assert_eq!(failure.kind(), Kind::Auth, "{name}");
         let trail = failure.report().unwrap().trail();
-        assert!(trail.ends_with("=auth") && !trail.contains(','), "{name}: {trail}");
+        assert!(
+            trail.ends_with("=auth") && !trail.contains(','),
+            "{name}: {trail}"
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_budget_is_charged_the_usage_that_the_caller_did_not_ask_for() {
     for (name, middleware) in MIDDLEWARE {
-        let quota = QuotaLayer::new().budget(Budget::tokens(100_000, Per::Month)).unwrap();
+        let quota = QuotaLayer::new()
+            .budget(Budget::tokens(100_000, Per::Month))
+            .unwrap();
         let inner = RetryLayer::new().layer(backend(&Mock::new([long_answer()])));
         let service = quota.layer(middleware(Service::new(inner)));
         let response = service.oneshot(chat_stream("Hi")).await.unwrap();
@@ -162,22 +195,39 @@ async fn a_budget_is_charged_the_usage_that_the_caller_did_not_ask_for() {
 
 #[tokio::test(start_paused = true)]
 async fn towers_timeout_is_a_timeout_and_keeps_its_source() {
-    let timed = tower::timeout::Timeout::new(BreakerLayer::new().layer(Mock::new([Reply::hang()])), SECOND);
+    let timed = tower::timeout::Timeout::new(
+        BreakerLayer::new().layer(Mock::new([Reply::hang()])),
+        SECOND,
+    );
     let client = Client::with_backend(RetryLayer::new().max_retries(1), timed);
     let failure = client.ask("Hi").await.unwrap_err();
-    assert_eq!(failure.report().unwrap().trail(), "backend=timeout, backend=timeout");
-    assert!(failure.source().unwrap().is::<tower::timeout::error::Elapsed>());
+    assert_eq!(
+        failure.report().unwrap().trail(),
+        "backend=timeout, backend=timeout"
+    );
+    assert!(
+        failure
+            .source()
+            .unwrap()
+            .is::<tower::timeout::error::Elapsed>()
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn load_that_is_shed_inside_is_neither_retried_nor_held_against_the_route() {
     let provider = Mock::new([Reply::text("Hello").after(SECOND)]);
-    let shedding = ServiceBuilder::new().load_shed().concurrency_limit(1).service(provider);
+    let shedding = ServiceBuilder::new()
+        .load_shed()
+        .concurrency_limit(1)
+        .service(provider);
     let breaker = BreakerLayer::new().failures(1);
     let client = Client::with_backend((RetryLayer::new(), breaker.clone()), shedding);
     let (first, second) = tokio::join!(client.ask("First"), client.ask("Second"));
     assert_eq!(first.unwrap().text(), "Hello");
-    assert_eq!(second.unwrap_err().report().unwrap().trail(), "backend=throttled");
+    assert_eq!(
+        second.unwrap_err().report().unwrap().trail(),
+        "backend=throttled"
+    );
     assert_eq!(breaker.circuits().health("backend"), Health::Healthy);
 }
 
@@ -194,7 +244,11 @@ async fn a_request_that_is_no_model_call_passes_untouched() {
             let app = Mock::new([Reply::raw(409, "text/plain", "Already done")]);
             let (name, service) = build(&[layer], backend(&app));
             let response = service.oneshot(post(path, body)).await.unwrap();
-            assert_eq!((response.status().as_u16(), app.calls()), (409, 1), "{name} {path}");
+            assert_eq!(
+                (response.status().as_u16(), app.calls()),
+                (409, 1),
+                "{name} {path}"
+            );
             assert_eq!(response.headers().len(), 1, "{name} {path}");
             assert_eq!(app.requests()[0].bytes().unwrap(), body, "{name} {path}");
         }
@@ -203,8 +257,14 @@ async fn a_request_that_is_no_model_call_passes_untouched() {
 
 #[tokio::test(start_paused = true)]
 async fn a_pair_of_steps_keeps_its_size_limits() {
-    let limits = SizeLimits { request_bytes: 10, ..SizeLimits::DEFAULT };
+    let limits = SizeLimits {
+        request_bytes: 10,
+        ..SizeLimits::DEFAULT
+    };
     let stack = Stack::builder().size_limits(limits).build().unwrap();
-    let pair = llm_http::Layered::new(Mock::new([Reply::text("Hello")]), (RetryLayer::new(), Some(stack)));
+    let pair = llm_http::Layered::new(
+        Mock::new([Reply::text("Hello")]),
+        (RetryLayer::new(), Some(stack)),
+    );
     assert_eq!(pair.oneshot(chat("Hi")).await.unwrap().status(), 413);
 }

@@ -30,7 +30,10 @@ const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 
 fn usage(_: &Said) -> Option<Usage> {
-    Some(Usage { output: 7, ..Usage::default() })
+    Some(Usage {
+        output: 7,
+        ..Usage::default()
+    })
 }
 
 /// Knows the backend's errors, and nothing of what layers refuse.
@@ -105,7 +108,9 @@ fn services() -> impl Iterator<Item = (String, Service)> {
 fn build(arrangement: &[Wrap]) -> (String, Service) {
     let names: Vec<_> = arrangement.iter().map(|(name, _)| *name).collect();
     let backend = Service::new(service_fn(greet));
-    let service = arrangement.iter().rfold(backend, |inner, (_, wrap)| wrap(inner));
+    let service = arrangement
+        .iter()
+        .rfold(backend, |inner, (_, wrap)| wrap(inner));
     (names.join(" > "), service)
 }
 
@@ -114,11 +119,17 @@ async fn greet(ask: Ask) -> Result<Said, BoxError> {
     if ask.user == "stranger" {
         return Err(std::io::Error::other("unknown user").into());
     }
-    Ok(Said { text: format!("Hello {}", ask.user), report: None })
+    Ok(Said {
+        text: format!("Hello {}", ask.user),
+        report: None,
+    })
 }
 
 fn from(user: &'static str) -> Ask {
-    Ask { user, ..Ask::default() }
+    Ask {
+        user,
+        ..Ask::default()
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -136,7 +147,10 @@ async fn each_tenant_gets_its_own_text_and_its_usage() {
 async fn the_deadline_comes_through() {
     for (name, service) in services() {
         let started = Instant::now();
-        let ask = Ask { patience: Some(SECOND), ..from("ann") };
+        let ask = Ask {
+            patience: Some(SECOND),
+            ..from("ann")
+        };
         let error = service.oneshot(ask).await.err().unwrap();
         let kind = error.downcast_ref::<Failure>().unwrap().kind();
         assert_eq!((kind, started.elapsed()), (Kind::Timeout, SECOND), "{name}");
@@ -172,7 +186,10 @@ async fn a_deadline_outside_a_breaker_opens_it_on_a_hang() {
     let breaker = BreakerLayer::new();
     let hangs = service_fn(|()| std::future::pending::<Result<(), Failure>>());
     let classify = |result: &Result<(), Failure>| result.as_ref().err().cloned();
-    let layers = (DeadlineLayer::new(SECOND).classify(classify), breaker.clone().classify(classify));
+    let layers = (
+        DeadlineLayer::new(SECOND).classify(classify),
+        breaker.clone().classify(classify),
+    );
     let service = layers.layer(hangs);
     for _ in 0..5 {
         assert!(service.clone().oneshot(()).await.is_err());

@@ -22,7 +22,10 @@ fn classify(result: &Result<Words, Failure>) -> Option<Failure> {
 }
 
 fn usage(word: &&str) -> Option<Usage> {
-    (*word == "end").then(|| Usage { output: 500, ..Usage::default() })
+    (*word == "end").then(|| Usage {
+        output: 500,
+        ..Usage::default()
+    })
 }
 
 /// A word a second. `cut` is an error, and `stall` never comes.
@@ -39,7 +42,10 @@ fn words(script: &'static str) -> Words {
 }
 
 /// `stack` around a backend that plays `scripts` in turn, and the last from then on.
-fn serve(stack: StackBuilder<Custom<(), Words, Failure>>, scripts: &'static [&'static str]) -> Typed<(), Words, Failure> {
+fn serve(
+    stack: StackBuilder<Custom<(), Words, Failure>>,
+    scripts: &'static [&'static str],
+) -> Typed<(), Words, Failure> {
     let calls = Arc::new(AtomicUsize::new(0));
     let backend = service_fn(move |()| {
         let at = calls.fetch_add(1, Relaxed).min(scripts.len() - 1);
@@ -51,7 +57,12 @@ fn serve(stack: StackBuilder<Custom<(), Words, Failure>>, scripts: &'static [&'s
 
 async fn read(service: &Typed<(), Words, Failure>) -> Vec<Result<&'static str, Kind>> {
     match service.clone().oneshot(()).await {
-        Ok(words) => words.map(|word| word.map_err(|failure| failure.kind())).collect().await,
+        Ok(words) => {
+            words
+                .map(|word| word.map_err(|failure| failure.kind()))
+                .collect()
+                .await
+        }
         Err(failure) => vec![Err(failure.kind())],
     }
 }
@@ -77,7 +88,10 @@ async fn a_stall_is_a_timeout_but_a_slow_reader_is_not() {
     sleep(60 * SECOND).await;
     assert_eq!(words.next().await.unwrap().unwrap(), "two");
     let waiting = Instant::now();
-    assert_eq!(words.next().await.unwrap().unwrap_err().kind(), Kind::Timeout);
+    assert_eq!(
+        words.next().await.unwrap().unwrap_err().kind(),
+        Kind::Timeout
+    );
     assert_eq!(waiting.elapsed(), 5 * SECOND);
     assert!(words.next().await.is_none());
 }
@@ -117,7 +131,8 @@ async fn a_budget_is_charged_the_usage_of_the_last_item() {
 #[tokio::test(start_paused = true)]
 async fn a_layered_stream_can_be_read_in_a_spawned_task() {
     let task = tokio::spawn(async {
-        let retry = RetryLayer::new().classify(|result: &Result<Words, Failure>| result.as_ref().err().cloned());
+        let retry = RetryLayer::new()
+            .classify(|result: &Result<Words, Failure>| result.as_ref().err().cloned());
         let service = retry.layer(service_fn(async |_: String| Ok(words("one two"))));
         service.oneshot("Hi".into()).await.unwrap().count().await
     });

@@ -76,7 +76,10 @@ fn a_retry_brings_few_packages() {
 #[test]
 fn the_stack_needs_neither_a_validator_nor_toml() {
     let all = dependencies("llm-stack", &["--no-default-features"]);
-    assert!(!all.contains("jsonschema") && !all.contains("toml"), "{all:?}");
+    assert!(
+        !all.contains("jsonschema") && !all.contains("toml"),
+        "{all:?}"
+    );
 }
 
 #[test]
