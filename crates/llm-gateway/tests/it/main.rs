@@ -10,7 +10,10 @@ mod fairness;
 mod figures;
 mod keep_alive;
 mod limits;
+mod mounted;
 mod observe;
+#[cfg(all(unix, feature = "otlp"))]
+mod otlp;
 mod page;
 mod process;
 mod redis;
@@ -21,5 +24,6 @@ mod reload;
 #[cfg(target_os = "linux")]
 mod replace;
 mod rig;
+mod sdk_keep_alive;
 mod serving;
 mod tls;
