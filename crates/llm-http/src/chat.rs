@@ -2,22 +2,17 @@
 
 use std::{fmt, time::Duration};
 
-use bytes::Bytes;
-use http::{Extensions, Method, Uri};
+use http::{HeaderValue, Method, Uri, header};
 use llm_core::{Deadline, Failure, Kind, Scope};
-use llm_wire::{
-    Wire,
-    compose::object,
-    json::{self, Object},
-};
+use llm_wire::{Answer, CONTINUE, Draft, ToolCall, Wire, compose::object, json::Object};
 use serde::Serialize;
 
-use crate::{Body, conversation::CONTINUE};
+use crate::{Body, RequestedModel};
 
 /// A conversation to answer, as an OpenAI chat request, which a stack translates for routes on other APIs.
 ///
-/// It has no host, key or model of its own: a [`Route`](crate::Route) brings those. A string converts into a
-/// chat of one user turn.
+/// It has no host or key of its own: a [`Route`](crate::Route) brings those. A string converts into a chat of one
+/// user turn.
 ///
 /// ```
 /// use llm_core::Scope;
@@ -28,19 +23,29 @@ use crate::{Body, conversation::CONTINUE};
 /// assert_eq!(request.uri(), "/v1/chat/completions");
 /// # Ok::<(), llm_core::Failure>(())
 /// ```
+///
+/// An agent adds each answer and the results of its calls, and sends the chat again:
+///
+/// ```
+/// use llm_http::{Answer, Chat};
+///
+/// fn next_turn(chat: Chat, answer: &Answer) -> Chat {
+///     let mut chat = chat.answer(answer);
+///     for call in answer.choices[0].tool_calls() {
+///         chat = chat.tool_result(call, "18 °C and clear");
+///     }
+///     chat
+/// }
+/// ```
 #[derive(Clone, Default)]
 pub struct Chat {
-    messages: Vec<Message>,
+    draft: Draft,
     members: Object,
-    extensions: Extensions,
-    /// The first member that could not be written.
-    unwritable: Option<String>,
-}
-
-#[derive(Clone, Serialize)]
-struct Message {
-    role: &'static str,
-    content: String,
+    scope: Option<Scope>,
+    deadline: Option<Duration>,
+    skips_cache: bool,
+    /// What is wrong with the first value that could not be taken.
+    error: Option<String>,
 }
 
 impl Chat {
@@ -50,35 +55,97 @@ impl Chat {
     }
 
     /// Adds instructions.
-    pub fn system(self, text: impl Into<String>) -> Self {
-        self.turn("system", text.into())
+    pub fn system(mut self, text: impl Into<String>) -> Self {
+        self.draft.system(&text.into());
+        self
     }
 
     /// Adds a turn of the user's.
-    pub fn user(self, text: impl Into<String>) -> Self {
-        self.turn("user", text.into())
+    pub fn user(mut self, text: impl Into<String>) -> Self {
+        self.draft.user(&text.into());
+        self
     }
 
     /// Adds a turn of the model's.
-    pub fn assistant(self, text: impl Into<String>) -> Self {
-        self.turn("assistant", text.into())
+    pub fn assistant(mut self, text: impl Into<String>) -> Self {
+        self.draft.assistant(&text.into());
+        self
+    }
+
+    /// Attaches an image, such as an `image/png`, to the user's turn or the tool result just before.
+    pub fn image(self, media_type: &str, content: impl AsRef<[u8]>) -> Self {
+        self.file(media_type, content)
+    }
+
+    /// Attaches an image that the provider fetches from `url`.
+    pub fn image_url(mut self, url: &str) -> Self {
+        self.draft.attach_image_url(url);
+        self
+    }
+
+    /// Attaches a file, such as an `application/pdf`, to the user's turn or the tool result just before.
+    pub fn file(mut self, media_type: &str, content: impl AsRef<[u8]>) -> Self {
+        self.draft.attach(media_type, content.as_ref());
+        self
+    }
+
+    /// Offers the model a tool whose arguments fit the JSON Schema `parameters`.
+    pub fn tool(mut self, name: &str, description: &str, parameters: &impl Serialize) -> Self {
+        if let Some(schema) = self.json_of(name, parameters) {
+            self.draft.tool(name, description, schema);
+        }
+        self
+    }
+
+    /// Offers the model a tool whose arguments are a `T`.
+    #[cfg(feature = "schemars")]
+    pub fn tool_of<T: schemars::JsonSchema>(self, name: &str, description: &str) -> Self {
+        self.tool(name, description, &schemars::schema_for!(T))
+    }
+
+    /// Adds `answer` as the model's turn, with its tool calls and its reasoning. Signed reasoning goes back only to
+    /// the vendor that signed it, so the next turn may go to any route.
+    pub fn answer(mut self, answer: &Answer) -> Self {
+        self.draft.answer(answer);
+        self
+    }
+
+    /// Adds what a tool gave for `call`, which is one of the last answer's.
+    pub fn tool_result(mut self, call: &ToolCall, result: impl Into<String>) -> Self {
+        self.draft.result(call, &result.into(), false);
+        self
+    }
+
+    /// Tells the model that `call` failed, and why.
+    pub fn tool_error(mut self, call: &ToolCall, error: impl fmt::Display) -> Self {
+        self.draft.result(call, &error.to_string(), true);
+        self
     }
 
     /// Asks for the rest of an answer that broke off after `partial_text`.
     pub fn continuing(self, partial_text: &str) -> Self {
         if partial_text.trim_start().is_empty() {
-            self
-        } else {
-            self.assistant(partial_text).user(CONTINUE)
+            return self;
         }
+        self.assistant(partial_text).user(CONTINUE)
     }
 
-    /// Sets a top-level member, such as `model`, `temperature`, `max_completion_tokens` or `tools`.
+    /// Asks for this model. The chain starts at the route that serves it, and fails if none does.
+    pub fn model(self, model: &str) -> Self {
+        self.set("model", model)
+    }
+
+    /// Sets a top-level member, such as `temperature` or `max_completion_tokens`. The turns and tools that other
+    /// methods add follow those in `messages` and `tools`.
     pub fn set(mut self, member: &str, value: impl Serialize) -> Self {
-        match serde_json::to_vec(&value) {
-            Ok(json) => self.members.set_raw(member, json.into()),
-            Err(_) => drop(self.unwritable.get_or_insert_with(|| member.to_owned())),
+        let Some(json) = self.json_of(member, &value) else {
+            return self;
+        };
+        if matches!(member, "messages" | "tools") && !json.starts_with(b"[") && json != b"null" {
+            self.error
+                .get_or_insert(format!("the value of {member:?} is not a list"));
         }
+        self.members.set_raw(member, json.into());
         self
     }
 
@@ -89,8 +156,11 @@ impl Chat {
 
     /// Asks for JSON that fits `schema`. A stack holds the answer to it.
     pub fn schema(self, schema: &impl Serialize) -> Self {
-        let format = object! { "type": "json_schema", "json_schema": object! { "name": "answer", "schema": schema } };
-        self.set("response_format", format)
+        let named = object! { "name": "answer", "schema": schema };
+        self.set(
+            "response_format",
+            object! { "type": "json_schema", "json_schema": named },
+        )
     }
 
     /// Asks for JSON that fits the schema of `T`.
@@ -101,47 +171,57 @@ impl Chat {
 
     /// Says whose request this is.
     pub fn scope(mut self, scope: Scope) -> Self {
-        self.extensions.insert(scope);
+        self.scope = Some(scope);
         self
     }
 
     /// Shortens the stack's deadline to `limit`, counted from when the chat is sent.
     pub fn deadline(mut self, limit: Duration) -> Self {
-        self.extensions.insert(limit);
+        self.deadline = Some(limit);
         self
     }
 
-    /// The request. It fails only if a value that was [`set`](Self::set) cannot be JSON.
-    pub fn into_request(self) -> Result<http::Request<Body>, Failure> {
-        let Self {
-            messages,
-            mut members,
-            mut extensions,
-            unwritable,
-        } = self;
-        if let Some(member) = unwritable {
-            return Err(Failure::new(
-                Kind::InvalidRequest,
-                format!("the value of {member:?} is not JSON"),
-            ));
+    /// Asks for a fresh answer, which no cache gives or keeps.
+    pub fn skip_cache(mut self) -> Self {
+        self.skips_cache = true;
+        self
+    }
+
+    /// The request. It fails only if it was given a value that cannot be JSON, or `messages` or `tools` that are no list.
+    pub fn into_request(mut self) -> Result<http::Request<Body>, Failure> {
+        if let Some(error) = self.error {
+            return Err(Failure::new(Kind::InvalidRequest, error));
         }
-        if !messages.is_empty() {
-            members.set_raw("messages", Bytes::from(json::to_bytes(&messages)));
-        }
-        if let Some(limit) = extensions.remove::<Duration>() {
-            extensions.insert(Deadline::after(limit));
-        }
-        let mut request = http::Request::new(Body::from(members.to_bytes()));
+        self.draft.write(&mut self.members);
+        let mut request = http::Request::new(Body::from(self.members.to_bytes()));
         *request.method_mut() = Method::POST;
         *request.uri_mut() = Uri::from_static("/v1/chat/completions");
-        *request.extensions_mut() = extensions;
-        Wire::OpenAiChat.complete_headers(request.headers_mut());
+
+        let headers = request.headers_mut();
+        Wire::OpenAiChat.complete_headers(headers);
+        if self.skips_cache {
+            headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        }
+        let extensions = request.extensions_mut();
+        if let Some(scope) = self.scope {
+            extensions.insert(scope);
+        }
+        if let Some(limit) = self.deadline {
+            extensions.insert(Deadline::after(limit));
+        }
+        if self.members.raw("model").is_some() {
+            extensions.insert(RequestedModel);
+        }
         Ok(request)
     }
 
-    fn turn(mut self, role: &'static str, content: String) -> Self {
-        self.messages.push(Message { role, content });
-        self
+    fn json_of(&mut self, name: &str, value: &impl Serialize) -> Option<Vec<u8>> {
+        let json = serde_json::to_vec(value).ok();
+        if json.is_none() {
+            self.error
+                .get_or_insert(format!("the value of {name:?} is not JSON"));
+        }
+        json
     }
 }
 
@@ -154,7 +234,7 @@ impl<T: Into<String>> From<T> for Chat {
 impl fmt::Debug for Chat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Chat")
-            .field("turns", &self.messages.len())
+            .field("turns", &self.draft.turn_count())
             .finish_non_exhaustive()
     }
 }

@@ -27,9 +27,7 @@
 mod client;
 #[cfg(feature = "cloud")]
 mod cloud;
-mod json;
 mod prompt_cache;
-mod target;
 mod translate;
 #[cfg(any(feature = "client", feature = "reqwest"))]
 mod transport;
@@ -38,6 +36,7 @@ mod via_reqwest;
 
 pub use llm_core::common::*;
 pub use llm_http::common::*;
+pub use llm_wire::{Effort, Models, Profile};
 
 #[cfg(feature = "client")]
 pub use crate::client::HttpBackend;
@@ -47,5 +46,5 @@ pub use crate::cloud::Cloud;
 pub use crate::via_reqwest::ReqwestBackend;
 pub use crate::{
     prompt_cache::{PromptCache, PromptCacheLayer},
-    translate::{Translate, TranslateLayer},
+    translate::{Translate, TranslateLayer, unserved},
 };

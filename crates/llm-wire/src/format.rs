@@ -8,6 +8,7 @@ use crate::{
     answer::Delta,
     blocks::{Block, BlockWriter, Dialect, Head},
     compose,
+    conversation::format::RequestFormat,
     json::{self, Fault, Object},
     openai,
 };
@@ -148,6 +149,11 @@ pub(crate) struct Caller<'a> {
 /// The provided methods suit an endpoint of OpenAI's that has no stream, and whose answers are never rewritten.
 pub(crate) trait AnswerFormat: Format {
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>>;
+
+    /// How its requests are read and written, if they hold a conversation.
+    fn requests(&self) -> Option<&'static dyn RequestFormat> {
+        None
+    }
 
     fn event_reader(&self) -> Option<Box<dyn EventReader>> {
         None

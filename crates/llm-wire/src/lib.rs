@@ -26,6 +26,7 @@ mod chat;
 pub mod classify;
 #[doc(hidden)]
 pub mod compose;
+mod conversation;
 mod embeddings;
 mod facts;
 mod format;
@@ -33,6 +34,7 @@ mod gemini;
 #[doc(hidden)]
 pub mod json;
 mod lenient;
+mod models;
 mod openai;
 mod output_cap;
 mod overflow;
@@ -45,8 +47,7 @@ mod shape;
 pub mod signed;
 #[doc(hidden)]
 pub mod stored;
-#[doc(hidden)]
-pub mod turn;
+mod translate;
 mod view;
 mod wire;
 mod write;
@@ -54,16 +55,24 @@ mod write;
 pub use crate::{
     answer::{Answer, Choice, Finish, Part, Signature, ToolCall},
     classify::Signals,
+    models::{
+        Models,
+        profile::{Effort, Profile},
+    },
     wire::{Api, Wire},
 };
 #[doc(hidden)]
 pub use crate::{
     answer::{Cursor, Piece, untranslatable},
+    anthropic::request::cache_marks::with_cache_marks,
+    conversation::{draft::Draft, edit::CONTINUE},
     format::{Format, Origin},
     gemini::whole_answer_target,
+    models::facts::Facts,
     read::{EventSummary, StreamReader},
     restore::{CallerTool, Restore, ToolInput},
     shape::Shape,
+    translate::{Destination, Lesson, Optional, Translation},
     view::{RequestView, join_path},
     wire::{EVENT_STREAM, JSON},
     write::StreamWriter,

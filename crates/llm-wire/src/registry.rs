@@ -5,7 +5,9 @@ use http::{HeaderMap, HeaderValue, header};
 use crate::{
     JSON, Wire, anthropic,
     auxiliary::Auxiliary,
-    chat, embeddings,
+    chat,
+    conversation::format::RequestFormat,
+    embeddings,
     format::{AnswerFormat, Format},
     gemini, responses,
 };
@@ -44,6 +46,10 @@ impl Wire {
     #[doc(hidden)]
     pub fn format(self) -> &'static dyn Format {
         self.answer_format()
+    }
+
+    pub(crate) fn requests(self) -> Option<&'static dyn RequestFormat> {
+        self.answer_format().requests()
     }
 
     /// Its usual path and query.

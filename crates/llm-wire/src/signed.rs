@@ -21,6 +21,9 @@ pub const MADE_ID: &str = "llmstack";
 /// What a sealed `thoughtSignature` starts with: "llm-stack" in base64.
 pub const THOUGHT_PREFIX: &str = "bGxtLXN0YWNr";
 
+/// The `thoughtSignature` that tells Gemini that another model made a call.
+pub const NOT_GEMINIS: &str = "skip_thought_signature_validator";
+
 /// Each signer's name in an envelope, and whether the token stands in for withheld reasoning.
 const SIGNERS: [(&str, Api, bool); 4] = [
     ("anthropic", Api::Anthropic, false),
@@ -97,15 +100,6 @@ pub fn open(slot: &str, native: Api) -> Option<Signature> {
         value: value.into(),
         redacted,
     })
-}
-
-/// The signer of a `thinking` block and the token as it wrote it; `None` if nobody signed.
-pub fn read_thinking_signature(slot: &str) -> Option<(Api, &str)> {
-    let signature = open(slot, Api::Anthropic)?;
-    Some((
-        signature.signer,
-        &slot[slot.len() - signature.value.len()..],
-    ))
 }
 
 /// Another vendor's blocks of reasoning as one `thoughtSignature`.

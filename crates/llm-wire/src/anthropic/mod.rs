@@ -1,6 +1,7 @@
 //! Anthropic messages.
 
 mod read;
+pub(crate) mod request;
 mod write;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -10,6 +11,7 @@ use crate::{
     Api, RequestView, Shape,
     blocks::{Block, BlockWriter, Dialect, Head},
     compose::{self, object},
+    conversation::format::RequestFormat,
     facts,
     format::{AnswerFormat, Caller, EventReader, Format, ReadError, Sink},
     json::{self, Object},
@@ -112,6 +114,10 @@ impl Format for Messages {
 }
 
 impl AnswerFormat for Messages {
+    fn requests(&self) -> Option<&'static dyn RequestFormat> {
+        Some(&request::Requests)
+    }
+
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>> {
         read::whole(body, &mut |delta| sink(0, delta))
     }

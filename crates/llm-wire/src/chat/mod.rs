@@ -2,12 +2,14 @@
 
 mod message;
 mod read;
+pub(crate) mod request;
 mod usage_option;
 mod write;
 
 use crate::{
     RequestView, Shape,
     blocks::{Block, BlockWriter, Dialect, Head},
+    conversation::format::RequestFormat,
     facts,
     format::{AnswerFormat, Caller, EventReader, Format, ReadError, Sink},
     json::Object,
@@ -81,6 +83,10 @@ impl Format for Chat {
 }
 
 impl AnswerFormat for Chat {
+    fn requests(&self) -> Option<&'static dyn RequestFormat> {
+        Some(&request::Requests)
+    }
+
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>> {
         read::whole(body, sink)
     }

@@ -2,6 +2,7 @@
 
 mod path;
 mod read;
+mod request;
 mod schema;
 mod write;
 
@@ -13,7 +14,9 @@ pub(crate) use self::read::finish;
 use crate::{
     RequestView, Shape,
     blocks::{Block, BlockWriter, Dialect, Head},
-    compose, facts,
+    compose,
+    conversation::format::RequestFormat,
+    facts,
     format::{AnswerFormat, Caller, EventReader, Format, Origin, ReadError, Sink},
     json::{self, Object},
     lenient::{Each, Raw, Read, members},
@@ -188,6 +191,10 @@ impl Format for Gemini {
 }
 
 impl AnswerFormat for Gemini {
+    fn requests(&self) -> Option<&'static dyn RequestFormat> {
+        Some(&request::Requests)
+    }
+
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>> {
         read::whole(body, sink)
     }

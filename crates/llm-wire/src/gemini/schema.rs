@@ -1,109 +1,100 @@
-//! Turns a `responseSchema`, which is a dialect of OpenAPI's, into JSON Schema.
+//! Turns Gemini's schemas, which are a dialect of OpenAPI's, into JSON Schema. One that is JSON Schema already stays
+//! as it is, except that callers spell types in capitals there too.
 
 use bytes::Bytes;
-use serde_json::{Map, Value, json};
 
-/// Keywords that carry over, under either spelling. The rest only guide the model.
-const LIMITS: [(&str, &str); 8] = [
-    ("minItems", "min_items"),
-    ("maxItems", "max_items"),
-    ("minLength", "min_length"),
-    ("maxLength", "max_length"),
-    ("minProperties", "min_properties"),
-    ("maxProperties", "max_properties"),
-    ("minimum", "minimum"),
-    ("maximum", "maximum"),
+use crate::{
+    conversation::schema::{MAX_DEPTH, keyword},
+    json::{Raw, edits::Edits, verbatim::Json},
+};
+
+/// The keywords that Google's SDKs also spell otherwise.
+const SPELLINGS: [(&str, &str); 10] = [
+    ("min_items", "minItems"),
+    ("max_items", "maxItems"),
+    ("min_length", "minLength"),
+    ("max_length", "maxLength"),
+    ("min_properties", "minProperties"),
+    ("max_properties", "maxProperties"),
+    ("additional_properties", "additionalProperties"),
+    ("any_of", "anyOf"),
+    ("ref", "$ref"),
+    ("defs", "$defs"),
 ];
 
 pub(super) fn to_json_schema(schema: &str) -> Option<Bytes> {
-    match serde_json::from_str(schema) {
-        Ok(parsed) => Some(crate::json::to_bytes(&convert(&parsed)).into()),
-        // One that is too deep to read is still a demand, for the validator to refuse.
-        Err(_) => (!schema.is_empty()).then(|| Bytes::copy_from_slice(schema.as_bytes())),
-    }
+    // One that is too deep to read is still a demand, for the validator to refuse.
+    let converted = Raw::parse(schema).map(from_dialect);
+    let json = converted.as_ref().map_or(schema.as_bytes(), Json::bytes);
+    (!json.is_empty()).then(|| Bytes::copy_from_slice(json))
 }
 
-fn convert(schema: &Value) -> Value {
-    let get = |camel, snake| {
-        [camel, snake]
-            .into_iter()
-            .find_map(|name: &str| schema.get(name).filter(|it| !it.is_null()))
-    };
-    let each_member = |members: &Map<_, _>| {
-        members
-            .iter()
-            .map(|(name, it)| (String::clone(name), convert(it)))
-            .collect()
-    };
-    let kind = schema["type"]
-        .as_str()
-        .map(str::to_ascii_lowercase)
-        .filter(|kind| kind != "type_unspecified");
-    let is_text = kind.as_deref().is_none_or(|kind| kind == "string");
-    let options = |options: &Vec<Value>| {
-        options
-            .iter()
-            .map(|it| if is_text { it.clone() } else { unquoted(it) })
-            .collect()
-    };
-    let reference = get("$ref", "ref")
-        .and_then(Value::as_str)
-        .map(|to| to.replacen("#/defs/", "#/$defs/", 1));
-    let further = |further: &Value| {
-        if further.is_object() {
-            convert(further)
-        } else {
-            further.clone()
-        }
-    };
+pub(super) fn from_dialect(schema: Raw<'_>) -> Json<'_> {
+    let mut edits = Edits::default();
+    convert(schema, 0, &mut edits);
+    edits.apply(schema)
+}
 
-    let keywords = [
-        ("type", kind.clone().map(Value::from)),
-        (
-            "enum",
-            schema["enum"]
-                .as_array()
-                .filter(|all| !all.is_empty())
-                .map(options),
-        ),
-        ("items", get("items", "items").map(convert)),
-        (
-            "properties",
-            schema["properties"].as_object().map(each_member),
-        ),
-        (
-            "additionalProperties",
-            get("additionalProperties", "additional_properties").map(further),
-        ),
-        ("required", get("required", "required").cloned()),
-        ("pattern", get("pattern", "pattern").cloned()),
-        (
-            "anyOf",
-            get("anyOf", "any_of")
-                .and_then(Value::as_array)
-                .map(|all| all.iter().map(convert).collect()),
-        ),
-        ("$ref", reference.map(Value::from)),
-    ];
-    let limits = LIMITS.map(|(camel, snake)| (camel, get(camel, snake).map(unquoted)));
-    let mut converted: Value = keywords
-        .into_iter()
-        .chain(limits)
-        .filter_map(|(name, it)| Some((name, it?)))
-        .collect();
-    if schema["nullable"] == true {
-        converted = json!({ "anyOf": [converted, { "type": "null" }] });
+fn convert(schema: Raw<'_>, depth: usize, edits: &mut Edits) {
+    let Some(keywords) = schema.members().filter(|_| depth <= MAX_DEPTH) else {
+        return;
+    };
+    if keyword(&keywords, "nullable").is_true() {
+        edits.wrap(schema, r#"{"anyOf":["#, r#",{"type":"null"}]}"#);
     }
-    if let Some(definitions) = get("$defs", "defs").and_then(Value::as_object) {
-        converted["$defs"] = each_member(definitions);
+    let kind = keyword(&keywords, "type").text().to_ascii_lowercase();
+    for (name, value) in keywords {
+        let respelled = SPELLINGS.iter().find(|(other, _)| *other == name);
+        let name = respelled.map_or(&*name, |(_, name)| name);
+        let says_nothing = match name {
+            "const" | "default" => false,
+            "nullable" | "propertyOrdering" | "property_ordering" => true,
+            "type" if kind == "type_unspecified" => true,
+            "format" => value.text() == "enum",
+            "enum" => !value.is_said(),
+            _ => value.json() == "null" && !name.contains('"'),
+        };
+        if says_nothing {
+            edits.remove(value);
+            continue;
+        }
+        if let Some((_, name)) = respelled {
+            edits.rename(value, name);
+        }
+        match name {
+            "type" if value.json().contains(char::is_uppercase) => {
+                edits.replace(
+                    value,
+                    Json::Written(value.json().to_ascii_lowercase().into()),
+                );
+            }
+            "$ref" if value.text().starts_with("#/defs/") => {
+                edits.replace(value, value.text().replacen("#/defs/", "#/$defs/", 1));
+            }
+            "enum" if matches!(&*kind, "integer" | "number" | "boolean") => {
+                for option in value.elements() {
+                    unquote(option, edits);
+                }
+            }
+            "properties" | "$defs" | "definitions" => {
+                for (_, inner) in value.members().unwrap_or_default() {
+                    convert(inner, depth + 1, edits);
+                }
+            }
+            "items" | "prefixItems" | "additionalProperties" | "anyOf" | "oneOf" | "allOf" => {
+                for inner in value.elements() {
+                    convert(inner, depth + 1, edits);
+                }
+            }
+            _ if name.starts_with("min") || name.starts_with("max") => unquote(value, edits),
+            _ => {}
+        }
     }
-    converted
 }
 
 /// Gemini writes 64-bit numbers, and the options of every enum, as strings.
-fn unquoted(value: &Value) -> Value {
-    value
-        .as_str()
-        .and_then(|text| serde_json::from_str(text).ok())
-        .unwrap_or_else(|| value.clone())
+fn unquote(value: Raw<'_>, edits: &mut Edits) {
+    if let Some(inner) = Raw::parse(&value.text()) {
+        edits.replace(value, Json::Read(inner));
+    }
 }

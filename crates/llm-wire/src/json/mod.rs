@@ -1,10 +1,12 @@
 //! JSON that is read only as deep as it is needed, with the rest left as it was written.
 
+pub(crate) mod edits;
 mod fold;
 mod object;
 mod raw;
 mod scan;
 mod string;
+pub(crate) mod verbatim;
 mod watched;
 
 use serde::Serialize;

@@ -1,6 +1,7 @@
 //! OpenAI Responses.
 
 mod read;
+mod request;
 mod write;
 
 use llm_core::{Failure, Kind};
@@ -8,6 +9,7 @@ use llm_core::{Failure, Kind};
 use crate::{
     RequestView, Shape,
     blocks::{Block, BlockWriter, Dialect, Head},
+    conversation::format::RequestFormat,
     facts,
     format::{AnswerFormat, Caller, EventReader, Format, ReadError, Sink},
     json::Object,
@@ -94,6 +96,10 @@ impl Format for Responses {
 }
 
 impl AnswerFormat for Responses {
+    fn requests(&self) -> Option<&'static dyn RequestFormat> {
+        Some(&request::Requests)
+    }
+
     fn read_whole<'a>(&self, body: &'a str, sink: &mut Sink<'_>) -> Result<(), ReadError<'a>> {
         read::whole(body, &mut |delta| sink(0, delta))
     }
