@@ -4,6 +4,19 @@ use llm_core::{Call, Position};
 use llm_http::{Api, Http, Request, Route, Wire};
 use llm_wire::{Facts, Models, Profile};
 
+const CHAT_ONLY: [&str; 10] = [
+    "max_tokens",
+    "max_completion_tokens",
+    "reasoning_effort",
+    "response_format",
+    "verbosity",
+    "stop",
+    "seed",
+    "frequency_penalty",
+    "presence_penalty",
+    "logit_bias",
+];
+
 /// The model that the request is about to be sent to; empty if nobody named one.
 pub(crate) fn model(request: &Request) -> String {
     let named = match request.route() {
@@ -32,6 +45,13 @@ pub(super) fn settings_as_row(route: &Route) -> Profile {
             (_, Some(_)) => row.accepts([member]),
             (_, None) => row,
         };
+    }
+    // Overrides in the terms of chat would be rejected on Responses.
+    if route
+        .overrides()
+        .any(|(member, _)| CHAT_ONLY.contains(&member))
+    {
+        row = row.rejects(["responses"]);
     }
     let (header, version) = Api::ANTHROPIC_VERSION;
     if route.headers().get(header).is_some_and(|it| it != version) {

@@ -94,7 +94,7 @@ async fn services_that_relay_to_the_signer_get_it_too() {
 
 #[tokio::test]
 async fn unsigned_reasoning_returns_to_chat_routes_alone() {
-    let request = next_request(&openai(), MESSAGES).await;
+    let request = next_request(&compatible("vllm/qwen3"), MESSAGES).await;
     let body = sent(
         compatible("deepseek/deepseek-reasoner"),
         MESSAGES,

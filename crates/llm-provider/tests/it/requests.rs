@@ -222,7 +222,7 @@ async fn sampling_goes_only_to_models_that_take_it() {
 #[tokio::test]
 async fn a_route_can_choose_the_older_output_cap() {
     for (route, cap) in [
-        (openai().remove("max_completion_tokens"), 50),
+        (Route::openai("gpt-4.1").remove("max_completion_tokens"), 50),
         (openai().set("max_tokens", 7), 7),
     ] {
         let body = sent(route, MESSAGES, json!({ "max_tokens": 50 })).await;
@@ -244,7 +244,7 @@ async fn a_url_cannot_reach_geminis_stored_files() {
         "gs://bucket/a.pdf",
         "files/a",
     ] {
-        assert_unsupported(gemini(), MESSAGES, document(url), "public web").await;
+        assert_unsupported(gemini(), MESSAGES, document(url), "at this URL").await;
     }
     let body = sent(gemini(), MESSAGES, document("https://files.test/a")).await;
     let file = json!({ "mimeType": "application/pdf", "fileUri": "https://files.test/a" });
@@ -271,7 +271,7 @@ async fn effort_is_said_in_each_vendors_terms() {
     );
     let budget = json!({ "thinking": { "type": "enabled", "budget_tokens": 8000 } });
     assert_eq!(
-        sent(Route::openai("o3"), MESSAGES, budget.clone()).await["reasoning_effort"],
+        sent(Route::openai("o3"), MESSAGES, budget.clone()).await["reasoning"]["effort"],
         "medium"
     );
     assert!(
@@ -280,99 +280,6 @@ async fn effort_is_said_in_each_vendors_terms() {
             .get("reasoning_effort")
             .is_none()
     );
-}
-
-#[tokio::test]
-async fn what_a_route_cannot_express_is_named() {
-    let part = |part| json!({ "messages": [{ "role": "user", "content": [part] }] });
-    let prefill = json!({ "messages": [{ "role": "user", "content": "Hi" }, { "role": "assistant", "content": "{" }] });
-    for (route, path, more, named) in [
-        (claude(), CHAT, json!({ "n": 2 }), "`n`"),
-        (claude(), CHAT, json!({ "logprobs": true }), "`logprobs`"),
-        (
-            gemini(),
-            CHAT,
-            json!({ "logit_bias": { "7": -100 } }),
-            "`logit_bias`",
-        ),
-        (
-            claude(),
-            CHAT,
-            json!({ "never_heard_of": 1 }),
-            "`never_heard_of`",
-        ),
-        (claude(), CHAT, json!({ "a private remark": 1 }), "`?`"),
-        (
-            claude(),
-            CHAT,
-            json!({ "tools": [{ "type": "custom", "custom": {} }] }),
-            "`tools.type` `custom`",
-        ),
-        (
-            claude(),
-            CHAT,
-            part(json!({ "type": "text", "text": "Hi", "tone": "dry" })),
-            "`content.tone`",
-        ),
-        (
-            claude(),
-            CHAT,
-            part(json!({ "type": "file", "file": { "file_id": "f" } })),
-            "file_id",
-        ),
-        (
-            claude(),
-            CHAT,
-            part(json!({ "type": "input_audio", "input_audio": { "data": "", "format": "wav" } })),
-            "input_audio",
-        ),
-        (
-            claude(),
-            CHAT,
-            json!({ "messages": [result("a", "18")] }),
-            "tool result",
-        ),
-        (
-            Route::anthropic("claude-opus-5-5"),
-            CHAT,
-            chat_history(),
-            "tool_choice",
-        ),
-        (
-            gemini(),
-            CHAT,
-            json!({ "tools": chat_tools(), "parallel_tool_calls": false }),
-            "parallel_tool_calls",
-        ),
-        (openai(), MESSAGES, prefill, "assistant's turn"),
-        (
-            openai(),
-            MESSAGES,
-            json!({ "inference_geo": "us" }),
-            "`inference_geo`",
-        ),
-        (
-            openai(),
-            MESSAGES,
-            json!({ "stop_sequences": ["a", "b", "c", "d", "e"] }),
-            "stop sequences",
-        ),
-        (
-            gemini(),
-            MESSAGES,
-            json!({ "tools": [{ "type": "web_search_20250305", "name": "web_search" }] }),
-            "web_search",
-        ),
-        (claude(), "/v1/embeddings", json!({}), "kind of request"),
-        (
-            openai(),
-            "/v1beta/models/m:generateContent",
-            json!({}),
-            "kind of request",
-        ),
-    ] {
-        assert_unsupported(route, path, more, named).await;
-    }
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@ use bytes::Bytes;
 use http::Response;
 use llm_core::{Failure, Kind};
 use llm_fallback::FallbackLayer;
-use llm_http::{Api, Body, Request, Route};
+use llm_http::{Api, Body, Request, Route, Wire};
 use llm_mock::{Mock, Reply};
 use llm_provider::TranslateLayer;
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ pub(crate) const CHAT: &str = "/v1/chat/completions";
 pub(crate) const MESSAGES: &str = "/v1/messages";
 
 pub(crate) fn openai() -> Route {
-    Route::openai("gpt-4.1")
+    Route::openai("gpt-4.1").wire(Wire::OpenAiChat)
 }
 
 pub(crate) fn claude() -> Route {

@@ -68,7 +68,7 @@ async fn constraints_that_a_vendor_lacks_move_into_descriptions() {
 }
 
 #[tokio::test]
-async fn a_schema_that_cannot_be_enforced_is_refused_if_strict_and_else_stated() {
+async fn a_schema_that_cannot_be_enforced_is_stated_in_the_prompt() {
     let node = json!({ "type": "array", "items": { "$ref": "#/$defs/node" } });
     let deep = (0..100).fold(
         json!({ "type": "string" }),
@@ -102,12 +102,14 @@ async fn a_schema_that_cannot_be_enforced_is_refused_if_strict_and_else_stated()
             "allOf",
         ),
     ] {
-        assert_unsupported(route.clone(), CHAT, wanting(schema.clone(), true), named).await;
-        let body = sent(route, CHAT, wanting(schema.clone(), false)).await;
+        let body = sent(route, CHAT, wanting(schema.clone(), true)).await;
         let system = body["system"][0]["text"]
             .as_str()
             .or(body["systemInstruction"]["parts"][0]["text"].as_str());
-        assert!(system.unwrap().contains(&schema.to_string()), "{body}");
+        assert!(
+            system.unwrap().contains(&schema.to_string()),
+            "{named}: {body}"
+        );
     }
 }
 

@@ -12,7 +12,6 @@ use crate::{
         edits::Edits,
         verbatim::{Json, List, Text},
     },
-    models::facts::Facts,
     wire::Api,
     wire::Wire,
 };
@@ -63,20 +62,16 @@ impl Wire {
     fn with_exchange(self, request: &Object, models: &str, users: &str) -> Option<Object> {
         let format = self.requests()?;
         let earlier = self.turn_list(request).filter(|list| list.is_said())?;
-        let facts = Facts::default();
         let mut turns = List::new();
         for turn in earlier.elements() {
             match Text::of(turn) {
                 // Responses takes a bare string as the whole input, but not as one item of it.
-                Some(text) => {
-                    let turn = Turn::of(Role::User, Content::Text(text));
-                    format.write_turn(&turn, &facts, &mut turns);
-                }
+                Some(text) => format.write_text_turn(Role::User, text, &mut turns),
                 None => turns.push(Json::Read(turn)),
             }
         }
-        format.write_turn(&Turn::saying(Role::Assistant, models), &facts, &mut turns);
-        format.write_turn(&Turn::saying(Role::User, users), &facts, &mut turns);
+        format.write_text_turn(Role::Assistant, Text::new(models), &mut turns);
+        format.write_text_turn(Role::User, Text::new(users), &mut turns);
         let mut longer = request.clone();
         let turns = Bytes::copy_from_slice(Json::from(turns).bytes());
         longer.set_raw(format.layout().turns, turns);

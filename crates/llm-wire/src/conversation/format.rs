@@ -1,12 +1,13 @@
 //! What each API provides for its requests.
 
 use super::{
-    Conversation, File, Turn, fields::Fields, fitter::Fitter, losses::Losses, target::Target,
+    Conversation, File, Role, Turn, fields::Fields, fitter::Fitter, losses::Losses, target::Target,
 };
 use crate::{
+    compose::object,
     json::{
         Object, Raw,
-        verbatim::{List, Members},
+        verbatim::{List, Members, Text},
     },
     models::facts::Facts,
     wire::Api,
@@ -44,8 +45,14 @@ pub(crate) trait RequestFormat: Sync {
     /// Whether the route wants past reasoning back that has this signer, or none.
     fn takes_reasoning(&self, signer: Option<Api>, facts: &Facts<'_>) -> bool;
 
-    /// Adds a turn that holds only what the API takes.
-    fn write_turn(&self, turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List);
+    /// Adds a turn of the user's or the model's that only says `text`.
+    fn write_text_turn(&self, role: Role, text: Text<'_>, out: &mut List) {
+        let role = match role {
+            Role::Assistant => "assistant",
+            _ => "user",
+        };
+        out.push(object! { "role": role, "content": text });
+    }
 
     /// Writes a conversation whose turns and tools have been arranged for this API.
     fn write(&self, conversation: Conversation<'_>, target: &mut Target<'_>) -> Members;

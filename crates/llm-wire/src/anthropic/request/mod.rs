@@ -13,7 +13,7 @@ use crate::{
         format::{Layout, RequestFormat},
         target::Target,
     },
-    json::verbatim::{List, Members},
+    json::verbatim::Members,
     models::facts::Facts,
     wire::Api,
 };
@@ -54,10 +54,6 @@ impl RequestFormat for Requests {
 
     fn takes_reasoning(&self, signer: Option<Api>, _: &Facts<'_>) -> bool {
         signer == Some(Api::Anthropic)
-    }
-
-    fn write_turn(&self, turn: &Turn<'_>, _facts: &Facts<'_>, out: &mut List) {
-        write::turn(turn, out);
     }
 
     fn write(&self, conversation: Conversation<'_>, target: &mut Target<'_>) -> Members {

@@ -187,7 +187,7 @@ fn cache_mark(mark: Option<Raw<'_>>) -> impl Serialize {
     some("cache_control", mark.map(Json::Read))
 }
 
-pub(super) fn turn(turn: &Turn<'_>, out: &mut List) {
+fn turn(turn: &Turn<'_>, out: &mut List) {
     let role = match turn.role {
         Role::Assistant => "assistant",
         _ => "user",

@@ -12,7 +12,7 @@ use crate::{
         format::{Layout, RequestFormat},
         target::Target,
     },
-    json::verbatim::{List, Members},
+    json::verbatim::Members,
     models::facts::Facts,
     wire::Api,
 };
@@ -56,10 +56,6 @@ impl RequestFormat for Requests {
             Some(signer) => fit::relays(signer, facts),
             None => !facts.rejects("reasoning_content"),
         }
-    }
-
-    fn write_turn(&self, turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {
-        write::turn(turn, facts, out);
     }
 
     fn write(&self, conversation: Conversation<'_>, target: &mut Target<'_>) -> Members {

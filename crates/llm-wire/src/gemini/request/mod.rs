@@ -6,13 +6,13 @@ mod write;
 
 use crate::{
     conversation::{
-        Conversation, File, Turn,
+        Content, Conversation, File, Role, Turn,
         fields::Fields,
         fitter::Fitter,
         format::{Layout, RequestFormat},
         target::Target,
     },
-    json::verbatim::{List, Members},
+    json::verbatim::{List, Members, Text},
     models::facts::Facts,
     wire::Api,
 };
@@ -54,8 +54,8 @@ impl RequestFormat for Requests {
         signer == Some(Api::Gemini)
     }
 
-    fn write_turn(&self, turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {
-        write::turn(turn, facts, out);
+    fn write_text_turn(&self, role: Role, text: Text<'_>, out: &mut List) {
+        write::turn(&Turn::of(role, Content::Text(text)), &Facts::default(), out);
     }
 
     fn write(&self, conversation: Conversation<'_>, target: &mut Target<'_>) -> Members {

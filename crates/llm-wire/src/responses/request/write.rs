@@ -86,7 +86,7 @@ fn tool_choice(choice: &ToolChoice<'_>) -> Option<Json<'static>> {
     })
 }
 
-pub(super) fn turn(turn: &Turn<'_>, out: &mut List) {
+fn turn(turn: &Turn<'_>, out: &mut List) {
     let role = match turn.role {
         Role::System => "system",
         Role::User => "user",
