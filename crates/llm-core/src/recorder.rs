@@ -34,7 +34,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Gives `kind` as the reason for an attempt that a layer further in has recorded as cancelled during this call.
-    pub fn amend(&self, kind: Kind) {
+    fn amend(&self, kind: Kind) {
         self.cx.edit_latest(|attempt| {
             if attempt.verdict == Verdict::Failed(Kind::Cancelled)
                 && attempt.started >= self.started

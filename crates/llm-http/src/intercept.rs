@@ -34,11 +34,12 @@ pub(crate) async fn is_model_call(
         .await;
     let whole = read.map_err(|error| error.in_request())?;
     *body = Body::of_whole(whole.clone());
+    let has_own_path = parts.uri.path() == wire.path("", false);
     let Ok(json) = whole.object() else {
-        return Ok(false);
+        // A provider may read what we cannot, so such a body must not slip past limits and budgets.
+        return Ok(has_own_path);
     };
     // A request may leave its model to the route, and then has the API's own path and the prompt.
-    let has_own_path = parts.uri.path() == wire.path("", false);
     let has_prompt = ["input", "messages"]
         .iter()
         .any(|member| json.raw(member).is_some());

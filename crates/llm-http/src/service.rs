@@ -224,12 +224,7 @@ impl<S: HttpService> Next<Http> for Inner<S> {
                 recorder.set_request_id(headers::request_id(response.headers()));
                 inspect(&request, response).await
             }
-            Err(error) => {
-                let failure = error.classify();
-                // Middleware that gave up on a layer further in has left its attempt on the trail as cancelled.
-                recorder.amend(failure.kind());
-                Err(Failed::with_reply(failure, Err(error)))
-            }
+            Err(error) => Err(Failed::with_reply(error.classify(), Err(error))),
         };
         match (&mut outcome, request.route()) {
             (Ok(response), Some(route)) => {

@@ -1,7 +1,6 @@
 use std::{
     convert::Infallible,
     fmt,
-    ops::Deref,
     sync::Arc,
     task::{self, Poll},
     time::Duration,
@@ -10,11 +9,13 @@ use std::{
 use bytes::Bytes;
 use http::{Request, Response};
 use llm_core::{
-    Call, Deadline, Failure, Kind, Layer, Next, Outcome, Report, ResponseFuture, Scope, Served,
-    SizeLimits, Step,
+    Call, Deadline, Failure, Kind, Layer, Next, Outcome, Report, ResponseFuture, Scope, SizeLimits,
+    Step,
 };
-use llm_http::{Answer, Body, Chat, Http, HttpService, Layered, ResponseExt, Wire};
+use llm_http::{Body, Chat, Http, HttpService, Layered, ResponseExt, Wire};
 use tower_service::Service;
+
+use crate::Answered;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Sent = ResponseFuture<Response<Body>, Infallible>;
@@ -94,16 +95,72 @@ impl Client {
 
     /// The whole answer to a [`Chat`], or to a string as the user's one turn.
     pub async fn ask(&self, chat: impl Into<Chat>) -> Result<Answered, Failure> {
-        let response = self.send(chat.into().into_request()?).await?;
-        let unread = || Failure::new(Kind::Unsupported, "the response has no report");
-        let report = response.report().cloned().ok_or_else(unread)?;
-        Ok(Answered {
-            answer: response.into_answer().await?,
-            report,
-        })
+        self.send_and_read(chat.into().into_request()?, Body::into_answer)
+            .await
     }
 
-    /// The answer as a stream, once its first content has come. Read it with [`Body::next_text`].
+    /// The answer as a `T`, whose schema the model is given.
+    ///
+    /// An answer that `T` cannot read counts as `invalid_output`: the next route is tried, and it is not cached.
+    #[cfg(feature = "schemars")]
+    pub async fn ask_as<T>(&self, chat: impl Into<Chat>) -> Result<Answered<T>, Failure>
+    where
+        T: serde::de::DeserializeOwned + schemars::JsonSchema,
+    {
+        let mut request = chat.into().schema_of::<T>().into_request()?;
+        request
+            .extensions_mut()
+            .insert(llm_http::AnswerCheck::new(|answer| {
+                match answer.json::<T>() {
+                    Ok(_) => Ok(()),
+                    Err(failure) => Err(failure.message().to_owned()),
+                }
+            }));
+        self.send_and_read(request, |body| async { body.into_answer().await?.json() })
+            .await
+    }
+
+    /// One vector for each of `texts`, from the embedding model `model`. Only routes that serve that model are tried.
+    pub async fn embed(
+        &self,
+        model: &str,
+        texts: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Answered<Vec<Vec<f32>>>, Failure> {
+        let texts: Vec<String> = texts.into_iter().map(Into::into).collect();
+        let request = Request::post(Wire::OpenAiEmbeddings.path(model, false))
+            .header(http::header::CONTENT_TYPE, "application/json")
+            .body(Body::from(Wire::embeddings_request(model, &texts)))
+            .map_err(|error| Failure::from(Kind::InvalidRequest).with_source(error))?;
+        let count = texts.len();
+        self.send_and_read(request, |body| async move {
+            Wire::read_vectors(&body.bytes().await?, count)
+        })
+        .await
+    }
+
+    async fn send_and_read<T, F>(
+        &self,
+        request: Request<Body>,
+        read: impl FnOnce(Body) -> F,
+    ) -> Result<Answered<T>, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let (mut parts, body) = self.send(request).await?.into_parts();
+        let Some(report) = parts.extensions.remove::<Report>() else {
+            return Err(Failure::new(
+                Kind::Unsupported,
+                "the response has no report",
+            ));
+        };
+        match read(body).await {
+            Ok(value) => Ok(Answered { value, report }),
+            Err(failure) => Err(failure.with_report(Some(report))),
+        }
+    }
+
+    /// The answer as a stream, once its first content has come. Read it with [`Body::into_events`] or
+    /// [`Body::next_text`].
     pub async fn stream(&self, chat: impl Into<Chat>) -> Result<Response<Body>, Failure> {
         self.send(chat.into().stream().into_request()?).await
     }
@@ -201,32 +258,5 @@ impl fmt::Debug for Client {
         f.debug_struct("Client")
             .field("scope", &self.scope)
             .finish_non_exhaustive()
-    }
-}
-
-/// An [`Answer`], whose methods it has, and how it came about.
-#[derive(Clone, Debug)]
-pub struct Answered {
-    answer: Answer,
-    report: Report,
-}
-
-impl Answered {
-    /// Whether the first route wrote it, or a fallback, the cache or the degrade layer.
-    pub fn served(&self) -> Served {
-        self.report.served().unwrap_or(Served::Primary)
-    }
-
-    /// Every attempt, with usage and cost.
-    pub fn report(&self) -> &Report {
-        &self.report
-    }
-}
-
-impl Deref for Answered {
-    type Target = Answer;
-
-    fn deref(&self) -> &Answer {
-        &self.answer
     }
 }

@@ -36,6 +36,7 @@
 //! ```
 
 mod adapters;
+mod answered;
 mod builder;
 mod client;
 #[cfg(feature = "toml")]
@@ -76,8 +77,9 @@ pub use llm_validate::ValidateLayer;
 #[cfg(feature = "reqwest")]
 pub use crate::adapters::SendThrough;
 pub use crate::{
+    answered::Answered,
     builder::StackBuilder,
-    client::{Answered, Client},
+    client::Client,
     preset::Preset,
     route_layers::RouteLayers,
     shared::Shared,

@@ -1,7 +1,11 @@
 //! OpenAI embeddings.
 
+use llm_core::{Failure, Kind};
+use serde::Deserialize;
+use serde_json::json;
+
 use crate::{
-    Finish, RequestView,
+    Finish, RequestView, Wire,
     answer::Delta,
     format::{AnswerFormat, Format, ReadError, Sink},
     json::Object,
@@ -59,5 +63,37 @@ impl AnswerFormat for Embeddings {
             sink(0, Delta::Other)?;
         }
         Ok(sink(0, Delta::Finish(Finish::Stop))?)
+    }
+}
+
+#[derive(Deserialize)]
+struct Vectors {
+    data: Vec<Embedding>,
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl Wire {
+    /// The body of a request for the embeddings of `texts`.
+    #[doc(hidden)]
+    pub fn embeddings_request(model: &str, texts: &[String]) -> Vec<u8> {
+        crate::json::to_bytes(&json!({ "model": model, "input": texts }))
+    }
+
+    /// The vectors in an answer to a request for `count` texts, in the order of those texts.
+    #[doc(hidden)]
+    pub fn read_vectors(body: &[u8], count: usize) -> Result<Vec<Vec<f32>>, Failure> {
+        let list = serde_json::from_slice::<Vectors>(body).ok();
+        let Some(mut list) = list.filter(|list| list.data.len() == count) else {
+            let cause = "the answer is not one vector for each text";
+            return Err(Failure::new(Kind::InvalidOutput, cause));
+        };
+        list.data.sort_by_key(|item| item.index);
+        Ok(list.data.into_iter().map(|item| item.embedding).collect())
     }
 }

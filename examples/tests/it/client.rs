@@ -1,7 +1,14 @@
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use llm_mock::{Mock, Reply};
-use llm_stack::{CacheLayer, Chat, Client, Kind, Route, Scope, Served, Stack};
+use llm_stack::{CacheLayer, Chat, Client, Http, Kind, Route, Scope, Served, Stack};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -138,4 +145,80 @@ fn a_missing_key_names_its_variable() {
             .to_string()
             .contains("LLM_STACK_TEST_UNSET_KEY")
     );
+}
+
+#[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+struct Order {
+    /// The schema says only that this is a string.
+    placed: std::net::Ipv4Addr,
+}
+
+#[tokio::test]
+async fn an_answer_that_the_type_cannot_read_falls_back_and_is_not_cached() {
+    let provider = Mock::new([r#"{"placed":"here"}"#, r#"{"placed":"10.0.0.1"}"#].map(Reply::text));
+    let stack = Stack::builder()
+        .route("a/m")
+        .route("b/m")
+        .cache(CacheLayer::new(Duration::from_secs(60)));
+    let client = Client::with_backend(stack.build().unwrap(), provider);
+    for served in [Served::Fallback, Served::Cache] {
+        let order = client
+            .ask_as::<Order>("Where was it placed?")
+            .await
+            .unwrap();
+        assert_eq!(
+            (order.served(), order.placed.octets()),
+            (served, [10, 0, 0, 1])
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_chat_route_embeds_with_the_model_that_is_asked_for() {
+    let vectors =
+        json!({ "data": [{ "index": 1, "embedding": [2.0] }, { "index": 0, "embedding": [1.0] }] });
+    let provider = Mock::new([Reply::raw(200, "application/json", vectors.to_string())]);
+    let client = client(&provider);
+    assert_eq!(
+        *client.embed("small", ["a", "b"]).await.unwrap(),
+        [[1.0], [2.0]]
+    );
+    assert_eq!(provider.requests()[0].model().unwrap(), "small");
+    let short = client.embed("small", ["a", "b", "c"]).await.unwrap_err();
+    assert_eq!(short.kind(), Kind::InvalidOutput);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_carries_its_report() {
+    let provider = Mock::new([Reply::status(400).header("x-request-id", "req_7")]);
+    let failure = client(&provider).ask("Hi").await.unwrap_err();
+    let report = failure.report().unwrap();
+    assert_eq!(report.trail(), "main/large=invalid_request");
+    assert_eq!(report.request_id().as_deref(), Some("req_7"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_of_ones_own_runs_for_each_request_or_each_attempt() {
+    use llm_stack::step::{Call, Next, Outcome, Step};
+
+    #[derive(Clone, Default)]
+    struct Count(Arc<AtomicUsize>);
+
+    impl Step<Http> for Count {
+        async fn run(&self, call: Call<Http>, next: &impl Next<Http>) -> Outcome<Http> {
+            self.0.fetch_add(1, Relaxed);
+            next.run(call).await
+        }
+    }
+
+    let counts = [Count::default(), Count::default()];
+    let stack = Stack::builder()
+        .each_request(counts[0].clone())
+        .each_attempt(counts[1].clone());
+    let provider = Mock::new([Reply::status(503), Reply::text("Hello")]);
+    Client::with_backend(stack.build().unwrap(), provider)
+        .ask("Hi")
+        .await
+        .unwrap();
+    assert_eq!(counts.map(|count| count.0.load(Relaxed)), [1, 2]);
 }

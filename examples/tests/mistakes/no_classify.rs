@@ -1,8 +1,9 @@
 // Hint: for your own request and response types, call `.classify(..)` on the layer
 use llm_retry::{Layer, RetryLayer};
-use tower::service_fn;
+use tower::util::BoxCloneService;
 
-fn main() {
-    let backend = service_fn(async |prompt: String| Ok::<_, std::io::Error>(prompt));
+fn wrap(backend: BoxCloneService<String, String, std::io::Error>) {
     RetryLayer::new().layer(backend);
 }
+
+fn main() {}

@@ -1,4 +1,4 @@
-// Hint: needs it to be `Clone`
+// Hint: the trait `Clone` is not implemented for `Prompt`
 use llm_retry::{Failure, Layer, RetryLayer};
 use tower::service_fn;
 
