@@ -173,11 +173,7 @@ impl<P: Protocol<Request: Clone>> Step<P> for CacheLayer<P> {
     }
 
     fn check(&self) -> Result<(), ConfigError> {
-        if self.0.namespace.is_private() && self.0.store.tier.is_some() {
-            let cause = "a stack needs a name to share its answers with other instances";
-            return Err(ConfigError::new("name", cause));
-        }
-        Ok(())
+        self.0.store.check_namespace(&self.0.namespace)
     }
 }
 

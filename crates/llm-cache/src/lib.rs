@@ -32,6 +32,7 @@ mod fill;
 mod flight;
 mod http;
 mod layer;
+mod list;
 mod lookup;
 mod normalise;
 #[doc(hidden)]
@@ -44,11 +45,16 @@ mod store;
 pub use llm_core::common::*;
 pub use llm_http::common::*;
 
-#[cfg(feature = "encryption")]
-pub use crate::shared::{Found, Notices, SharedStore, StoreError, StoreKey};
+#[doc(hidden)]
+pub use crate::list::SharedList;
 pub use crate::{
     layer::{Cache, CacheLayer},
     normalise::Normalise,
     reuse::{Invalidator, Namespace, Selector},
     store::CacheStore,
+};
+#[cfg(feature = "encryption")]
+pub use crate::{
+    list::Page,
+    shared::{Found, Notices, SharedStore, StoreError, StoreKey},
 };

@@ -5,13 +5,15 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
+use llm_core::ConfigError;
 use llm_http::Request;
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 
 use crate::{
     entry::{Entry, Key},
     flight::Flights,
-    reuse::{Fingerprint, Follower, Invalidator, Stamp},
+    list::SharedList,
+    reuse::{Fingerprint, Follower, Invalidator, Namespace, Stamp},
 };
 
 const SHARD_BYTES: u64 = 8 << 20;
@@ -64,6 +66,28 @@ impl CacheStore {
     /// About how many bytes they take.
     pub fn bytes(&self) -> u64 {
         self.memory.entries.weight()
+    }
+
+    /// Whether a cache can keep the answers of `namespace` here.
+    #[doc(hidden)]
+    pub fn check_namespace(&self, namespace: &Namespace) -> Result<(), ConfigError> {
+        if namespace.is_private() && self.tier.is_some() {
+            let cause = "a stack needs a name to share its answers with other instances";
+            return Err(ConfigError::new("name", cause));
+        }
+        Ok(())
+    }
+
+    /// Opens the list at `key`, whose items would be kept for `span`. `None` if there is no shared store, or it
+    /// cannot be used now.
+    #[doc(hidden)]
+    pub async fn open_list(
+        &self,
+        key: Fingerprint,
+        stamp: &Stamp,
+        span: Duration,
+    ) -> Option<SharedList> {
+        self.tier.clone()?.open_list(key, stamp, span).await
     }
 }
 
@@ -171,4 +195,12 @@ pub(crate) trait Tier: Send + Sync {
         stamp: Stamp,
         span: Duration,
     ) -> BoxFuture<'static, Option<Fetched>>;
+
+    /// See [`CacheStore::open_list`].
+    fn open_list(
+        self: Arc<Self>,
+        key: Fingerprint,
+        stamp: &Stamp,
+        span: Duration,
+    ) -> BoxFuture<'_, Option<SharedList>>;
 }

@@ -1,72 +1,44 @@
-//! Compares hits with what the provider says, to measure how many are right and to evict the wrong.
+//! Compares hits with what the provider says, to measure how many are right and to evict the wrong ones.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use llm_cache::reuse::lifetime;
 use llm_core::{Call, Kind, Next, Outcome};
 use llm_http::Http;
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore, oneshot},
+    sync::{OwnedSemaphorePermit, oneshot},
     time::timeout,
 };
 
 use crate::{
-    SemanticLayer,
-    lookup::{on_answer, text_only},
+    entry::Entry,
+    fresh::{on_answer, text_only},
+    layer::SemanticLayer,
+    query::Query,
+    replica,
     stats::Event,
-    store::Candidate,
-    text::Question,
 };
 
-const MAX_AT_ONCE: usize = 64;
 /// As long as the stack's default deadline.
-const TIME_LIMIT: Duration = Duration::from_secs(600);
+const AUDIT_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Picks the hits to audit, evenly, and caps the audits under way.
-pub(crate) struct Sampler {
-    hits: AtomicU64,
-    slots: Arc<Semaphore>,
-}
-
-impl Sampler {
-    pub(crate) fn new() -> Self {
-        Self {
-            hits: AtomicU64::new(0),
-            slots: Arc::new(Semaphore::new(MAX_AT_ONCE)),
-        }
-    }
-
-    fn pick(&self, share: f64) -> Option<OwnedSemaphorePermit> {
-        let before = self.hits.fetch_add(1, Relaxed) as f64;
-        let is_due = ((before + 1.0) * share.clamp(0.0, 1.0)).floor()
-            > (before * share.clamp(0.0, 1.0)).floor();
-        is_due.then(|| self.slots.clone().try_acquire_owned().ok())?
-    }
-}
-
-/// What the provider made of an audited question.
-enum Fresh {
+/// How the provider answered an audited question.
+enum FreshAnswer {
     Text(String),
-    /// It declined, or called a tool: not what the stored text did.
-    Unlike,
+    /// It declined or called a tool, which a stored text never does.
+    NotText,
 }
 
 impl SemanticLayer {
     /// Sends a sampled hit to the provider in the background.
     pub(crate) fn audit_if_due(
         &self,
-        question: Question,
-        hit: Candidate,
+        query: Query,
+        entry: Arc<Entry>,
         call: Call<Http>,
         next: &impl Next<Http>,
     ) {
-        let Some(slot) = self.shared.sampler.pick(self.settings.audit) else {
+        let Some(permit) = self.shared.sampler.pick(self.settings.audit) else {
             return;
         };
         let call = Call {
@@ -75,83 +47,95 @@ impl SemanticLayer {
             ..call
         };
         let next = next.detach();
-        self.judge(slot, question, hit, async move {
-            let (tell, told) = oneshot::channel();
-            drop(fetch(call, &next, tell).await);
-            told.await.ok()
+        self.spawn_audit(permit, query, entry, async move {
+            let (sender, receiver) = oneshot::channel();
+            drop(fetch(call, &next, sender).await);
+            receiver.await.ok()
         });
     }
 
-    /// Answers a shadow hit from the provider, and judges it by that answer.
-    pub(crate) async fn audit_in_passing(
+    /// Answers a shadow hit from the provider, and audits it against that answer.
+    pub(crate) async fn fetch_and_audit(
         &self,
-        question: Question,
-        hit: Candidate,
+        query: Query,
+        entry: Arc<Entry>,
         call: Call<Http>,
         next: &impl Next<Http>,
     ) -> Outcome<Http> {
-        let (tell, told) = oneshot::channel();
-        if let Some(slot) = self.shared.sampler.pick(1.0) {
-            self.judge(slot, question, hit, async { told.await.ok() });
+        let (sender, receiver) = oneshot::channel();
+        if let Some(permit) = self.shared.sampler.pick(1.0) {
+            self.spawn_audit(permit, query, entry, async { receiver.await.ok() });
         }
-        fetch(call, next, tell).await
+        fetch(call, next, sender).await
     }
 
-    fn judge(
+    fn spawn_audit(
         &self,
-        slot: OwnedSemaphorePermit,
-        question: Question,
-        hit: Candidate,
-        fresh: impl Future<Output = Option<Fresh>> + Send + 'static,
+        permit: OwnedSemaphorePermit,
+        query: Query,
+        entry: Arc<Entry>,
+        fresh: impl Future<Output = Option<FreshAnswer>> + Send + 'static,
     ) {
         let layer = self.clone();
         tokio::spawn(async move {
-            let agrees = async {
-                let Fresh::Text(fresh) = fresh.await? else {
-                    return Some(false);
-                };
-                let stored = hit.entry.answer.text();
-                if stored.trim() == fresh.trim() {
-                    return Some(true);
-                }
-                layer
-                    .shared
-                    .verifier
-                    .same_answer(question.text(), &stored, &fresh)
-                    .await
-                    .ok()
-            };
-            layer.count(match timeout(TIME_LIMIT, agrees).await {
+            let agrees = async { layer.agrees(&query, &entry, fresh.await?).await };
+            let event = match timeout(AUDIT_TIMEOUT, agrees).await {
                 Ok(Some(true)) => Event::Agreed,
                 Ok(Some(false)) => {
-                    layer.shared.store.remove(hit.id);
+                    layer.evict(&query, &entry);
                     Event::Disagreed
                 }
                 Ok(None) | Err(_) => Event::Inconclusive,
-            });
-            drop(slot);
+            };
+            layer.count(event);
+            drop(permit);
         });
+    }
+
+    /// `None` if the verifier fails.
+    async fn agrees(&self, query: &Query, entry: &Entry, fresh: FreshAnswer) -> Option<bool> {
+        let FreshAnswer::Text(fresh) = fresh else {
+            return Some(false);
+        };
+        let stored = entry.answer.text();
+        if stored.trim() == fresh.trim() {
+            return Some(true);
+        }
+        let verifier = &self.shared.verifier;
+        let question = query.question.text();
+        verifier.same_answer(question, &stored, &fresh).await.ok()
+    }
+
+    fn evict(&self, query: &Query, entry: &Arc<Entry>) {
+        self.store.remove(entry);
+        if let Some(list) = &query.list {
+            replica::retract(list, entry);
+        }
     }
 }
 
-/// Runs `call`, and tells what came of it unless it failed or a stand-in answered.
+/// Runs `call` and sends its answer to `sender`. Nothing is sent if the call failed or no model answered it.
 async fn fetch(
     call: Call<Http>,
     next: &impl Next<Http>,
-    tell: oneshot::Sender<Fresh>,
+    sender: oneshot::Sender<FreshAnswer>,
 ) -> Outcome<Http> {
-    let (request, cx) = (call.request.clone(), call.cx.clone());
+    let request = call.request.clone();
+    let cx = call.cx.clone();
     let mut outcome = next.run(call).await;
     match &mut outcome {
         Ok(response) if lifetime(&cx, Duration::MAX).is_some() => {
             on_answer(response, request, |answer| {
-                let _ = tell.send(
-                    text_only(answer)
-                        .map_or(Fresh::Unlike, |it| Fresh::Text(it.text().into_owned())),
-                );
-            })
+                let fresh = match text_only(answer) {
+                    Some(answer) => FreshAnswer::Text(answer.text().into_owned()),
+                    None => FreshAnswer::NotText,
+                };
+                let _ = sender.send(fresh);
+            });
         }
-        Err(failed) if failed.kind() == Kind::Refused => drop(tell.send(Fresh::Unlike)),
+        Err(failed) if failed.kind() == Kind::Refused => {
+            let _ = sender.send(FreshAnswer::NotText);
+        }
         _ => {}
     }
     outcome

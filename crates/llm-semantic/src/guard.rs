@@ -6,20 +6,20 @@ use llm_core::saturating_add;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use crate::ModelError;
+use crate::model::ModelError;
 
 const FAILURES_TO_PAUSE: u32 = 3;
 const PAUSE: Duration = Duration::from_secs(5);
 
 /// The time that one lookup has.
 #[derive(Clone, Copy)]
-pub(crate) struct Budget {
+pub(crate) struct TimeLimit {
     until: Instant,
     /// Whether one caller's deadline cut it short, so that missing it says nothing about a model.
     shortened: bool,
 }
 
-impl Budget {
+impl TimeLimit {
     /// `timeout`, but at most a quarter of the request's `remaining` time: the provider needs the rest.
     pub(crate) fn new(timeout: Duration, remaining: Duration) -> Self {
         Self {
@@ -27,19 +27,26 @@ impl Budget {
             shortened: remaining / 4 < timeout,
         }
     }
+
+    /// The moment at which half of the time that is left now will have passed.
+    pub(crate) fn halfway(self) -> Instant {
+        let now = Instant::now();
+        now + self.until.saturating_duration_since(now) / 2
+    }
 }
 
 /// A model gave no result in time.
 pub(crate) struct Unavailable;
 
-/// One model's recent record. After a few failures in a row it gets one call a pause, until one succeeds.
+/// A circuit breaker for one model. After a few failures in a row, it lets one call through in each pause until one
+/// succeeds.
 pub(crate) struct Guard {
     model: &'static str,
-    record: Mutex<Record>,
+    health: Mutex<Health>,
 }
 
 #[derive(Default)]
-struct Record {
+struct Health {
     failures: u32,
     paused_until: Option<Instant>,
 }
@@ -48,29 +55,29 @@ impl Guard {
     pub(crate) fn new(model: &'static str) -> Self {
         Self {
             model,
-            record: Mutex::default(),
+            health: Mutex::default(),
         }
     }
 
     pub(crate) async fn run<T>(
         &self,
-        budget: Budget,
+        limit: TimeLimit,
         work: impl Future<Output = Result<T, ModelError>>,
     ) -> Result<T, Unavailable> {
         self.admit()?;
-        match timeout_at(budget.until, work).await {
+        match timeout_at(limit.until, work).await {
             Ok(Ok(output)) => {
-                *self.record.lock() = Record::default();
+                *self.health.lock() = Health::default();
                 Ok(output)
             }
             Ok(Err(error)) => Err(self.fail(&error)),
-            Err(_) if budget.shortened => Err(Unavailable),
+            Err(_) if limit.shortened => Err(Unavailable),
             Err(elapsed) => Err(self.fail(&elapsed.into())),
         }
     }
 
     fn admit(&self) -> Result<(), Unavailable> {
-        if let Some(until) = &mut self.record.lock().paused_until {
+        if let Some(until) = &mut self.health.lock().paused_until {
             if Instant::now() < *until {
                 return Err(Unavailable);
             }
@@ -80,10 +87,10 @@ impl Guard {
     }
 
     fn fail(&self, error: &ModelError) -> Unavailable {
-        let mut record = self.record.lock();
-        record.failures = record.failures.saturating_add(1);
-        if record.failures == FAILURES_TO_PAUSE {
-            record.paused_until = Some(Instant::now() + PAUSE);
+        let mut health = self.health.lock();
+        health.failures = health.failures.saturating_add(1);
+        if health.failures == FAILURES_TO_PAUSE {
+            health.paused_until = Some(Instant::now() + PAUSE);
             tracing::warn!(model = self.model, %error, "the semantic cache is paused until its model works");
         }
         Unavailable

@@ -1,32 +1,13 @@
-//! The nearest questions among those that share a context.
+//! The nearest questions among those of one partition.
 
 use usearch::{IndexOptions, MetricKind, ScalarKind};
 
-use crate::ModelError;
+use crate::{embedding::Embedding, model::ModelError};
 
-/// Up to here a scan beats a graph. Most contexts, such as a conversation's history, never get that far.
+/// Up to here a scan beats a graph. Most partitions, such as a conversation's history, never get that far.
 const SCAN_LIMIT: usize = 128;
-const MAX_DIMENSIONS: usize = 16_384;
 /// What a graph spends on a vector besides a byte a dimension: its links, key and slot.
 const GRAPH_NODE_BYTES: usize = 256;
-
-/// An embedding of length one.
-#[derive(Clone)]
-pub(crate) struct Direction(Box<[f32]>);
-
-impl Direction {
-    pub(crate) fn new(vector: Vec<f32>) -> Result<Self, ModelError> {
-        let length = dot(&vector, &vector).sqrt();
-        if !length.is_normal() || vector.len() > MAX_DIMENSIONS {
-            return Err("the embedding is empty, zero, not finite or too large".into());
-        }
-        Ok(Self(vector.into_iter().map(|x| x / length).collect()))
-    }
-}
-
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
 
 pub(crate) struct Index {
     dimensions: usize,
@@ -34,23 +15,15 @@ pub(crate) struct Index {
 }
 
 enum Vectors {
-    List(Vec<(u64, Direction)>),
+    List(Vec<(u64, Embedding)>),
     Graph(usearch::Index),
 }
 
 impl Index {
-    /// An empty index for vectors of the dimensions of `sample`.
-    pub(crate) fn like(sample: &Direction) -> Self {
+    pub(crate) fn new(dimensions: usize) -> Self {
         Self {
-            dimensions: sample.0.len(),
+            dimensions,
             vectors: Vectors::List(Vec::new()),
-        }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        match &self.vectors {
-            Vectors::List(list) => list.is_empty(),
-            Vectors::Graph(graph) => graph.size() == 0,
         }
     }
 
@@ -62,8 +35,8 @@ impl Index {
         }
     }
 
-    pub(crate) fn insert(&mut self, id: u64, vector: Direction) -> Result<(), ModelError> {
-        if vector.0.len() != self.dimensions {
+    pub(crate) fn insert(&mut self, id: u64, vector: Embedding) -> Result<(), ModelError> {
+        if vector.as_slice().len() != self.dimensions {
             return Err("the embedder changed its dimensions".into());
         }
         match &mut self.vectors {
@@ -94,19 +67,19 @@ impl Index {
     }
 
     /// The `count` nearest ids, each with its cosine, nearest first.
-    pub(crate) fn nearest(&self, query: &Direction, count: usize) -> Vec<(u64, f32)> {
+    pub(crate) fn nearest(&self, query: &Embedding, count: usize) -> Vec<(u64, f32)> {
         match &self.vectors {
-            _ if query.0.len() != self.dimensions => Vec::new(),
+            _ if query.as_slice().len() != self.dimensions => Vec::new(),
             Vectors::List(list) => {
                 let mut found: Vec<_> = list
                     .iter()
-                    .map(|(id, vector)| (*id, dot(&vector.0, &query.0)))
+                    .map(|(id, vector)| (*id, vector.similarity(query)))
                     .collect();
                 found.sort_by(|a, b| b.1.total_cmp(&a.1));
                 found.truncate(count);
                 found
             }
-            Vectors::Graph(graph) => (graph.search(&query.0, count).into_iter())
+            Vectors::Graph(graph) => (graph.search(query.as_slice(), count).into_iter())
                 .flat_map(|found| found.keys.into_iter().zip(found.distances))
                 .map(|(id, distance)| (id, 1.0 - distance))
                 .collect(),
@@ -114,27 +87,27 @@ impl Index {
     }
 }
 
-fn add(graph: &usearch::Index, id: u64, vector: &Direction) -> Result<(), ModelError> {
+fn add(graph: &usearch::Index, id: u64, vector: &Embedding) -> Result<(), ModelError> {
     if graph.size() == graph.capacity() {
-        // One thread at a time: the store's lock sees to that.
+        // The store's lock ensures that only one thread uses the graph at a time.
         graph.reserve_capacity_and_threads(graph.size() + SCAN_LIMIT.max(graph.size() / 4), 1)?;
     }
-    Ok(graph.add(id, &vector.0)?)
+    Ok(graph.add(id, vector.as_slice())?)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn vector(seed: u64) -> Direction {
+    fn vector(seed: u64) -> Embedding {
         let mut random = fastrand::Rng::with_seed(seed);
-        Direction::new((0..48).map(|_| random.f32() - 0.5).collect()).unwrap()
+        Embedding::new((0..48).map(|_| random.f32() - 0.5).collect()).unwrap()
     }
 
     #[test]
     fn finds_what_is_in_it_and_stays_bounded_while_entries_come_and_go() {
         for live in [5, SCAN_LIMIT as u64, 500] {
-            let mut index = Index::like(&vector(0));
+            let mut index = Index::new(48);
             let mut bytes_when_full = 0;
             for id in 0..5 * live {
                 if id >= live {
@@ -152,22 +125,14 @@ mod tests {
                 .filter(|&id| matches!(nearest(id), (hit, 0.99..) if hit == id));
             assert!(found.count() as u64 >= live * 99 / 100);
             (4 * live..5 * live).for_each(|id| index.remove(id));
-            assert!(index.is_empty());
+            assert_eq!(index.nearest(&vector(0), 1), []);
         }
     }
 
     #[test]
-    fn refuses_vectors_that_cannot_be_compared() {
-        for bad in [
-            vec![],
-            vec![0.0, 0.0],
-            vec![f32::NAN, 1.0],
-            vec![f32::INFINITY],
-            vec![1.0; 20_000],
-        ] {
-            assert!(Direction::new(bad).is_err());
-        }
-        let (mut index, shorter) = (Index::like(&vector(0)), Direction::new(vec![1.0]).unwrap());
+    fn refuses_vectors_of_other_dimensions() {
+        let mut index = Index::new(48);
+        let shorter = Embedding::new(vec![1.0]).unwrap();
         index.insert(0, vector(0)).unwrap();
         assert_eq!(index.nearest(&shorter, 1), []);
         assert!(index.insert(1, shorter).is_err());

@@ -1,16 +1,22 @@
+//! The layer and its settings.
+
 use std::{fmt, sync::Arc, time::Duration};
 
-use llm_cache::reuse::{Invalidator, Namespace};
-use llm_core::Contract;
+use llm_cache::Namespace;
+use llm_core::{ConfigError, Contract};
 use llm_http::{Answer, Http, Request};
+use tokio::sync::Semaphore;
 
 use crate::{
-    Embedder, Stats, Verifier,
-    audit::Sampler,
     guard::Guard,
-    stats::{Event, Tally},
+    model::{Embedder, Verifier},
+    sampler::Sampler,
+    sharing::SemanticStore,
+    stats::{Counters, Event, Stats},
     store::Store,
 };
+
+const MAX_ANSWERS_BEING_EMBEDDED: usize = 64;
 
 /// Answers a question from the stored answer to one that means the same.
 ///
@@ -20,18 +26,20 @@ use crate::{
 pub struct SemanticLayer {
     pub(crate) shared: Arc<Shared>,
     pub(crate) settings: Arc<Settings>,
+    pub(crate) store: Arc<Store>,
 }
 
 llm_http::layer!(SemanticLayer => Semantic);
 
+/// What all clones of a layer have in common, whatever their settings.
 pub(crate) struct Shared {
     pub(crate) embedder: Box<dyn Embedder>,
     pub(crate) embedder_guard: Guard,
     pub(crate) verifier: Box<dyn Verifier>,
     pub(crate) verifier_guard: Guard,
-    pub(crate) store: Arc<Store>,
     pub(crate) sampler: Sampler,
-    tally: Tally,
+    pub(crate) answer_permits: Semaphore,
+    counters: Counters,
 }
 
 type Rule<In, Out> = Option<Arc<dyn Fn(&In) -> Out + Send + Sync>>;
@@ -46,12 +54,14 @@ pub(crate) struct Settings {
     pub(crate) audit: f64,
     pub(crate) shadow: bool,
     pub(crate) namespace: Namespace,
-    pub(crate) invalidator: Invalidator,
+    pub(crate) sharing: SemanticStore,
     pub(crate) contract: Option<Arc<dyn Contract<Http>>>,
     pub(crate) ttl_for: Rule<Request, Option<Duration>>,
     pub(crate) bypass_if: Rule<Request, bool>,
     pub(crate) store_if: Rule<Answer, bool>,
     pub(crate) on_hit: Option<Arc<Observer>>,
+    /// The first setting that cannot work.
+    pub(crate) error: Option<ConfigError>,
 }
 
 /// Two questions that the cache took for the same. See [`SemanticLayer::on_hit`].
@@ -73,9 +83,9 @@ impl SemanticLayer {
             embedder_guard: Guard::new("embedder"),
             verifier: Box::new(verifier),
             verifier_guard: Guard::new("verifier"),
-            store: Arc::default(),
             sampler: Sampler::new(),
-            tally: Tally::default(),
+            answer_permits: Semaphore::new(MAX_ANSWERS_BEING_EMBEDDED),
+            counters: Counters::default(),
         };
         let settings = Settings {
             ttl,
@@ -85,40 +95,46 @@ impl SemanticLayer {
             audit: 0.01,
             shadow: false,
             namespace: Namespace::default(),
-            invalidator: Invalidator::new(),
+            sharing: SemanticStore::default(),
             contract: None,
             ttl_for: None,
             bypass_if: None,
             store_if: None,
             on_hit: None,
+            error: None,
         };
         Self {
             shared: Arc::new(shared),
             settings: Arc::new(settings),
+            store: Arc::default(),
         }
     }
 
     /// The most memory that answers and their index may take; 256 MiB by default.
     pub fn max_bytes(self, bytes: usize) -> Self {
-        self.change(|settings| settings.max_bytes = bytes)
+        self.require(bytes > 0, "max_bytes", "must be more than zero")
+            .change(|settings| settings.max_bytes = bytes)
     }
 
-    /// The cosine below which a stored question is not worth verifying; 0.5 by default. Raising it makes
-    /// misses quicker and hits rarer.
+    /// The cosine below which a stored question's answer is never served; 0.5 by default. Raising it makes hits
+    /// rarer.
     pub fn min_similarity(self, cosine: f32) -> Self {
-        self.change(|settings| settings.min_similarity = cosine)
+        self.require_share(cosine.into(), "min_similarity")
+            .change(|settings| settings.min_similarity = cosine)
     }
 
     /// How long a lookup may take before it is a miss; 1 s by default. It never takes more than a quarter of
     /// the time to a request's deadline.
     pub fn timeout(self, limit: Duration) -> Self {
-        self.change(|settings| settings.timeout = limit)
+        self.require(!limit.is_zero(), "timeout", "must be more than zero")
+            .change(|settings| settings.timeout = limit)
     }
 
     /// The share of hits, from 0 to 1, that also go to the provider in the background; 0.01 by default. An
     /// entry that disagrees with the fresh answer is evicted.
     pub fn audit(self, share: f64) -> Self {
-        self.change(|settings| settings.audit = share)
+        self.require_share(share, "audit")
+            .change(|settings| settings.audit = share)
     }
 
     /// Serves nothing: counts what would have hit, and audits each such hit against the provider's answer.
@@ -131,10 +147,15 @@ impl SemanticLayer {
         self.change(|settings| settings.namespace = namespace)
     }
 
-    /// Has `invalidator` reach this cache. Give it the exact cache's, and one call reaches both.
-    pub fn sharing(self, invalidator: &Invalidator) -> Self {
-        invalidator.add_follower(Arc::<Store>::downgrade(&self.shared.store));
-        self.change(|settings| settings.invalidator = invalidator.clone())
+    /// Keeps the policy's entries in a [`SemanticStore`], where the layer of a later configuration finds them.
+    /// Call it after [`namespace`](Self::namespace), which names the policy.
+    ///
+    /// It also takes an exact cache's [`CacheStore`](llm_cache::CacheStore), to share its invalidations and its
+    /// Redis, or just its [`Invalidator`](llm_cache::Invalidator).
+    pub fn sharing(mut self, store: impl Into<SemanticStore>) -> Self {
+        let store = store.into();
+        self.store = store.join(self.settings.namespace.policy(), &self.store);
+        self.change(|settings| settings.sharing = store)
     }
 
     /// Serves a stored answer only if it meets `contract` as an answer to the new request.
@@ -167,18 +188,31 @@ impl SemanticLayer {
 
     /// The counts so far, with the safe hit ratio.
     pub fn stats(&self) -> Stats {
-        let (entries, bytes) = self.shared.store.size();
+        let (entries, bytes) = self.store.size();
         Stats {
             entries,
             bytes,
-            ..self.shared.tally.stats()
+            ..self.shared.counters.stats()
         }
     }
 
     pub(crate) fn count(&self, event: Event) {
         self.shared
-            .tally
+            .counters
             .count(self.settings.namespace.policy(), event);
+    }
+
+    fn require_share(self, share: f64, key: &str) -> Self {
+        self.require((0.0..=1.0).contains(&share), key, "must be from 0 to 1")
+    }
+
+    fn require(self, is_valid: bool, key: &str, rule: &str) -> Self {
+        if is_valid {
+            return self;
+        }
+        self.change(|settings| {
+            settings.error.get_or_insert(ConfigError::new(key, rule));
+        })
     }
 
     fn change(mut self, edit: impl FnOnce(&mut Settings)) -> Self {

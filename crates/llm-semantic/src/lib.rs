@@ -1,8 +1,8 @@
 //! A semantic cache for LLM calls: it answers a question from the stored answer to one that means the same.
 //!
-//! A wrong hit is a wrong answer, so similarity alone decides nothing. An [`Embedder`] finds candidates, a few
-//! cheap vetoes prune them, and a [`Verifier`] decides. Both can sit behind a route or, with the feature
-//! `local`, run in this process.
+//! A wrong hit is a wrong answer, so similarity alone decides nothing. An [`Embedder`] finds similar questions,
+//! which vote with their answers. A few cheap vetoes check the winner, and a [`Verifier`] has the last word. Both
+//! models can sit behind a route or, with the feature `local`, run in this process.
 //!
 //! ```
 //! use std::time::Duration;
@@ -29,6 +29,10 @@
 //! ```
 
 mod audit;
+mod embedding;
+mod entry;
+mod fill;
+mod fresh;
 mod guard;
 mod index;
 mod layer;
@@ -36,15 +40,22 @@ mod layer;
 pub mod local;
 mod lookup;
 mod model;
+mod query;
 mod remote;
+mod replica;
+mod sampler;
+mod sharing;
 mod stats;
 mod store;
 mod text;
+mod tolerance;
+mod vote;
 
 pub use crate::{
     layer::{Hit, Semantic, SemanticLayer},
-    model::{Embedder, ModelError, ModelFuture, Verifier},
+    model::{Embedder, ModelError, ModelFuture, Verdict, Verifier},
     remote::{RouteEmbedder, RouteVerifier},
+    sharing::SemanticStore,
     stats::Stats,
     text::Language,
 };

@@ -1,3 +1,5 @@
+//! Counts of what the cache has done.
+
 use parking_lot::Mutex;
 
 /// What a [`SemanticLayer`](crate::SemanticLayer) has done since it was made, and what it holds.
@@ -59,9 +61,9 @@ pub(crate) enum Event {
 
 /// Counts each event in [`Stats`] and as a metric.
 #[derive(Default)]
-pub(crate) struct Tally(Mutex<Stats>);
+pub(crate) struct Counters(Mutex<Stats>);
 
-impl Tally {
+impl Counters {
     pub(crate) fn count(&self, policy: &str, event: Event) {
         const LOOKUPS: &str = "llm_semantic_lookups_total";
         const AUDITS: &str = "llm_semantic_audits_total";

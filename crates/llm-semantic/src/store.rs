@@ -1,98 +1,131 @@
-//! The stored answers, bounded in bytes.
+//! One policy's entries in memory, bounded in bytes.
 
 use std::{
     collections::{BTreeSet, HashMap},
     sync::Arc,
 };
 
-use llm_cache::reuse::{Fingerprint, Follower, Stamp};
-use llm_http::Answer;
+use llm_cache::reuse::{Fingerprint, Follower};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    ModelError,
-    index::{Direction, Index},
-    text::Question,
+    embedding::Embedding,
+    entry::{Entry, Neighbour},
+    index::Index,
+    tolerance::{SAMPLE_SIMILARITY, Tolerance},
 };
 
-/// What the maps and the structs cost for an entry, and for an index of its own.
-const ENTRY_OVERHEAD_BYTES: usize = 640;
-
-pub(crate) struct Entry {
-    /// The request without its question. Only entries of one context are ever compared.
-    pub(crate) context: Fingerprint,
-    pub(crate) question: Question,
-    pub(crate) answer: Arc<Answer>,
-    pub(crate) route: Option<String>,
-    pub(crate) stamp: Stamp,
-    pub(crate) stored: Instant,
-    pub(crate) expires: Instant,
-}
-
-impl Entry {
-    pub(crate) fn is_live(&self) -> bool {
-        Instant::now() < self.expires && !self.stamp.is_void()
-    }
-
-    fn bytes(&self) -> usize {
-        let Answer { id, model, .. } = &*self.answer;
-        let texts = self.question.text().len() + self.answer.text().len() + id.len() + model.len();
-        ENTRY_OVERHEAD_BYTES + self.stamp.size() + texts
-    }
-}
-
-/// An entry that a search found.
-pub(crate) struct Candidate {
-    pub(crate) id: u64,
-    pub(crate) similarity: f32,
-    pub(crate) entry: Arc<Entry>,
-}
+/// Enough to see past questions that differ only in a number, and to hear from every one that is close.
+const NEIGHBOURS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Store(Mutex<Contents>);
 
 #[derive(Default)]
 struct Contents {
-    entries: HashMap<u64, Arc<Entry>>,
-    indexes: HashMap<Fingerprint, Index>,
+    entries: HashMap<u64, Slot>,
+    partitions: HashMap<Fingerprint, Partition>,
     by_expiry: BTreeSet<(Instant, u64)>,
     last_id: u64,
     bytes: usize,
 }
 
+struct Slot {
+    entry: Arc<Entry>,
+    bytes: usize,
+}
+
+/// What is known about the entries that can be compared with each other. It is dropped with the last of them.
+struct Partition {
+    index: Index,
+    /// The id of the entry for each question, by the question's digest.
+    ids: HashMap<Fingerprint, u64>,
+    tolerance: Tolerance,
+    /// How far the partition's list in the shared store has been read.
+    cursor: Option<String>,
+}
+
+/// What a search found.
+#[derive(Default)]
+pub(crate) struct Neighbourhood {
+    /// Nearest first.
+    pub(crate) neighbours: Vec<Neighbour>,
+    /// The largest distance at which two of their answers agree.
+    pub(crate) max_answer_distance: f32,
+}
+
 impl Store {
-    /// The entries of `context` that are nearest to `vector`, nearest first.
-    pub(crate) fn nearest(&self, context: &Fingerprint, vector: &Direction) -> Vec<Candidate> {
+    pub(crate) fn search(&self, partition: &Fingerprint, question: &Embedding) -> Neighbourhood {
         let mut contents = self.0.lock();
         contents.trim(usize::MAX);
-        contents.nearest(context, vector)
+        let Some(partition) = contents.partitions.get(partition) else {
+            return Neighbourhood::default();
+        };
+        Neighbourhood {
+            neighbours: contents.nearest(partition, question, NEIGHBOURS),
+            max_answer_distance: partition.tolerance.max_distance(),
+        }
     }
 
-    /// Stores `entry` in the place of any with the same question, then makes room down to `max_bytes`.
-    pub(crate) fn insert(
-        &self,
-        entry: Entry,
-        vector: Direction,
-        max_bytes: usize,
-    ) -> Result<(), ModelError> {
+    /// Stores `entry` in place of any with the same question, then makes room down to `max_bytes`.
+    /// Returns whether it was stored.
+    pub(crate) fn insert(&self, entry: Arc<Entry>, question: Embedding, max_bytes: usize) -> bool {
+        let bytes = entry.bytes(question.as_slice().len());
         let mut contents = self.0.lock();
         // Checked under the lock, so that no sweep can come between this and the insertion.
-        if !entry.is_live() || entry.bytes() > max_bytes {
-            return Ok(());
+        if !entry.is_live() || bytes > max_bytes {
+            return false;
         }
-        for earlier in contents.nearest(&entry.context, &vector) {
-            if earlier.entry.question.text() == entry.question.text() {
-                contents.remove(earlier.id);
-            }
-        }
-        contents.insert(entry, vector)?;
+        let is_stored = contents.insert(Slot { entry, bytes }, question);
         contents.trim(max_bytes);
-        Ok(())
+        is_stored
     }
 
-    pub(crate) fn remove(&self, id: u64) {
-        self.0.lock().remove(id);
+    /// Compares the answer of `entry` with that of the nearest other question, to learn how answers vary.
+    pub(crate) fn learn_from(&self, entry: &Arc<Entry>, question: &Embedding) {
+        let mut contents = self.0.lock();
+        let Some(partition) = contents.partitions.get(&entry.partition) else {
+            return;
+        };
+        let distance = contents
+            .nearest(partition, question, 2)
+            .into_iter()
+            .find(|other| !Arc::ptr_eq(&other.entry, entry))
+            .filter(|other| other.similarity >= SAMPLE_SIMILARITY)
+            .and_then(|other| other.entry.answer_distance(entry));
+        if let Some(distance) = distance
+            && let Some(partition) = contents.partitions.get_mut(&entry.partition)
+        {
+            partition.tolerance.observe(distance);
+        }
+    }
+
+    /// The entry for exactly this question.
+    pub(crate) fn get(&self, partition: &Fingerprint, question: &str) -> Option<Arc<Entry>> {
+        let contents = self.0.lock();
+        let id = contents.id_of(partition, question)?;
+        Some(contents.entries.get(&id)?.entry.clone())
+    }
+
+    /// Removes `entry`, unless another has replaced it already.
+    pub(crate) fn remove(&self, entry: &Arc<Entry>) {
+        let mut contents = self.0.lock();
+        if let Some(id) = contents.id_of(&entry.partition, entry.question.text())
+            && Arc::ptr_eq(&contents.entries[&id].entry, entry)
+        {
+            contents.remove(id);
+        }
+    }
+
+    pub(crate) fn cursor(&self, partition: &Fingerprint) -> Option<String> {
+        self.0.lock().partitions.get(partition)?.cursor.clone()
+    }
+
+    pub(crate) fn set_cursor(&self, partition: &Fingerprint, cursor: &str) {
+        if let Some(partition) = self.0.lock().partitions.get_mut(partition) {
+            partition.cursor = Some(cursor.to_owned());
+        }
     }
 
     /// The number of entries, and their bytes.
@@ -106,68 +139,86 @@ impl Store {
 impl Follower for Store {
     fn sweep(&self) {
         let mut contents = self.0.lock();
-        let void = contents
+        let void: Vec<u64> = contents
             .entries
             .iter()
-            .filter(|(_, entry)| entry.stamp.is_void())
-            .map(|(id, _)| *id);
-        void.collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|id| contents.remove(id));
+            .filter(|(_, slot)| slot.entry.stamp.is_void())
+            .map(|(id, _)| *id)
+            .collect();
+        for id in void {
+            contents.remove(id);
+        }
     }
 }
 
 impl Contents {
-    fn nearest(&self, context: &Fingerprint, vector: &Direction) -> Vec<Candidate> {
-        /// Enough to see past questions that differ only in a number or a name.
-        const CANDIDATES: usize = 16;
-        let found = self
-            .indexes
-            .get(context)
-            .map(|index| index.nearest(vector, CANDIDATES));
-        let candidate = |(id, similarity)| {
-            Some(Candidate {
-                id,
-                similarity,
-                entry: self.entries.get(&id)?.clone(),
+    fn nearest(&self, partition: &Partition, question: &Embedding, count: usize) -> Vec<Neighbour> {
+        let found = partition.index.nearest(question, count);
+        found
+            .into_iter()
+            .filter_map(|(id, similarity)| {
+                let entry = self.entries.get(&id)?.entry.clone();
+                Some(Neighbour { similarity, entry })
             })
-        };
-        found.into_iter().flatten().filter_map(candidate).collect()
+            .collect()
     }
 
-    fn insert(&mut self, entry: Entry, vector: Direction) -> Result<(), ModelError> {
+    fn id_of(&self, partition: &Fingerprint, question: &str) -> Option<u64> {
+        let ids = &self.partitions.get(partition)?.ids;
+        ids.get(&digest(question)).copied()
+    }
+
+    fn insert(&mut self, slot: Slot, question: Embedding) -> bool {
         self.last_id += 1;
-        let index = self
-            .indexes
-            .entry(entry.context)
-            .or_insert_with(|| Index::like(&vector));
-        self.bytes -= index.bytes();
-        let inserted = index.insert(self.last_id, vector);
-        self.bytes += index.bytes();
-        inserted?;
-        self.bytes += entry.bytes();
-        self.by_expiry.insert((entry.expires, self.last_id));
-        self.entries.insert(self.last_id, Arc::new(entry));
-        Ok(())
+        let id = self.last_id;
+        let partition = self
+            .partitions
+            .entry(slot.entry.partition)
+            .or_insert_with(|| Partition {
+                index: Index::new(question.as_slice().len()),
+                ids: HashMap::new(),
+                tolerance: Tolerance::default(),
+                cursor: None,
+            });
+        self.bytes -= partition.index.bytes();
+        let indexed = partition.index.insert(id, question);
+        self.bytes += partition.index.bytes();
+        if let Err(error) = indexed {
+            tracing::debug!(%error, "the semantic cache could not keep an answer");
+            return false;
+        }
+        let replaced = partition.ids.insert(digest(slot.entry.question.text()), id);
+        self.bytes += slot.bytes;
+        self.by_expiry.insert((slot.entry.expires, id));
+        self.entries.insert(id, slot);
+        if let Some(replaced) = replaced {
+            self.remove(replaced);
+        }
+        true
     }
 
     fn remove(&mut self, id: u64) {
-        let Some(entry) = self.entries.remove(&id) else {
+        let Some(Slot { entry, bytes }) = self.entries.remove(&id) else {
             return;
         };
         self.by_expiry.remove(&(entry.expires, id));
-        self.bytes -= entry.bytes();
-        if let Some(mut index) = self.indexes.remove(&entry.context) {
-            self.bytes -= index.bytes();
-            index.remove(id);
-            if !index.is_empty() {
-                self.bytes += index.bytes();
-                self.indexes.insert(entry.context, index);
-            }
+        self.bytes -= bytes;
+        let Some(mut partition) = self.partitions.remove(&entry.partition) else {
+            return;
+        };
+        self.bytes -= partition.index.bytes();
+        partition.index.remove(id);
+        let question = digest(entry.question.text());
+        if partition.ids.get(&question) == Some(&id) {
+            partition.ids.remove(&question);
+        }
+        if !partition.ids.is_empty() {
+            self.bytes += partition.index.bytes();
+            self.partitions.insert(entry.partition, partition);
         }
     }
 
-    /// Removes what has expired, and beyond that what would expire soonest.
+    /// Removes what has expired, and then what would expire soonest until the rest fits in `max_bytes`.
     fn trim(&mut self, max_bytes: usize) {
         let now = Instant::now();
         while let Some(&(expires, id)) = self.by_expiry.first()
@@ -176,4 +227,8 @@ impl Contents {
             self.remove(id);
         }
     }
+}
+
+fn digest(question: &str) -> Fingerprint {
+    Fingerprint::of_parts([question])
 }

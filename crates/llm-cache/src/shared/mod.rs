@@ -15,6 +15,7 @@ use llm_core::ConfigError;
 use self::{seal::Seal, tier::Shared};
 use crate::{
     CacheStore,
+    list::Page,
     reuse::{Follower, Invalidator, Selector},
 };
 
@@ -56,6 +57,30 @@ pub trait SharedStore: Send + Sync + 'static {
 
     /// Passes each notice to `notices` from now on. It is called once.
     fn subscribe(&self, notices: Notices);
+
+    /// Adds `value` to the end of the list at `key`, to be kept for `ttl`. The store may drop a list's oldest
+    /// values sooner.
+    ///
+    /// Only the semantic cache uses lists. By default nothing is kept, so its entries stay in each instance.
+    fn append(
+        &self,
+        _key: StoreKey,
+        _value: Vec<u8>,
+        _ttl: Duration,
+    ) -> impl Future<Output = Result<(), StoreError>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Reads the values of the list at `key` that were added after the page with `cursor`, or else the first ones.
+    ///
+    /// A cursor stands for a moment: it is also given for a list that has expired and begun again since.
+    fn read_list(
+        &self,
+        _key: StoreKey,
+        _cursor: Option<&str>,
+    ) -> impl Future<Output = Result<Page, StoreError>> + Send {
+        async { Ok(Page::default()) }
+    }
 
     /// How long a request waits for [`get`](Self::get) before it counts as a miss.
     fn timeout(&self) -> Duration {

@@ -10,10 +10,11 @@ use llm_http::Request;
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::Semaphore, time::timeout};
 
-use super::{Found, Notices, SharedStore, StoreKey, record};
+use super::{Found, Notices, SharedStore, StoreError, StoreKey, record};
 use crate::{
     entry::{Entry, Key},
-    reuse::{Follower, Selector, Stamp},
+    list::{List, Page, SharedList},
+    reuse::{Fingerprint, Follower, Selector, Stamp},
     store::{Fetched, Tier},
 };
 
@@ -61,23 +62,60 @@ impl<S: SharedStore> Shared<S> {
             .name(&llm_wire::json::to_bytes(&("group", selector)))
     }
 
+    /// Reads the value at `name`, and the binding under which values there are sealed now.
+    async fn get(
+        &self,
+        name: StoreKey,
+        stamp: &Stamp,
+        span: Duration,
+    ) -> Option<(Option<Vec<u8>>, Vec<u8>)> {
+        if !self.unconfirmed.lock().selectors.is_empty() {
+            return None;
+        }
+        let groups: Vec<_> = stamp
+            .selectors()
+            .iter()
+            .map(|selector| self.group(selector))
+            .collect();
+        let get = self
+            .store
+            .get(name, &groups, span.min(LONGEST) + LONGEST_CALL);
+        let Found { value, versions } = timeout(self.store.timeout(), get)
+            .await
+            .ok()?
+            .ok()
+            .filter(|found| found.versions.len() == groups.len())?;
+        let versions = versions.iter().flat_map(|version| version.to_le_bytes());
+        let binding = name.as_bytes().iter().copied().chain(versions).collect();
+        Some((value, binding))
+    }
+
     fn write(self: Arc<Self>, key: StoreKey, binding: &[u8], entry: &Entry) -> Option<()> {
         let plain = record::encode(entry).filter(|_| !entry.stamp.is_void())?;
-        let room = self
-            .writing
-            .clone()
-            .try_acquire_many_owned((plain.len() + TASK_BYTES).try_into().ok()?)
-            .ok()?;
-        let (value, ttl) = (
-            self.notices.seal.close(&plain, binding)?,
-            entry.freshness.span().min(LONGEST),
-        );
+        let ttl = entry.freshness.span().min(LONGEST);
+        let this = self.clone();
+        self.seal_and_send(&plain, binding, move |value| async move {
+            this.store.put(key, value, ttl).await
+        })
+    }
+
+    /// Seals `plain` and has `send` write it in the background, unless too many writes are waiting.
+    fn seal_and_send<F>(
+        &self,
+        plain: &[u8],
+        binding: &[u8],
+        send: impl FnOnce(Vec<u8>) -> F,
+    ) -> Option<()>
+    where
+        F: Future<Output = Result<(), StoreError>> + Send + 'static,
+    {
+        let bytes = (plain.len() + TASK_BYTES).try_into().ok()?;
+        let permit = self.writing.clone().try_acquire_many_owned(bytes).ok()?;
+        let sending = send(self.notices.seal.close(plain, binding)?);
         Handle::try_current().ok()?.spawn(async move {
             // A write that fails costs other instances a miss, and nothing more.
-            drop((
-                timeout(WRITE_TIMEOUT, self.store.put(key, value, ttl)).await,
-                room,
-            ));
+            let _ = timeout(WRITE_TIMEOUT, sending).await;
+            drop(permit);
         });
         Some(())
     }
@@ -137,25 +175,8 @@ impl<S: SharedStore> Tier for Shared<S> {
         span: Duration,
     ) -> BoxFuture<'static, Option<Fetched>> {
         Box::pin(async move {
-            if !self.unconfirmed.lock().selectors.is_empty() {
-                return None;
-            }
             let name = self.notices.seal.name(key.request.as_bytes());
-            let groups: Vec<_> = stamp
-                .selectors()
-                .iter()
-                .map(|selector| self.group(selector))
-                .collect();
-            let get = self
-                .store
-                .get(name, &groups, span.min(LONGEST) + LONGEST_CALL);
-            let Found { value, versions } = timeout(self.store.timeout(), get)
-                .await
-                .ok()?
-                .ok()
-                .filter(|it| it.versions.len() == groups.len())?;
-            let versions = versions.iter().flat_map(|version| version.to_le_bytes());
-            let binding: Vec<_> = name.as_bytes().iter().copied().chain(versions).collect();
+            let (value, binding) = self.get(name, &stamp, span).await?;
             let entry = match value.and_then(|value| self.notices.seal.open(&value, &binding)) {
                 Some(plain) => record::decode(plain.into(), &request, stamp).await,
                 None => None,
@@ -163,6 +184,51 @@ impl<S: SharedStore> Tier for Shared<S> {
             let write_back = move |entry: &Entry| _ = self.write(name, &binding, entry);
             Some((entry, Box::new(write_back) as _))
         })
+    }
+
+    fn open_list(
+        self: Arc<Self>,
+        key: Fingerprint,
+        stamp: &Stamp,
+        span: Duration,
+    ) -> BoxFuture<'_, Option<SharedList>> {
+        Box::pin(async move {
+            let seal = &self.notices.seal;
+            let (_, binding) = self.get(seal.name(key.as_bytes()), stamp, span).await?;
+            let name = seal.name(&binding);
+            Some(SharedList(Arc::new(SealedList { tier: self, name })))
+        })
+    }
+}
+
+/// A list whose name is derived from its groups' versions. Its items open only under that name.
+struct SealedList<S> {
+    tier: Arc<Shared<S>>,
+    name: StoreKey,
+}
+
+impl<S: SharedStore> List for SealedList<S> {
+    fn read<'a>(&'a self, cursor: Option<&'a str>) -> BoxFuture<'a, Option<Page>> {
+        Box::pin(async move {
+            let Shared { store, notices, .. } = &*self.tier;
+            let read = store.read_list(self.name, cursor);
+            let page = timeout(store.timeout(), read).await.ok()?.ok()?;
+            if page.items.is_empty() {
+                return None;
+            }
+            let open = |item: &Vec<u8>| notices.seal.open(item, self.name.as_bytes());
+            let items = page.items.iter().filter_map(open).collect();
+            Some(Page { items, ..page })
+        })
+    }
+
+    fn append(&self, item: &[u8], ttl: Duration) {
+        let tier = self.tier.clone();
+        let name = self.name;
+        self.tier
+            .seal_and_send(item, name.as_bytes(), move |value| async move {
+                tier.store.append(name, value, ttl.min(LONGEST)).await
+            });
     }
 }
 

@@ -1,71 +1,48 @@
-//! Measures the semantic cache, with the default local models, on a file of question pairs.
+//! Measures the semantic cache, with the default local models, beside plain cosine thresholds.
 
+mod models;
 mod pairs;
+mod samples;
+mod stream;
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use llm_core::Served;
-use llm_http::ResponseExt;
-use llm_mock::{Mock, Reply, chat};
-use llm_semantic::{
-    Embedder, ModelError, SemanticLayer,
-    local::{LocalEmbedder, LocalVerifier},
-};
-use tower::{Layer, ServiceExt};
+use llm_semantic::ModelError;
 
-use crate::pairs::Pair;
+use crate::{models::Models, samples::Samples};
 
-/// The thresholds of the plain similarity caches that the result is set beside.
-const COSINES: [f32; 2] = [0.8, 0.95];
-
-/// For each pair, asks `a` and then `b` through an empty cache, and counts the hits.
+/// Counts the right and wrong hits of the semantic cache on labelled questions.
 #[derive(Parser)]
 #[command(name = "semantic-eval")]
 struct Arguments {
-    /// A tab-separated file with the columns `a`, `b` and `same` (1 if one answer serves both, else 0).
-    pairs: PathBuf,
+    /// A CSV or TSV file. With the columns `text`, `category` and optionally `answer`, its questions are asked
+    /// through one cache. With `a`, `b` and `same` (1 or 0), each pair is asked through an empty one.
+    file: PathBuf,
+    /// Use only this many rows, picked at random.
+    #[arg(long)]
+    count: Option<NonZeroUsize>,
+    /// The seed of the random order.
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Keep the order of the file, as for a log of real traffic.
+    #[arg(long, conflicts_with = "seed")]
+    in_order: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Score {
-    same: usize,
-    hits: usize,
-    different: usize,
-    false_hits: usize,
-}
-
-impl Score {
-    fn count(&mut self, pair: &Pair, hit: bool) {
-        let (pairs, hits) = if pair.same {
-            (&mut self.same, &mut self.hits)
-        } else {
-            (&mut self.different, &mut self.false_hits)
-        };
-        *pairs += 1;
-        *hits += usize::from(hit);
-    }
-
-    fn print(&self, method: &str) {
-        let percent = |part: usize, of: usize| match of {
-            0 => "-".to_owned(),
-            _ => format!("{:.1}%", 100.0 * part as f64 / of as f64),
-        };
-        let (recall, false_hits) = (
-            percent(self.hits, self.same),
-            percent(self.false_hits, self.different),
-        );
-        println!("{method:<16}{recall:>8}{false_hits:>12}");
+impl Arguments {
+    fn pick<T>(&self, mut rows: Vec<T>) -> Vec<T> {
+        if !self.in_order {
+            fastrand::Rng::with_seed(self.seed).shuffle(&mut rows);
+        }
+        rows.truncate(self.count.map_or(usize::MAX, usize::from));
+        rows
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    match evaluate(&Arguments::parse().pairs).await {
+    match evaluate(&Arguments::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -74,71 +51,14 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn evaluate(path: &Path) -> Result<(), ModelError> {
-    let pairs = std::fs::read(path)
+async fn evaluate(arguments: &Arguments) -> Result<(), ModelError> {
+    let samples = std::fs::read(&arguments.file)
         .map_err(|error| error.to_string())
-        .and_then(|file| pairs::parse(&file));
-    let pairs = pairs.map_err(|cause| format!("{}: {cause}", path.display()))?;
-    let (embedder, verifier) = (LocalEmbedder::new()?, LocalVerifier::new()?);
-
-    let (mut cache, mut baselines) = (Score::default(), [Score::default(); COSINES.len()]);
-    for pair in &pairs {
-        let hit = hits(pair, &embedder, &verifier).await?;
-        if hit && !pair.same {
-            println!("false hit: {:?} and {:?}", pair.a, pair.b);
-        }
-        cache.count(pair, hit);
-        let cosine = cosine(
-            &embedder.embed(&pair.a).await?,
-            &embedder.embed(&pair.b).await?,
-        );
-        baselines
-            .iter_mut()
-            .zip(COSINES)
-            .for_each(|(score, least)| score.count(pair, cosine >= least));
+        .and_then(|file| samples::parse(&file))
+        .map_err(|cause| format!("{}: {cause}", arguments.file.display()))?;
+    let models = Models::load()?;
+    match samples {
+        Samples::Pairs(rows) => pairs::evaluate(&models, &arguments.pick(rows)).await,
+        Samples::Stream(rows) => stream::evaluate(&models, &arguments.pick(rows)).await,
     }
-
-    println!("{:<16}{:>8}{:>12}", "", "recall", "false hits");
-    baselines
-        .iter()
-        .zip(COSINES)
-        .for_each(|(score, least)| score.print(&format!("cosine {least}")));
-    cache.print("semantic cache");
-    let Score {
-        same,
-        hits,
-        different,
-        false_hits,
-    } = cache;
-    println!(
-        r#"{{"same": {same}, "hits": {hits}, "different": {different}, "false_hits": {false_hits}}}"#
-    );
-    Ok(())
-}
-
-/// Whether `b` gets the answer to `a`. Every setting is the default but the timeout, so that a busy machine
-/// cannot change the result.
-async fn hits(
-    pair: &Pair,
-    embedder: &LocalEmbedder,
-    verifier: &LocalVerifier,
-) -> Result<bool, ModelError> {
-    let cache = SemanticLayer::new(Duration::MAX, embedder.clone(), verifier.clone())
-        .timeout(Duration::MAX);
-    let service = cache.layer(Mock::new([Reply::text("An answer.")]));
-    service
-        .clone()
-        .oneshot(chat(&pair.a))
-        .await?
-        .error_for_failure()?;
-    let second = service.oneshot(chat(&pair.b)).await?.error_for_failure()?;
-    if cache.stats().unavailable > 0 {
-        return Err(format!("a model failed on {:?} and {:?}", pair.a, pair.b).into());
-    }
-    Ok(second.report().and_then(|report| report.served()) == Some(Served::Semantic))
-}
-
-fn cosine(a: &[f32], b: &[f32]) -> f32 {
-    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
-    dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()
 }

@@ -1,67 +1,68 @@
-//! Reads question pairs from a tab-separated file, as editors and spreadsheets save it.
+//! Asks each pair of questions through an empty cache.
 
-const COLUMNS: [&str; 3] = ["a", "b", "same"];
+use llm_semantic::ModelError;
 
-#[derive(Debug, PartialEq)]
-pub(crate) struct Pair {
-    pub(crate) a: String,
-    pub(crate) b: String,
-    pub(crate) same: bool,
+use crate::{
+    models::{Models, THRESHOLDS, ask, dot, percent},
+    samples::Pair,
+};
+
+#[derive(Clone, Copy, Default)]
+struct Score {
+    same: usize,
+    hits: usize,
+    different: usize,
+    false_hits: usize,
 }
 
-pub(crate) fn parse(file: &[u8]) -> Result<Vec<Pair>, String> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(file);
-    if malformed {
-        return Err("the file is not Unicode text; save it as UTF-8".to_owned());
+impl Score {
+    fn count(&mut self, pair: &Pair, is_hit: bool) {
+        if pair.same {
+            self.same += 1;
+            self.hits += usize::from(is_hit);
+        } else {
+            self.different += 1;
+            self.false_hits += usize::from(is_hit);
+        }
     }
-    let rows = csv::ReaderBuilder::new()
-        .delimiter(b'\t')
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .from_reader(text.as_bytes())
-        .into_records()
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|error| error.to_string())?;
-    let mut rows = rows
-        .iter()
-        .filter(|row| row.iter().any(|field| !field.is_empty()));
-    let columns = rows
-        .find_map(header)
-        .ok_or("no header row names the columns `a`, `b` and `same`, with tabs between them")?;
-    let pairs = rows.filter(|row| header(row).is_none()).map(|row| {
-        pair(row, columns)
-            .map_err(|cause| format!("line {}: {cause}", row.position().map_or(0, |at| at.line())))
-    });
-    let pairs = pairs.collect::<Result<Vec<_>, _>>()?;
-    if pairs.is_empty() {
-        Err("the file has no pairs".to_owned())
-    } else {
-        Ok(pairs)
+
+    fn print(&self, method: &str) {
+        let recall = percent(self.hits, self.same);
+        let false_hits = percent(self.false_hits, self.different);
+        println!("{method:<16}{recall:>8}{false_hits:>12}");
     }
 }
 
-fn header(row: &csv::StringRecord) -> Option<[usize; 3]> {
-    let [a, b, same] = COLUMNS.map(|name| {
-        row.iter()
-            .position(|field| field.eq_ignore_ascii_case(name))
-    });
-    Some([a?, b?, same?])
-}
-
-fn pair(row: &csv::StringRecord, columns: [usize; 3]) -> Result<Pair, String> {
-    if row.iter().any(|field| field.contains('\t')) {
-        return Err("a quotation mark at the start of a field is not closed within it".to_owned());
+pub(crate) async fn evaluate(models: &Models, pairs: &[Pair]) -> Result<(), ModelError> {
+    let mut score = Score::default();
+    let mut baselines = [Score::default(); THRESHOLDS.len()];
+    for pair in pairs {
+        let cache = models.cache();
+        ask(&cache, &pair.a, "An answer.").await?;
+        let is_hit = ask(&cache, &pair.b, "An answer.").await?;
+        if is_hit && !pair.same {
+            println!("false hit: {:?} and {:?}", pair.a, pair.b);
+        }
+        score.count(pair, is_hit);
+        let cosine = dot(&models.embed(&pair.a).await?, &models.embed(&pair.b).await?);
+        for (baseline, threshold) in baselines.iter_mut().zip(THRESHOLDS) {
+            baseline.count(pair, cosine >= threshold);
+        }
     }
-    let field = |index: usize| {
-        let value = row.get(columns[index]).filter(|value| !value.is_empty());
-        value.ok_or_else(|| format!("`{}` is missing", COLUMNS[index]))
-    };
-    let (a, b) = (field(0)?.to_owned(), field(1)?.to_owned());
-    let same = match field(2)?.to_lowercase().as_str() {
-        "1" | "1.0" | "true" | "yes" => true,
-        "0" | "0.0" | "false" | "no" => false,
-        other => return Err(format!("`same` is `{other}`, but must be 1 or 0")),
-    };
-    Ok(Pair { a, b, same })
+
+    println!("{:<16}{:>8}{:>12}", "", "recall", "false hits");
+    for (baseline, threshold) in baselines.iter().zip(THRESHOLDS) {
+        baseline.print(&format!("cosine {threshold}"));
+    }
+    score.print("semantic cache");
+    let Score {
+        same,
+        hits,
+        different,
+        false_hits,
+    } = score;
+    println!(
+        r#"{{"same": {same}, "hits": {hits}, "different": {different}, "false_hits": {false_hits}}}"#
+    );
+    Ok(())
 }

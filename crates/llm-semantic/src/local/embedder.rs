@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use tokenizers::Tokenizer;
 
 use super::{
@@ -5,39 +7,102 @@ use super::{
     encoder::{Config, Encoder},
     worker::Worker,
 };
-use crate::{Embedder, ModelError, ModelFuture};
+use crate::{
+    model::{Embedder, ModelError, ModelFuture},
+    text::Language,
+};
 
-/// Embeds with a sentence-transformers model of the BERT kind, by the mean of its tokens.
+/// Embeds with sentence-transformers models of the BERT kind, by the mean of their tokens.
 #[derive(Clone, Debug)]
-pub struct LocalEmbedder(Worker<Model>);
+pub struct LocalEmbedder {
+    name: String,
+    english: Workers,
+    other_languages: Workers,
+}
 
 impl LocalEmbedder {
-    /// The default: 470 MB, Apache-2.0, for about fifty languages.
+    /// The default for English: 130 MB, Apache-2.0. It tells English questions apart better than the multilingual
+    /// model does.
+    pub const DEFAULT_ENGLISH_MODEL: &str = "sentence-transformers/all-MiniLM-L12-v2";
+
+    /// The default for other languages: 470 MB, Apache-2.0, for about fifty of them.
     pub const DEFAULT_MODEL: &str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2";
 
-    /// Loads [`DEFAULT_MODEL`](Self::DEFAULT_MODEL) from the hub.
+    /// Loads both default models from the hub.
     pub fn new() -> Result<Self, LoadError> {
-        Self::load(&Source::Hub(Self::DEFAULT_MODEL.to_owned()))
+        let multilingual = Self::load(&Source::Hub(Self::DEFAULT_MODEL.to_owned()))?;
+        multilingual.with_english(&Source::Hub(Self::DEFAULT_ENGLISH_MODEL.to_owned()))
     }
 
-    /// Loads another model, or the default one from a folder.
+    /// Loads one model for all languages.
     pub fn load(source: &Source) -> Result<Self, LoadError> {
-        source.load(|source| {
-            let config: Config = source.config()?;
-            config.expect_type("bert")?;
-            let model = Model {
-                tokenizer: source.tokenizer()?,
-                encoder: Encoder::bert(&config, &source.weights()?)?,
-            };
-            Ok(Self(Worker::spawn("llm-embedder", model)?))
+        let workers = source.load(Workers::load)?;
+        Ok(Self {
+            name: source.to_string(),
+            english: workers.clone(),
+            other_languages: workers,
         })
+    }
+
+    /// Loads another model for English.
+    pub fn with_english(self, source: &Source) -> Result<Self, LoadError> {
+        Ok(Self {
+            name: format!("{}, and for English {source}", self.name),
+            english: source.load(Workers::load)?,
+            ..self
+        })
+    }
+
+    fn workers(&self, language: Language) -> &Workers {
+        match language {
+            Language::English => &self.english,
+            _ => &self.other_languages,
+        }
     }
 }
 
 impl Embedder for LocalEmbedder {
-    fn embed<'a>(&'a self, question: &'a str) -> ModelFuture<'a, Vec<f32>> {
-        let question = question.to_owned();
-        Box::pin(self.0.run(move |model| model.embed(&question)))
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn embed<'a>(&'a self, question: &'a str, language: Language) -> ModelFuture<'a, Vec<f32>> {
+        embed_on(&self.workers(language).questions, question)
+    }
+
+    fn embed_answer<'a>(
+        &'a self,
+        answer: &'a str,
+        language: Language,
+    ) -> ModelFuture<'a, Vec<f32>> {
+        embed_on(&self.workers(language).answers, answer)
+    }
+}
+
+fn embed_on<'a>(worker: &'a Worker<Arc<Model>>, text: &str) -> ModelFuture<'a, Vec<f32>> {
+    let text = text.to_owned();
+    Box::pin(worker.run(move |model| model.embed(&text)))
+}
+
+/// Two threads on one model, so that a question never waits behind a long answer.
+#[derive(Clone, Debug)]
+struct Workers {
+    questions: Worker<Arc<Model>>,
+    answers: Worker<Arc<Model>>,
+}
+
+impl Workers {
+    fn load(source: &Source) -> Result<Self, ModelError> {
+        let config: Config = source.config()?;
+        config.expect_type("bert")?;
+        let model = Arc::new(Model {
+            tokenizer: source.tokenizer()?,
+            encoder: Encoder::bert(&config, &source.weights()?)?,
+        });
+        Ok(Self {
+            questions: Worker::spawn("llm-embedder", model.clone())?,
+            answers: Worker::spawn("llm-embedder", model)?,
+        })
     }
 }
 
@@ -47,15 +112,11 @@ struct Model {
 }
 
 impl Model {
-    fn embed(&self, question: &str) -> Result<Vec<f32>, ModelError> {
-        let tokens = self.tokenizer.encode(question, true)?;
-        // The start is enough to find candidates; the verifier reads the whole.
-        let start = &tokens.get_ids()[..tokens.len().min(Encoder::MAX_TOKENS)];
-        Ok(self
-            .encoder
-            .encode(vec![start])?
-            .mean(1)?
-            .get(0)?
-            .to_vec1()?)
+    fn embed(&self, text: &str) -> Result<Vec<f32>, ModelError> {
+        let tokens = self.tokenizer.encode(text, true)?;
+        // The opening is enough to find candidates. The verifier reads the whole question.
+        let opening = &tokens.get_ids()[..tokens.len().min(Encoder::MAX_TOKENS)];
+        let hidden = self.encoder.encode(vec![opening])?;
+        Ok(hidden.mean(1)?.get(0)?.to_vec1()?)
     }
 }

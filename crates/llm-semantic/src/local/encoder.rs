@@ -120,20 +120,18 @@ struct Layer {
     key: Linear,
     value: Linear,
     relative_positions: Option<RelativePositions>,
-    merge: Linear,
+    attention_output: Linear,
     attention_norm: LayerNorm,
-    widen: Linear,
-    narrow: Linear,
+    intermediate: Linear,
+    output: Linear,
     output_norm: LayerNorm,
 }
 
 impl Layer {
     fn load(config: &Config, weights: &VarBuilder, distances: Option<&Tensor>) -> Result<Self> {
-        let (hidden, wide, heads) = (
-            config.hidden_size,
-            config.intermediate_size,
-            config.num_attention_heads,
-        );
+        let hidden = config.hidden_size;
+        let wide = config.intermediate_size;
+        let heads = config.num_attention_heads;
         let suffix = if distances.is_some() { "_proj" } else { "" };
         let projection = |name| {
             linear(
@@ -142,7 +140,8 @@ impl Layer {
                 weights.pp(format!("attention.self.{name}{suffix}")),
             )
         };
-        let (query, key) = (projection("query")?, projection("key")?);
+        let query = projection("query")?;
+        let key = projection("key")?;
         let project = |distances: &Tensor| {
             let through =
                 |projection| split_heads(&distances.apply(projection)?.unsqueeze(0)?, heads);
@@ -157,33 +156,32 @@ impl Layer {
             query,
             key,
             value: projection("value")?,
-            merge: linear(hidden, hidden, weights.pp("attention.output.dense"))?,
+            attention_output: linear(hidden, hidden, weights.pp("attention.output.dense"))?,
             attention_norm: norm(config, weights.pp("attention.output"))?,
-            widen: linear(hidden, wide, weights.pp("intermediate.dense"))?,
-            narrow: linear(wide, hidden, weights.pp("output.dense"))?,
+            intermediate: linear(hidden, wide, weights.pp("intermediate.dense"))?,
+            output: linear(wide, hidden, weights.pp("output.dense"))?,
             output_norm: norm(config, weights.pp("output"))?,
         })
     }
 
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        let attended =
-            (self.attend(input)?.apply(&self.merge)? + input)?.apply(&self.attention_norm)?;
+        let attended = (self.attend(input)?.apply(&self.attention_output)? + input)?
+            .apply(&self.attention_norm)?;
         (attended
-            .apply(&self.widen)?
+            .apply(&self.intermediate)?
             .gelu_erf()?
-            .apply(&self.narrow)?
+            .apply(&self.output)?
             + attended)?
             .apply(&self.output_norm)
     }
 
     fn attend(&self, input: &Tensor) -> Result<Tensor> {
         let through = |projection| split_heads(&input.apply(projection)?, self.heads);
-        let (queries, keys, values) = (
-            through(&self.query)?,
-            through(&self.key)?,
-            through(&self.value)?,
-        );
-        let (content, width) = (queries.matmul(&keys.t()?)?, queries.dim(D::Minus1)? as f64);
+        let queries = through(&self.query)?;
+        let keys = through(&self.key)?;
+        let values = through(&self.value)?;
+        let content = queries.matmul(&keys.t()?)?;
+        let width = queries.dim(D::Minus1)? as f64;
         let scores = match &self.relative_positions {
             Some(positions) => {
                 (content + positions.scores(&queries, &keys)?)? / (3.0 * width).sqrt()

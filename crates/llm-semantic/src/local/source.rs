@@ -6,7 +6,7 @@ use hf_hub::{HFClientSync, split_id};
 use serde::de::DeserializeOwned;
 use tokenizers::Tokenizer;
 
-use crate::ModelError;
+use crate::model::ModelError;
 
 /// Where a model's `config.json`, `tokenizer.json` and `model.safetensors` come from.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,10 +10,17 @@ use super::{
     encoder::{Config, Encoder},
     worker::Worker,
 };
-use crate::{Language, ModelError, ModelFuture, Verifier};
+use crate::{
+    model::{ModelError, ModelFuture, Verdict, Verifier},
+    text::Language,
+};
 
 /// Half of the encoder's room, less the three tokens that frame a pair.
 const MAX_TOKENS_EACH: usize = (Encoder::MAX_TOKENS - 3) / 2;
+/// The probability of entailment, both ways, for [`Verdict::Likely`].
+const LIKELY_ENTAILMENT: f32 = 0.6;
+/// The probability of contradiction, either way, for [`Verdict::Different`].
+const CONTRADICTION: f32 = 0.1;
 
 /// Verifies with an entailment model of the DeBERTa-v3 kind: each question must follow from the other.
 #[derive(Clone, Debug)]
@@ -46,8 +53,8 @@ impl LocalVerifier {
         })
     }
 
-    /// The probability that entailment must reach in both directions. The default, 0.8, suits the default
-    /// model.
+    /// The probability that entailment must reach in both directions for [`Verdict::Same`]. The default, 0.8,
+    /// suits the default model.
     #[must_use]
     pub fn min_entailment(mut self, probability: f32) -> Self {
         self.min_entailment = probability;
@@ -60,17 +67,17 @@ impl Verifier for LocalVerifier {
         self.languages.contains(&language)
     }
 
-    fn same_question<'a>(&'a self, stored: &'a str, asked: &'a str) -> ModelFuture<'a, bool> {
-        let (stored, asked, min_entailment) =
-            (stored.to_owned(), asked.to_owned(), self.min_entailment);
+    fn same_question<'a>(&'a self, stored: &'a str, asked: &'a str) -> ModelFuture<'a, Verdict> {
+        let stored = stored.to_owned();
+        let asked = asked.to_owned();
+        let min_entailment = self.min_entailment;
         Box::pin(self.worker.run(move |model| {
-            let (stored, asked) = (model.tokenize(&stored)?, model.tokenize(&asked)?);
-            Ok(model.can_read(&stored)
-                && model.can_read(&asked)
-                && model
-                    .judge(stored, asked)?
-                    .iter()
-                    .all(|way| way.entailment >= min_entailment))
+            let stored = model.tokenize(&stored)?;
+            let asked = model.tokenize(&asked)?;
+            if !model.can_read(&stored) || !model.can_read(&asked) {
+                return Ok(Verdict::Different);
+            }
+            Ok(verdict(&model.judge(stored, asked)?, min_entailment))
         }))
     }
 
@@ -82,9 +89,11 @@ impl Verifier for LocalVerifier {
         fresh: &'a str,
     ) -> ModelFuture<'a, bool> {
         let opening = |answer: &str| answer[..answer.floor_char_boundary(1024)].to_owned();
-        let (stored, fresh) = (opening(stored), opening(fresh));
+        let stored = opening(stored);
+        let fresh = opening(fresh);
         Box::pin(self.worker.run(move |model| {
-            let (mut stored, mut fresh) = (model.tokenize(&stored)?, model.tokenize(&fresh)?);
+            let mut stored = model.tokenize(&stored)?;
+            let mut fresh = model.tokenize(&fresh)?;
             for answer in [&mut stored, &mut fresh] {
                 answer.truncate(MAX_TOKENS_EACH, 0, TruncationDirection::Right);
                 answer.take_overflowing();
@@ -93,6 +102,22 @@ impl Verifier for LocalVerifier {
             Ok(ways.iter().any(|way| way.entailment > 0.5)
                 && ways.iter().all(|way| way.contradiction < 0.5))
         }))
+    }
+}
+
+fn verdict(both_ways: &[Judgement], min_entailment: f32) -> Verdict {
+    let entails = |least| both_ways.iter().all(|way| way.entailment >= least);
+    if entails(min_entailment) {
+        Verdict::Same
+    } else if entails(LIKELY_ENTAILMENT) {
+        Verdict::Likely
+    } else if both_ways
+        .iter()
+        .all(|way| way.contradiction < CONTRADICTION)
+    {
+        Verdict::Compatible
+    } else {
+        Verdict::Different
     }
 }
 
@@ -135,9 +160,10 @@ impl Model {
                 .map(|(_, &id)| id)
                 .ok_or_else(|| format!("it has no label `{name}`"))
         };
-        let (entailment_label, contradiction_label) =
-            (label("entailment")?, label("contradiction")?);
-        let (tokenizer, weights) = (source.tokenizer()?, source.weights()?);
+        let entailment_label = label("entailment")?;
+        let contradiction_label = label("contradiction")?;
+        let tokenizer = source.tokenizer()?;
+        let weights = source.weights()?;
         Ok(Self {
             unknown_token: tokenizer.token_to_id("[UNK]"),
             tokenizer,

@@ -2,7 +2,7 @@ use std::{fmt, io, sync::mpsc, thread};
 
 use tokio::sync::oneshot;
 
-use crate::ModelError;
+use crate::model::ModelError;
 
 /// Jobs that may wait for a model. More would only wait past the lookup's timeout.
 const QUEUE: usize = 8;

@@ -4,14 +4,17 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Client;
-use crate::{Embedder, ModelFuture};
+use crate::{
+    model::{Embedder, ModelFuture},
+    text::Language,
+};
 
 /// Embeds through an OpenAI-compatible `/embeddings` endpoint.
 #[derive(Clone, Debug)]
 pub struct RouteEmbedder(Client);
 
 impl RouteEmbedder {
-    /// Sends each question through `service` to `route`, with the route's key and never the caller's.
+    /// Sends questions, and the openings of answers, through `service` to `route`, with the route's key and never the caller's.
     pub fn new(service: impl HttpService, route: impl Into<Route>) -> Result<Self, ConfigError> {
         let route = route.into();
         if route.spoken_api().is_some_and(|api| api != Api::OpenAi) {
@@ -35,7 +38,11 @@ struct Embedding {
 }
 
 impl Embedder for RouteEmbedder {
-    fn embed<'a>(&'a self, question: &'a str) -> ModelFuture<'a, Vec<f32>> {
+    fn name(&self) -> &str {
+        self.0.route.name()
+    }
+
+    fn embed<'a>(&'a self, question: &'a str, _: Language) -> ModelFuture<'a, Vec<f32>> {
         Box::pin(async move {
             let reply = self
                 .0

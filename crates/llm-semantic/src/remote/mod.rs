@@ -12,9 +12,9 @@ use llm_core::{
 use llm_http::{Body, Http, HttpService, Layered, ResponseExt, Route, Wire};
 use parking_lot::Mutex;
 
-use crate::ModelError;
-
 pub use self::{embedder::RouteEmbedder, verifier::RouteVerifier};
+use crate::model::ModelError;
+
 const MAX_REPLY_BYTES: usize = 1 << 20;
 
 type SendFn =
@@ -54,7 +54,7 @@ impl Client {
         let request = http::Request::post(wire.path("", false))
             .header(http::header::CONTENT_TYPE, "application/json")
             .body(body.into())?;
-        // The kind alone, since a provider's message can quote the question.
+        // Only the kind is kept, since a provider's message can quote the question.
         let response = (self.send)(request)
             .await
             .map_err(|failure| failure.kind().as_str())?;
@@ -68,6 +68,7 @@ impl fmt::Debug for Client {
     }
 }
 
+/// Sends every call to one route.
 #[derive(Clone)]
 struct OnRoute(Route);
 

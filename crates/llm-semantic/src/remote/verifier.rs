@@ -3,7 +3,10 @@ use llm_http::{HttpService, Route, Wire};
 use serde_json::{Value, json};
 
 use super::Client;
-use crate::{Language, ModelError, ModelFuture, Verifier};
+use crate::{
+    model::{ModelError, ModelFuture, Verdict, Verifier},
+    text::Language,
+};
 
 const SAME_QUESTION: &str = "The JSON holds two messages from users, `first` and `second`. Is every correct \
     answer to either one also a correct and complete answer to the other? It is not if they are in different \
@@ -67,8 +70,16 @@ impl Verifier for RouteVerifier {
         self.languages.contains(&language)
     }
 
-    fn same_question<'a>(&'a self, stored: &'a str, asked: &'a str) -> ModelFuture<'a, bool> {
-        Box::pin(self.ask(SAME_QUESTION, json!({ "first": stored, "second": asked })))
+    fn same_question<'a>(&'a self, stored: &'a str, asked: &'a str) -> ModelFuture<'a, Verdict> {
+        Box::pin(async move {
+            let questions = json!({ "first": stored, "second": asked });
+            let is_same = self.ask(SAME_QUESTION, questions).await?;
+            Ok(if is_same {
+                Verdict::Same
+            } else {
+                Verdict::Different
+            })
+        })
     }
 
     fn same_answer<'a>(

@@ -2,26 +2,34 @@
 
 use super::{Grammar, Word};
 
-const ARTICLES_AND_FILLERS: &[&str] = &["a", "an", "the", "there", "please"];
+const ARTICLES_AND_FILLERS: &[&str] = &[
+    "a", "an", "the", "there", "please", "hi", "hello", "hey", "thanks",
+];
 const AUXILIARIES: &[&str] = &[
     "am", "is", "are", "be", "do", "does", "can", "could", "may", "will", "would",
 ];
 /// Pronouns, and the "get" of the passive.
-const LIGHT: &[&str] = &["i", "it", "you", "my", "your", "get"];
+const OPTIONAL: &[&str] = &["i", "it", "you", "my", "your", "get"];
 const PAST: &[&str] = &["was", "were", "been", "did", "had"];
 const OBLIGATION: &[&str] = &["must", "should", "ought"];
 const CONDITION: &[&str] = &["if", "unless"];
 const NEGATION: &[&str] = &[
     "no", "non", "not", "never", "without", "none", "nothing", "neither", "nor",
 ];
+const QUESTION_WORDS: &[&str] = &["how", "what", "when", "where", "who", "why"];
 const PREPOSITIONS: &[&str] = &[
     "about", "after", "against", "at", "before", "by", "during", "for", "from", "in", "of", "off",
     "on", "over", "per", "since", "through", "to", "under", "until", "with",
 ];
 
 pub(super) fn parse(tokens: &[&str]) -> (Vec<Word>, Grammar) {
-    let (mut words, mut grammar, mut role) = (Vec::new(), Grammar::default(), None);
-    for token in tokens {
+    let mut words = Vec::new();
+    let mut grammar = Grammar::default();
+    let mut role = None;
+    for (place, &token) in tokens.iter().enumerate() {
+        // "How to" asks what "how do I" asks.
+        let is_how_to = token == "to" && tokens[..place].last() == Some(&"how");
+        let token = if is_how_to { "i" } else { token };
         let negated = negated_auxiliary(token);
         let token = negated.unwrap_or_else(|| base_form(token));
         grammar.negations += usize::from(negated.is_some() || NEGATION.contains(&token));
@@ -35,7 +43,7 @@ pub(super) fn parse(tokens: &[&str]) -> (Vec<Word>, Grammar) {
             .find(|preposition| **preposition == token)
         {
             words.push(Word {
-                is_light: true,
+                is_optional: true,
                 ..Word::new(token, None)
             });
             role = Some(preposition);
@@ -43,12 +51,28 @@ pub(super) fn parse(tokens: &[&str]) -> (Vec<Word>, Grammar) {
             // A possessive leaves the preposition to its noun.
             let role = role.take_if(|_| !matches!(token, "my" | "your"));
             words.push(Word {
-                is_light: LIGHT.contains(&token),
+                is_optional: OPTIONAL.contains(&token),
                 ..Word::new(token, role)
             });
         }
     }
     (words, grammar)
+}
+
+/// Whether `token` is a function word or a question word of English.
+pub(super) fn is_function_word(token: &str) -> bool {
+    let token = negated_auxiliary(token).unwrap_or_else(|| base_form(token));
+    is_auxiliary(token)
+        || [
+            ARTICLES_AND_FILLERS,
+            OPTIONAL,
+            CONDITION,
+            NEGATION,
+            PREPOSITIONS,
+            QUESTION_WORDS,
+        ]
+        .iter()
+        .any(|class| class.contains(&token))
 }
 
 fn is_auxiliary(token: &str) -> bool {

@@ -4,13 +4,15 @@ mod english;
 mod korean;
 mod language;
 mod literals;
+#[cfg(test)]
+mod tests;
 mod veto;
 
 use unicode_normalization::UnicodeNormalization;
 
 pub use self::language::Language;
 
-/// A user's question, read for comparison with others.
+/// A user's question, normalised for comparison with others.
 pub(crate) struct Question {
     text: String,
     language: Language,
@@ -37,27 +39,18 @@ impl Question {
         self.language
     }
 
-    /// False if the two plainly ask different things, so that no verifier need be asked.
-    pub(crate) fn may_equal(&self, other: &Self) -> bool {
-        self.language == other.language && veto::find(&self.parse(), &other.parse()).is_none()
-    }
-
-    fn parse(&self) -> Parse {
+    pub(crate) fn wording(&self) -> Wording {
         let lowercase = self.text.to_lowercase();
-        let tokens = lowercase.split(|c: char| !c.is_alphanumeric() && c != '\'');
-        let tokens: Vec<&str> = tokens
-            .map(|t| t.trim_matches('\''))
-            .filter(|t| !t.is_empty())
-            .collect();
+        let tokens = tokens(&lowercase);
         let (words, grammar) = match self.language {
             Language::English => english::parse(&tokens),
             Language::Korean => korean::parse(&tokens),
-            Language::Other => (
-                tokens.iter().map(|stem| Word::new(stem, None)).collect(),
-                Grammar::default(),
-            ),
+            Language::Other => {
+                let words = tokens.iter().map(|token| Word::new(token, None));
+                (words.collect(), Grammar::default())
+            }
         };
-        Parse {
+        Wording {
             literals: literals::of(&self.text),
             letters: tokens.concat(),
             words,
@@ -66,7 +59,15 @@ impl Question {
     }
 }
 
-struct Parse {
+fn tokens(text: &str) -> Vec<&str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '\'')
+        .map(|token| token.trim_matches('\''))
+        .filter(|token| !token.is_empty())
+        .collect()
+}
+
+/// A question taken apart, so that the vetoes can compare it with another.
+pub(crate) struct Wording {
     literals: Vec<String>,
     /// The text without case, spacing or punctuation.
     letters: String,
@@ -77,18 +78,21 @@ struct Parse {
 
 struct Word {
     stem: String,
+    /// The word as it was written, in case what was taken for its ending is really part of it.
+    written: String,
     /// The preposition or particle that ties the word into the sentence.
     role: Option<&'static str>,
-    /// Whether it can come and go in a rewording, as a preposition can.
-    is_light: bool,
+    /// Whether it can come and go in a rewording, as a preposition or a pronoun can.
+    is_optional: bool,
 }
 
 impl Word {
     fn new(stem: &str, role: Option<&'static str>) -> Self {
         Self {
             stem: stem.to_owned(),
+            written: stem.to_owned(),
             role,
-            is_light: false,
+            is_optional: false,
         }
     }
 }
@@ -101,7 +105,6 @@ struct Grammar {
     past: Option<bool>,
     obligation: bool,
     condition: bool,
+    /// Whether a Korean word is marked with "only".
+    restriction: bool,
 }
-
-#[cfg(test)]
-mod tests;

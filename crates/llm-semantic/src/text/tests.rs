@@ -1,14 +1,14 @@
-use super::{
-    Language, Question,
-    veto::{self, Veto},
-};
+use super::{Language, Question, Wording, veto::Veto};
+
+fn wording(text: &str) -> Wording {
+    Question::new(text).wording()
+}
 
 #[track_caller]
 fn assert_veto(expected: Option<Veto>, pairs: &[(&str, &str)]) {
     for (a, b) in pairs {
-        let (first, second) = (Question::new(a).parse(), Question::new(b).parse());
-        assert_eq!(veto::find(&first, &second), expected, "{a} | {b}");
-        assert_eq!(veto::find(&second, &first), expected, "{b} | {a}");
+        assert_eq!(wording(a).veto(&wording(b)), expected, "{a} | {b}");
+        assert_eq!(wording(b).veto(&wording(a)), expected, "{b} | {a}");
     }
 }
 
@@ -44,6 +44,8 @@ fn grammar_must_agree() {
         ("Should I sign it?", "Can I sign it?"),
         ("인쇄가 돼요", "인쇄가 안돼요"),
         ("접수했나요?", "접수하나요?"),
+        ("접수된 건가요?", "접수되나요?"),
+        ("음료 되나요?", "음료만 되나요?"),
         ("서명해야 되나요?", "서명해도 되나요?"),
     ];
     assert_veto(Some(Veto::Grammar), &pairs);
@@ -87,6 +89,7 @@ fn one_word_for_another_is_taken_for_a_contrast() {
     let pairs = [
         ("How do I freeze my card?", "How can I block my card?"),
         ("Print the page", "Print the pages"),
+        ("짐을 내리나요?", "짐을 내려받나요?"),
         ("실내 수영장 있나요?", "야외 수영장 있어요?"),
     ];
     assert_veto(Some(Veto::Substitution), &pairs);
@@ -127,9 +130,44 @@ fn rewordings_are_left_to_the_verifier() {
 }
 
 #[test]
+fn endings_auxiliaries_and_spelling_leave_the_words_the_same() {
+    for (a, b, expected) in [
+        ("How do I print it?", "Hi, how to print it", true),
+        ("What is the Wi-Fi name", "what is the wifi name?", true),
+        ("Do you have it?", "Do I have it?", false),
+        ("기록 어떻게 지워요?", "기록을 지우는 방법", true),
+        ("왜 접수가 거부됐나요?", "접수가 왜 거부된 거죠?", true),
+        ("고양이 되나요?", "고양이도 가능해요?", true),
+        ("목록 보여줘", "목록 보여주세요", true),
+        ("수선 되나요?", "수선 얼마예요?", false),
+    ] {
+        assert_eq!(wording(a).has_same_words(&wording(b)), expected, "{a}");
+    }
+}
+
+#[test]
+fn a_second_question_can_show_that_a_word_does_not_matter() {
+    let fits =
+        |asked, candidate, nearest| wording(asked).fits(&wording(candidate), &wording(nearest));
+    let nearest = "Where is my parcel?";
+    let asked = "Where is my new parcel?";
+    assert!(!fits(asked, nearest, nearest));
+    assert!(!fits(asked, "Can you track the parcel for me?", nearest));
+    assert!(fits(asked, "Can you track the new box for me?", nearest));
+
+    // Nothing excuses a negation, a preposition or a change of places.
+    let loose = "What is the way to set up these things?";
+    assert!(!fits("Why is it not on?", loose, loose));
+    assert!(!fits("Turn the lamp on", loose, "Turn the lamp off"));
+    assert!(!fits("Can a cat see a dog?", loose, "Can a dog see a cat?"));
+}
+
+#[test]
 fn tells_english_and_korean_from_the_rest() {
     for (text, language) in [
         ("How do I change the filter?", Language::English),
+        ("Can I get a Visa?", Language::English),
+        ("Was will er in Berlin?", Language::Other),
         ("WHERE IS THE CAFÉ", Language::English),
         ("PDF를 USB에 저장하는 법", Language::Korean),
         (
@@ -163,8 +201,8 @@ proptest::proptest! {
         a in "([a-e가-간을를요하 ,.'\"0-9-]|\\PC){0,30}",
         b in "[a-e가-간을를요하 ]{0,30}",
     ) {
-        let (a, b) = (Question::new(&a), Question::new(&b));
-        assert!(a.may_equal(&a));
-        assert_eq!(a.may_equal(&b), b.may_equal(&a));
+        let (a, b) = (wording(&a), wording(&b));
+        assert!(a.has_same_words(&a) && a.fits(&a, &a));
+        assert_eq!(a.veto(&b), b.veto(&a));
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use llm_http::{Body, HttpService, ResponseExt};
 use llm_mock::{Mock, Reply};
-use llm_semantic::{Embedder, Language, ModelFuture, SemanticLayer, Verifier};
+use llm_semantic::{Embedder, Language, ModelFuture, SemanticLayer, Verdict, Verifier};
 use parking_lot::Mutex;
 use tower::Layer;
 
@@ -59,7 +59,11 @@ impl Model {
 }
 
 impl Embedder for Model {
-    fn embed<'a>(&'a self, _: &'a str) -> ModelFuture<'a, Vec<f32>> {
+    fn embed_answer<'a>(&'a self, _: &'a str, _: Language) -> ModelFuture<'a, Vec<f32>> {
+        Box::pin(async { Ok(vec![1.0, 0.0]) })
+    }
+
+    fn embed<'a>(&'a self, _: &'a str, _: Language) -> ModelFuture<'a, Vec<f32>> {
         Box::pin(async {
             Ok(if self.act().await? {
                 vec![1.0, 0.0]
@@ -75,8 +79,14 @@ impl Verifier for Model {
         Language::KNOWN.contains(&language)
     }
 
-    fn same_question<'a>(&'a self, _: &'a str, _: &'a str) -> ModelFuture<'a, bool> {
-        self.act()
+    fn same_question<'a>(&'a self, _: &'a str, _: &'a str) -> ModelFuture<'a, Verdict> {
+        Box::pin(async {
+            Ok(if self.act().await? {
+                Verdict::Same
+            } else {
+                Verdict::Different
+            })
+        })
     }
 
     fn same_answer<'a>(&'a self, _: &'a str, _: &'a str, _: &'a str) -> ModelFuture<'a, bool> {

@@ -216,6 +216,30 @@ async fn a_caller_can_ask_for_a_younger_answer() {
 }
 
 #[tokio::test]
+async fn a_hit_must_pass_the_check_that_the_request_brings() {
+    let rig = Rig::new();
+    rig.ask(chat(QUESTION)).await;
+    let mut request = chat(REWORDED);
+    let check = llm_http::AnswerCheck::new(|_| Err("never".to_owned()));
+    request.extensions_mut().insert(check);
+    rig.send(request).await;
+    assert_eq!(rig.provider.calls(), 2);
+}
+
+#[test]
+fn the_first_bad_setting_is_reported() {
+    let cache = Rig::new().cache;
+    for (bad, key) in [
+        (cache.clone().audit(1.5).max_bytes(0), "audit"),
+        (cache.clone().min_similarity(f32::NAN), "min_similarity"),
+        (cache.clone().timeout(Duration::ZERO), "timeout"),
+        (cache.clone().max_bytes(0), "max_bytes"),
+    ] {
+        assert_eq!(llm_core::Step::check(&bad).unwrap_err().key(), key);
+    }
+}
+
+#[tokio::test]
 async fn a_hit_must_meet_the_contract() {
     struct Forbids(&'static str);
 

@@ -6,5 +6,7 @@ mod hits;
 mod invalidation;
 mod isolation;
 mod outages;
-mod pairs;
 mod remote;
+mod samples;
+mod sharing;
+mod vote;

@@ -1,6 +1,6 @@
 use llm_http::Route;
 use llm_mock::{Mock, Reply};
-use llm_semantic::{Embedder, RouteEmbedder, RouteVerifier, Verifier};
+use llm_semantic::{Embedder, Language, RouteEmbedder, RouteVerifier, Verdict, Verifier};
 use serde_json::{Value, json};
 
 fn json_reply(body: &'static str) -> Reply {
@@ -16,7 +16,10 @@ async fn the_embedder_calls_its_route() {
         .base_url("http://127.0.0.1:1/v1")
         .api_key("secret");
     let embedder = RouteEmbedder::new(endpoint.clone(), route).unwrap();
-    assert_eq!(embedder.embed("Why?").await.unwrap(), [0.5, -1.0]);
+    assert_eq!(
+        embedder.embed("Why?", Language::English).await.unwrap(),
+        [0.5, -1.0]
+    );
 
     let sent = &endpoint.requests()[0];
     assert_eq!(sent.uri(), "http://127.0.0.1:1/v1/embeddings");
@@ -41,7 +44,7 @@ async fn a_bad_reply_is_an_error_that_does_not_quote_the_question() {
         let embedder = RouteEmbedder::new(Mock::new([reply]), "own/embed").unwrap();
         assert!(
             !embedder
-                .embed("Why?")
+                .embed("Why?", Language::English)
                 .await
                 .unwrap_err()
                 .to_string()
@@ -53,9 +56,9 @@ async fn a_bad_reply_is_an_error_that_does_not_quote_the_question() {
 #[tokio::test]
 async fn only_a_plain_yes_verifies() {
     for (said, verdict) in [
-        ("YES", Some(true)),
-        (" **Yes.**", Some(true)),
-        ("no", Some(false)),
+        ("YES", Some(Verdict::Same)),
+        (" **Yes.**", Some(Verdict::Same)),
+        ("no", Some(Verdict::Different)),
         ("Yes and no", None),
         ("", None),
     ] {

@@ -10,36 +10,37 @@ use llm_semantic::{
     local::{LoadError, LocalEmbedder, LocalVerifier, Source},
 };
 
-type Loaded<M> = Mutex<Vec<(Source, Weak<M>)>>;
+type Loaded<M> = Mutex<Vec<(Option<Source>, Weak<M>)>>;
 
-pub(super) fn embedder(model: &str, beside: &Path) -> Result<Arc<dyn Embedder>, String> {
+pub(super) fn embedder(model: &str, config_file: &Path) -> Result<Arc<dyn Embedder>, String> {
     static LOADED: Loaded<LocalEmbedder> = Mutex::new(Vec::new());
-    Ok(shared(
-        &LOADED,
-        source(model, beside, LocalEmbedder::DEFAULT_MODEL),
-        LocalEmbedder::load,
-    )?)
+    let load =
+        |source: Option<&Source>| source.map_or_else(LocalEmbedder::new, LocalEmbedder::load);
+    Ok(load_once(&LOADED, source(model, config_file), load)?)
 }
 
-pub(super) fn verifier(model: &str, beside: &Path) -> Result<Arc<dyn Verifier>, String> {
+pub(super) fn verifier(model: &str, config_file: &Path) -> Result<Arc<dyn Verifier>, String> {
     static LOADED: Loaded<LocalVerifier> = Mutex::new(Vec::new());
-    let source = source(model, beside, LocalVerifier::DEFAULT_MODEL);
-    Ok(shared(&LOADED, source, |source| {
-        LocalVerifier::load(source, Language::KNOWN)
-    })?)
+    let load = |source: Option<&Source>| match source {
+        Some(source) => LocalVerifier::load(source, Language::KNOWN),
+        None => LocalVerifier::new(),
+    };
+    Ok(load_once(&LOADED, source(model, config_file), load)?)
 }
 
-fn source(model: &str, beside: &Path, default: &str) -> Source {
-    match model.strip_prefix("folder:") {
-        Some(folder) => Source::Folder(beside.with_file_name(folder)),
-        None => Source::Hub(model.strip_prefix("hub:").unwrap_or(default).to_owned()),
+/// `None` for `local`, the default models.
+fn source(model: &str, config_file: &Path) -> Option<Source> {
+    if let Some(folder) = model.strip_prefix("folder:") {
+        return Some(Source::Folder(config_file.with_file_name(folder)));
     }
+    let name = model.strip_prefix("hub:")?;
+    Some(Source::Hub(name.to_owned()))
 }
 
-fn shared<M>(
+fn load_once<M>(
     loaded: &Loaded<M>,
-    source: Source,
-    load: impl FnOnce(&Source) -> Result<M, LoadError>,
+    source: Option<Source>,
+    load: impl FnOnce(Option<&Source>) -> Result<M, LoadError>,
 ) -> Result<Arc<M>, String> {
     let mut loaded = loaded.lock().unwrap_or_else(PoisonError::into_inner);
     loaded.retain(|(_, model)| model.strong_count() > 0);
@@ -50,7 +51,7 @@ fn shared<M>(
     {
         return Ok(model);
     }
-    let model = Arc::new(load(&source).map_err(|error| error.to_string())?);
+    let model = Arc::new(load(source.as_ref()).map_err(|error| error.to_string())?);
     loaded.push((source, Arc::downgrade(&model)));
     Ok(model)
 }

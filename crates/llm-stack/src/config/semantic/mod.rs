@@ -15,11 +15,11 @@ table! {
     pub struct SemanticSettings {
         /// How long an answer is served.
         pub ttl: Time,
-        /// The model that finds candidates.
+        /// The model that finds similar questions and compares their answers.
         pub embedder: String,
-        /// The model that decides.
+        /// The model that has the last word on a hit.
         pub verifier: String,
-        /// The cosine below which a stored question is not worth verifying; 0.5 by default.
+        /// The cosine below which a stored question's answer is never served; 0.5 by default.
         pub min_similarity: Option<Share>,
         /// How long a lookup may take before it is a miss; 1 s by default.
         pub timeout: Option<Time>,

@@ -1,9 +1,9 @@
-//! The evaluation's reader of pair files, which needs no model.
+//! The evaluation's reader of labelled questions, which needs no model.
 
-#[path = "../../examples/eval/pairs.rs"]
+#[path = "../../examples/eval/samples.rs"]
 mod reader;
 
-use reader::{Pair, parse};
+use reader::{Pair, Question, Samples, parse};
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
@@ -12,10 +12,10 @@ fn a_file_reads_the_same_however_it_was_saved() {
         b: b.into(),
         same,
     };
-    let expected = [
+    let expected = Samples::Pairs(vec![
         pair("Is \"it\" on?", "켜져 있나요?", true),
         pair("One", "Two", false),
-    ];
+    ]);
     let clean = "a\tb\tsame\nIs \"it\" on?\t켜져 있나요?\t1\nOne\tTwo\t0";
     for file in [
         clean.into(),
@@ -29,10 +29,32 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_stream_is_answered_with_its_categories_unless_it_has_answers() {
+    for (file, answer) in [
+        ("text,category\n\"Hi,\nyou\",greeting", "greeting"),
+        (
+            "Category;Text;Answer\r\ngreeting;\"Hi,\nyou\";Hello",
+            "Hello",
+        ),
+    ] {
+        let question = Question {
+            text: "Hi,\nyou".into(),
+            category: "greeting".into(),
+            answer: answer.into(),
+        };
+        assert_eq!(parse(file.as_bytes()), Ok(Samples::Stream(vec![question])));
+    }
+}
+
+#[test]
 fn a_bad_file_is_refused_with_its_line_and_cause() {
     for (file, message) in [
-        (&b"a,b,same\nx,y,1"[..], "no header row"),
-        (b"a\tb\tsame\n", "no pairs"),
+        (&b"a b same\nx y 1"[..], "no header row"),
+        (b"a\tb\tsame\n", "no rows"),
+        (
+            b"text,category\nHi, you,greeting",
+            "line 2: it has more fields",
+        ),
         (b"a\tb\tsame\nx\ty\t1\nx\ty\t2", "line 3: `same` is `2`"),
         (b"a\tb\tsame\nx\t\t1", "line 2: `b` is missing"),
         (
