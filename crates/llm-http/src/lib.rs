@@ -35,7 +35,6 @@
 
 mod address;
 mod answer_check;
-mod answer_events;
 mod body;
 mod chat;
 mod conversation;
@@ -73,8 +72,7 @@ pub use crate::{
 };
 pub use crate::{
     answer_check::AnswerCheck,
-    answer_events::{AnswerEvent, AnswerEvents},
-    body::{Body, BodyEnd},
+    body::{AnswerEvent, AnswerEvents, Body, BodyEnd},
     chat::Chat,
     credential::{Token, TokenSource},
     errors::{ClassifyErrorsLayer, ResponseExt},

@@ -4,7 +4,7 @@ use llm_breaker::BreakerLayer;
 use llm_cache::CacheLayer;
 use llm_core::{ConfigError, Contract, Custom, Kind, Protocol, SizeLimits, Step};
 use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
-use llm_http::Http;
+use llm_http::{Http, StreamUsage};
 use llm_limit::{LimitLayer, QuotaLayer};
 use llm_observe::ObserveLayer;
 use llm_provider::{PromptCacheLayer, TranslateLayer};
@@ -86,6 +86,7 @@ impl StackBuilder {
         let mut translate = Steps::default();
         translate.push(TranslateLayer::new());
         translate.push_some(self.prompt_cache.take());
+        translate.push(StreamUsage::default());
         let semantic = self.semantic_step();
         assemble(self, semantic, &translate)
     }

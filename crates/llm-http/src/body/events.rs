@@ -179,7 +179,7 @@ impl Events {
     }
 
     /// Reads on, for a caller who wants the answer and not the bytes. Returns how the stream ended, once it has.
-    pub(crate) fn poll_answer(
+    pub(super) fn poll_answer(
         &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<(), Failure>>> {

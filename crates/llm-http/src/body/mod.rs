@@ -1,5 +1,6 @@
 //! The one body type: whole, a decoded event stream, or bytes passing through.
 
+mod answer_events;
 mod events;
 mod hooks;
 mod raw;
@@ -27,7 +28,10 @@ use llm_wire::{Answer, JSON};
 use self::{hooks::Hook, raw::Raw};
 use crate::{MemoryBudget, MemoryPermit};
 
-pub use self::hooks::BodyEnd;
+pub use self::{
+    answer_events::{AnswerEvent, AnswerEvents},
+    hooks::BodyEnd,
+};
 pub(crate) use self::{events::Events, whole::Whole};
 /// The body of the requests and responses that layers pass on.
 ///
@@ -161,7 +165,11 @@ impl Body {
     /// Reads the body to its end and returns what it says. A stream that breaks off is an error, with its
     /// [partial text](Failure::partial_text).
     pub async fn into_answer(mut self) -> Result<Answer, Failure> {
-        while self.next_text().await.transpose()?.is_some() {}
+        while poll_fn(|cx| self.poll_answer(cx))
+            .await
+            .transpose()?
+            .is_none()
+        {}
         let answer = self.shared_answer().cloned().ok_or_else(unread)?;
         drop(self);
         Ok(Arc::unwrap_or_clone(answer))

@@ -20,7 +20,7 @@ fn the_scan_agrees_with_serde_json_on_damaged_text() {
         let mut pad = || "word ".repeat(rng.usize(..20)) + &"x".repeat(rng.usize(..16));
         let [first, second, third] = [pad(), pad(), pad()];
         let mut text = format!(
-            r#" {{"m\u006fdel" : "{first}\n\\\"\ud83d\uDE00{second}환불", "list":[0,-1.5e+3,10E2,true,false,null,[ ],{{ }},{{"a":[{{"b":""}}]}}],"last":"{third}"}}"#
+            r#" {{"m\u006ftto" : "{first}\n\\\"\ud83d\uDE00{second}환불", "list":[0,-1.5e+3,10E2,true,false,null,[ ],{{ }},{{"a":[{{"b":""}}]}}],"last":"{third}"}}"#
         )
         .into_bytes();
         for _ in 0..rng.usize(..3) {
@@ -167,7 +167,10 @@ fn an_error_names_its_cause_and_quotes_nothing() {
     for (text, cause) in [
         (r#"{"secret":01}"#, "it has a syntax error at byte 12"),
         (r#"{"a":"secret"#, "it ends too soon"),
-        (r#"{"a":1,"\u0061":2}"#, "a member is repeated"),
+        (
+            r#"{"a":1,"\u0061":2}"#,
+            "a member is repeated, or differs from another only in case",
+        ),
         (&many, "it has more than 256 members"),
     ] {
         let expected = format!("400 the request body is not a valid JSON object: {cause}");

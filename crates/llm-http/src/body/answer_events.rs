@@ -1,4 +1,4 @@
-//! Reads a body as an answer: whole, or as a `Stream` of typed events.
+//! An answer as a `Stream` of typed events.
 
 use std::{
     fmt,
@@ -7,10 +7,10 @@ use std::{
 };
 
 use futures_core::Stream;
-use llm_core::{Failure, Kind};
+use llm_core::Failure;
 use llm_wire::{Answer, Cursor, Piece, ToolCall};
 
-use crate::Body;
+use super::{Body, unread};
 
 /// One step of an answer, the same on every wire.
 #[derive(Clone, PartialEq)]
@@ -70,19 +70,15 @@ impl Body {
     }
 
     /// Reads on. Returns how the answer ended, once it has.
-    fn poll_answer(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<(), Failure>>> {
+    pub(super) fn poll_answer(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<(), Failure>>> {
         match self.events_mut() {
             Some(events) => events.poll_answer(cx),
             None => Poll::Ready(Some(Ok(()))),
         }
     }
-}
-
-fn not_an_answer() -> Failure {
-    Failure::new(
-        Kind::Unsupported,
-        "the body is not an answer that a layer has read",
-    )
 }
 
 impl AnswerEvents {
@@ -92,7 +88,7 @@ impl AnswerEvents {
         cx: &mut Context<'_>,
     ) -> Poll<Result<AnswerEvent, Failure>> {
         loop {
-            let answer = body.answer().ok_or_else(not_an_answer)?;
+            let answer = body.answer().ok_or_else(unread)?;
             if let Some(event) = self.next_in(answer)? {
                 return Poll::Ready(Ok(event));
             }
