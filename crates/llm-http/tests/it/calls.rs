@@ -27,7 +27,10 @@ async fn odd_fragments_add_up_to_the_same_call_on_every_wire() {
     const ALL: &str = r#"{"city":"Oslo"}"#;
     let (start, end) = ALL.split_at(8);
     let streams: [&[Fragment]; 10] = [
-        &[(Some(0), "a", "weather", ""), (Some(0), "null", "", ALL)],
+        &[
+            (Some(0), "a", "weather", ""),
+            (Some(0), "null", "null", ALL),
+        ],
         &[
             (Some(0), "a", "wea", ""),
             (Some(0), "", "ther", ""),
@@ -64,6 +67,16 @@ async fn odd_fragments_add_up_to_the_same_call_on_every_wire() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn calls_with_the_same_id_and_index_are_told_apart_by_name() {
+    let reply = stream(
+        &[(Some(0), "0", "f", "{}"), (Some(0), "0", "g", "")],
+        "tool_calls",
+    );
+    let seen = translated(OpenAiChat, AnthropicMessages, true, reply).await;
+    assert_eq!(parts(&seen.answer), ["call f {}", "call g {}"]);
 }
 
 #[tokio::test]

@@ -109,7 +109,9 @@ impl ToolCall {
     pub(super) fn is_continued_by(&self, fragment: &CallFragment<'_>) -> bool {
         let has_both_ids = !fragment.id.is_empty() && !self.id.is_empty();
         if has_both_ids && fragment.id == self.id {
-            return true;
+            // Some servers give every call the same id, so another name after the arguments begins another call.
+            let is_renamed = !self.name.is_empty() && !["", &self.name].contains(&fragment.name);
+            return !is_renamed || self.arguments.is_empty();
         }
         // Some servers make up a new id for each fragment.
         if fragment.name.is_empty() {
@@ -131,7 +133,7 @@ impl ToolCall {
             fragment.id.clone_into(&mut self.id);
         }
         // The name comes before the arguments. It is either repeated with each fragment, or split among them.
-        if self.name.is_empty() || !self.has_begun_arguments() {
+        if self.name.is_empty() || self.arguments.is_empty() {
             if fragment.name.starts_with(&self.name) {
                 self.name.clear();
             }

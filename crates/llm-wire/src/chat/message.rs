@@ -208,18 +208,14 @@ impl Call<'_> {
         let freeform = !self.function.is_filled() && self.custom.is_filled();
         let function: Each<Function> = if freeform { self.custom } else { self.function }.each();
         let name = function.member(|it| it.name).text();
+        let name = unless_null(&name);
         let arguments = if freeform {
             function.member(|it| it.input).text()
         } else {
             function.member(|it| it.arguments).text_or_json()
         };
         let id = self.id.text();
-        // Some servers write a missing id as their language's word for nothing.
-        let id = if matches!(&*id, "null" | "None") {
-            ""
-        } else {
-            id.trim()
-        };
+        let id = unless_null(&id);
         if id.is_empty() && name.is_empty() && arguments.is_empty() {
             return Ok(());
         }
@@ -232,9 +228,17 @@ impl Call<'_> {
         emit(Delta::CallFragment(CallFragment {
             index: self.index.index(),
             id,
-            name: &name,
+            name,
             arguments: &arguments,
             freeform,
         }))
+    }
+}
+
+/// Some servers write a missing id or name as their language's word for nothing.
+fn unless_null(text: &str) -> &str {
+    match text.trim() {
+        "null" | "None" | "undefined" => "",
+        text => text,
     }
 }
