@@ -113,7 +113,7 @@ impl StreamReader {
         let mut sink = |choice: usize, delta: Delta<'_>| {
             match delta {
                 Delta::Usage(_) => has_usage = true,
-                Delta::Id(_) | Delta::Model(_) | Delta::Extra => {}
+                Delta::Id(_) | Delta::Model(_) | Delta::Extra | Delta::Annotation => {}
                 _ => is_about_choice = true,
             }
             self.bytes += delta.size();

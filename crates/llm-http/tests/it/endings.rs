@@ -307,6 +307,18 @@ fn a_member_that_could_not_be_written_again_makes_an_answer_not_plain() {
 }
 
 #[test]
+fn citations_are_annotations_and_a_filters_verdict_is_not() {
+    for (member, is_unannotated) in [("citations", false), ("prompt_filter_results", true)] {
+        let body = json!({ "choices": [{ "message": { "content": "Hi" } }], member: ["x"] });
+        let answer = read(OpenAiChat, &body);
+        assert_eq!(
+            (answer.is_plain(), answer.is_unannotated()),
+            (false, is_unannotated)
+        );
+    }
+}
+
+#[test]
 fn blank_members_are_absent() {
     let message = json!({
         "content": "Hi",

@@ -13,8 +13,10 @@ pub(crate) enum Delta<'a> {
     Model(&'a str),
     /// The counts so far. A stream may give them in several parts.
     Usage(Usage),
-    /// Something that an [`Answer`] does not keep, such as citations or a member that we do not know.
+    /// Something that an [`Answer`] does not keep, such as a member that we do not know.
     Extra,
+    /// An extra that the caller reads beside the text, such as citations or log probabilities.
+    Annotation,
     /// The provider is at work, with nothing to show yet.
     Progress,
     Text(&'a str),
@@ -77,6 +79,10 @@ impl Answer {
             Delta::Id(id) => replace(&mut self.id, id),
             Delta::Model(model) => replace(&mut self.model, model),
             Delta::Extra => self.has_extras = true,
+            Delta::Annotation => {
+                self.has_extras = true;
+                self.has_annotations = true;
+            }
             Delta::Progress => return Ok(true),
             Delta::Usage(usage) => {
                 let before = self.usage.unwrap_or_default();
@@ -92,6 +98,7 @@ impl Answer {
             _ => {
                 self.has_extras |=
                     matches!(delta, Delta::HostedTool | Delta::Withdrawal | Delta::Paused);
+                self.has_annotations |= matches!(delta, Delta::HostedTool);
                 self.choice_mut(index)?.apply(delta);
                 return Ok(true);
             }
@@ -169,7 +176,8 @@ impl Choice {
                 self.finish = Some(Finish::ToolCalls);
             }
             Delta::Finish(finish) => self.finish = Some(finish),
-            Delta::Id(_) | Delta::Model(_) | Delta::Usage(_) | Delta::Extra | Delta::Progress => {}
+            Delta::Id(_) | Delta::Model(_) | Delta::Usage(_) => {}
+            Delta::Extra | Delta::Annotation | Delta::Progress => {}
         }
     }
 

@@ -31,6 +31,8 @@ pub struct Answer {
     pub usage: Option<Usage>,
     /// Whether the provider said something that the fields above do not hold.
     pub(crate) has_extras: bool,
+    /// Whether some of that is what a caller reads beside the text, such as citations.
+    pub(crate) has_annotations: bool,
 }
 
 impl Answer {
@@ -79,6 +81,12 @@ impl Answer {
     /// Whether writing it anew, whole or as a stream, would lose nothing that the provider said.
     pub fn is_plain(&self) -> bool {
         !self.has_extras && self.is_translatable()
+    }
+
+    /// Whether a caller reads nothing in it beside the parts: no citations, log probabilities or hosted tool's work.
+    #[doc(hidden)]
+    pub fn is_unannotated(&self) -> bool {
+        !self.has_annotations && self.is_translatable()
     }
 
     /// Whether another wire can carry all that is meant for the caller.

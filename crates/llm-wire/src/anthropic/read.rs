@@ -56,6 +56,7 @@ members! {
         name: Raw<'a>,
         input: Raw<'a>,
         caller: Raw<'a>,
+        citations: Raw<'a>,
         to: Raw<'a>,
         _bookkeeping | "estimated_tokens": Raw<'a>,
         ..unknown
@@ -214,6 +215,9 @@ impl Block<'_> {
         if self.unknown.is_said() || !matches!(&*caller, "" | "direct") {
             emit(Delta::Extra)?;
         }
+        if self.citations.is_said() {
+            emit(Delta::Annotation)?;
+        }
         match &*self.r#type.text() {
             "text" => emit(Delta::Text(&self.text.text())),
             "thinking" => {
@@ -249,6 +253,7 @@ impl Block<'_> {
             "thinking_delta" => emit(Delta::Reasoning(&self.thinking.text())),
             "input_json_delta" => emit(Delta::Arguments(index, &self.partial_json.text())),
             "signature_delta" => self.read_signature(emit),
+            "citations_delta" => emit(Delta::Annotation),
             _ => emit(Delta::Extra),
         }
     }

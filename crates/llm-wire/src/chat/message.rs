@@ -98,8 +98,11 @@ impl Message<'_> {
         if self.audio.is_filled() || self.images.is_said() {
             emit(Delta::Other)?;
         }
+        if self.annotations.is_said() {
+            emit(Delta::Annotation)?;
+        }
         // Written anew, these would be lost or would move to a member that the caller does not read.
-        let extras = self.annotations.or(self.reasoning).or(self.extra_content);
+        let extras = self.reasoning.or(self.extra_content);
         if extras.or(self.unknown).is_said() {
             emit(Delta::Extra)?;
         }
@@ -180,7 +183,7 @@ fn read_content(content: Raw<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
                 }
             }
             "refusal" => emit(Delta::Refusal(&entry.refusal.text()))?,
-            "reference" => emit(Delta::Extra)?,
+            "reference" => emit(Delta::Annotation)?,
             _ if entry.text.is_text() => emit(Delta::Text(&entry.text.text()))?,
             _ => emit(Delta::Other)?,
         }

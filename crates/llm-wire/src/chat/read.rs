@@ -21,6 +21,8 @@ members! {
         usage: Raw<'a>,
         service_tier: Raw<'a>,
         error: Raw<'a>,
+        citations: Raw<'a>,
+        moderation: Raw<'a>,
         x_groq: Each<Groq<'a>>,
         _bookkeeping | "created" | "system_fingerprint" | "obfuscation" | "p" | "provider" | "request_id"
             | "timings" | "time_info" | "usage_breakdown" | "copilot_usage" | "cost": Raw<'a>,
@@ -92,6 +94,9 @@ impl EventReader for Reader {
         {
             return Err(ReadError::Reported(json));
         }
+        if completion.citations.or(completion.moderation).is_said() {
+            sink(0, Delta::Annotation)?;
+        }
         if completion.unknown.is_said() {
             sink(0, Delta::Extra)?;
         }
@@ -120,7 +125,10 @@ impl Reader {
     }
 
     fn read_choice(&self, choice: &Choice<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
-        if choice.logprobs.is_filled() || choice.unknown.is_said() {
+        if choice.logprobs.is_filled() {
+            emit(Delta::Annotation)?;
+        }
+        if choice.unknown.is_said() {
             emit(Delta::Extra)?;
         }
         let message = self.message(choice);

@@ -37,6 +37,9 @@ members! {
         index: Raw<'a>,
         finish_reason | "finishReason": Raw<'a>,
         grounding_metadata | "groundingMetadata": Raw<'a>,
+        citation_metadata | "citationMetadata": Raw<'a>,
+        url_context_metadata | "urlContextMetadata": Raw<'a>,
+        logprobs_result | "logprobsResult": Raw<'a>,
         _bookkeeping | "finishMessage" | "avgLogprobs" | "tokenCount": Raw<'a>,
         ..unknown
     }
@@ -228,7 +231,12 @@ impl Reader {
         candidate: &Candidate<'_>,
         emit: &mut Emit<'_>,
     ) -> Result<(), Failure> {
-        if candidate.grounding_metadata.or(candidate.unknown).is_said() {
+        let sources = candidate.grounding_metadata.or(candidate.citation_metadata);
+        let sources = sources.or(candidate.url_context_metadata);
+        if sources.or(candidate.logprobs_result).is_said() {
+            emit(Delta::Annotation)?;
+        }
+        if candidate.unknown.is_said() {
             emit(Delta::Extra)?;
         }
         for part in candidate.content.iter().flat_map(|it| it.parts.iter()) {

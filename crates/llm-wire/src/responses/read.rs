@@ -4,24 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use llm_core::{Failure, Kind};
 
+use super::item::{Item, is_hosted_work};
 use crate::{
-    Api, Finish, Signature, ToolCall,
+    Finish, ToolCall,
     answer::Delta,
     format::{Emit, EventReader, Flow, ReadError, Sink},
     lenient::{self, Each, Raw, members},
-    openai, signed,
+    openai,
 };
-
-/// The items, beside calls and their outputs, that tell of the provider's own work.
-const HOSTED_ITEMS: [&str; 7] = [
-    "additional_tools",
-    "compaction",
-    "configuration_update",
-    "current_time_reminder",
-    "mcp_list_tools",
-    "program",
-    "reasoning_deadline",
-];
 
 members! {
     struct Response<'a> {
@@ -33,6 +23,7 @@ members! {
         usage: Raw<'a>,
         tool_usage: Each<Detail<'a>>,
         service_tier: Raw<'a>,
+        moderation: Raw<'a>,
         error: Raw<'a>,
         _bookkeeping | "object" | "created_at" | "completed_at" | "billing" | "copilot_usage" | "output_text": Raw<'a>,
         _settings | "background" | "frequency_penalty" | "instructions" | "max_output_tokens" | "max_tool_calls"
@@ -44,41 +35,11 @@ members! {
 }
 
 members! {
-    /// One of the small objects within a response or an item.
+    /// One of the small objects within a response.
     struct Detail<'a> {
-        r#type: Raw<'a>,
         reason: Raw<'a>,
         web_search: Raw<'a>,
         num_requests: Raw<'a>,
-    }
-}
-
-members! {
-    struct Item<'a> {
-        r#type: Raw<'a>,
-        id: Raw<'a>,
-        content: Each<Content<'a>>,
-        summary: Each<Content<'a>>,
-        phase: Raw<'a>,
-        call_id: Raw<'a>,
-        name: Raw<'a>,
-        namespace: Raw<'a>,
-        arguments: Raw<'a>,
-        input: Raw<'a>,
-        action: Raw<'a>,
-        encrypted_content: Raw<'a>,
-        format: Raw<'a>,
-        _bookkeeping | "role" | "status": Raw<'a>,
-        ..unknown
-    }
-}
-
-members! {
-    struct Content<'a> {
-        text: Raw<'a>,
-        refusal: Raw<'a>,
-        _bookkeeping | "type": Raw<'a>,
-        ..unknown
     }
 }
 
@@ -188,6 +149,7 @@ impl Reader {
             "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
                 return emit(Delta::Arguments(index, &text));
             }
+            "output_text.annotation.added" => return emit(Delta::Annotation),
             "audio.delta" => return emit(Delta::Other),
             "output_item.added" | "output_item.done" => {
                 for item in event.item.each::<Item>().iter() {
@@ -205,6 +167,9 @@ impl Reader {
     fn read_head(&self, response: &Response<'_>, emit: &mut Emit<'_>) -> Result<(), Failure> {
         emit(Delta::Id(&response.id.text()))?;
         emit(Delta::Model(&response.model.text()))?;
+        if response.moderation.is_said() {
+            emit(Delta::Annotation)?;
+        }
         if response.unknown.is_said() {
             emit(Delta::Extra)?;
         }
@@ -267,7 +232,7 @@ impl Reader {
                 .items
                 .get(&index)
                 .is_some_and(|it| it.is_call && !it.is_done);
-            let is_missed = match &*item.r#type.text() {
+            let is_missed = match &*item.kind() {
                 "message" => !has_message,
                 "function_call" | "custom_tool_call" => !has_calls || is_open_call,
                 _ => !has_items && !has_message,
@@ -297,12 +262,9 @@ impl Reader {
         }
         let before = *state;
         state.is_done = is_done;
-        state.is_commentary = item.phase.text() == "commentary";
-        let is_extra = |content: &Content| content.unknown.is_said();
-        if item.phase.or(item.unknown).is_said() || item.content.iter().any(is_extra) {
-            emit(Delta::Extra)?;
-        }
-        match &*item.r#type.text() {
+        state.is_commentary = item.is_commentary();
+        item.read_extras(emit)?;
+        match &*item.kind() {
             kind @ ("function_call" | "custom_tool_call") => {
                 let call = item.call(index, kind == "custom_tool_call");
                 state.is_call = true;
@@ -322,11 +284,8 @@ impl Reader {
             "message" | "reasoning" if !is_done => Ok(()),
             "message" if before.has_text => Ok(()),
             "message" => {
-                self.has_message |= item
-                    .content
-                    .iter()
-                    .any(|it| it.text.or(it.refusal).is_said());
-                item.read_message(state.is_commentary, emit)
+                self.has_message |= item.has_words();
+                item.read_message(emit)
             }
             "reasoning" => item.read_reasoning(before.has_text, emit),
             kind => {
@@ -344,18 +303,14 @@ impl Reader {
 
     /// Counts the fees for an item of a built-in tool, and notes whether the caller has to answer it.
     fn note_tool_item(&mut self, kind: &str, item: &Item<'_>) {
-        let call_id = item.call_id.text();
+        let call_id = item.call_id();
         match kind {
-            "web_search_call" => {
-                // Opening a page is free.
-                let action = item.action.each::<Detail>().member(|it| it.r#type).text();
-                self.web_searches += u64::from(matches!(&*action, "" | "search"));
-            }
+            "web_search_call" => self.web_searches += u64::from(item.is_search()),
             "file_search_call" => self.file_searches += 1,
             "image_generation_call" => self.images += 1,
             "code_interpreter_call" => self.has_run_code = true,
             "mcp_approval_request" => {
-                self.unanswered_calls.insert(item.id.text().into_owned());
+                self.unanswered_calls.insert(call_id.into_owned());
             }
             _ if kind.ends_with("_output") => {
                 self.unanswered_calls.remove(&*call_id);
@@ -365,68 +320,5 @@ impl Reader {
             }
             _ => {}
         }
-    }
-}
-
-/// Whether an item of this type can be left out of the answer without losing what is meant for the caller.
-fn is_hosted_work(kind: &str) -> bool {
-    let is_tool = kind.ends_with("_call") || kind.ends_with("_output");
-    (is_tool && kind != "image_generation_call") || HOSTED_ITEMS.contains(&kind)
-}
-
-impl Item<'_> {
-    fn call(&self, index: usize, freeform: bool) -> ToolCall {
-        let arguments = if freeform {
-            self.input.text()
-        } else {
-            self.arguments.text_or_json()
-        };
-        let namespace = self.namespace.text();
-        ToolCall {
-            namespace: (!namespace.is_empty()).then(|| namespace.into_owned()),
-            freeform,
-            index: Some(index),
-            ..ToolCall::new(self.call_id.text(), self.name.text(), arguments)
-        }
-    }
-
-    fn read_message(&self, is_commentary: bool, emit: &mut Emit<'_>) -> Result<(), Failure> {
-        for content in self.content.iter() {
-            let text = content.text.text();
-            if is_commentary {
-                emit(Delta::Commentary(&text))?;
-            } else {
-                emit(Delta::Text(&text))?;
-            }
-            emit(Delta::Refusal(&content.refusal.text()))?;
-        }
-        Ok(())
-    }
-
-    fn read_reasoning(&self, has_text: bool, emit: &mut Emit<'_>) -> Result<(), Failure> {
-        if !has_text {
-            let texts = self.summary.iter().chain(self.content.iter());
-            let texts: Vec<_> = texts.map(|content| content.text.text()).collect();
-            emit(Delta::Reasoning(&texts.join("\n\n")))?;
-        }
-        if let Some(signature) = self.signature() {
-            emit(Delta::Signature(signature))?;
-        }
-        // The caller may send the item back by its id, which writing it anew would lose.
-        emit(Delta::Extra)
-    }
-
-    fn signature(&self) -> Option<Signature> {
-        let slot = self.encrypted_content.text();
-        // OpenRouter names the vendor behind it.
-        let signer = match &*self.format.text() {
-            "" => Api::OpenAi,
-            format => signed::signer_of_format(format)?,
-        };
-        let signature = signed::open(&slot, signer)?;
-        if signer == Api::OpenAi && !slot.starts_with(signed::FOREIGN_PREFIX) {
-            return Some(signed::openai_signature(&self.id.text(), &slot));
-        }
-        Some(signature)
     }
 }

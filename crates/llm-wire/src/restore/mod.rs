@@ -99,6 +99,7 @@ impl Restorer {
         restored.model.clone_from(&source.model);
         restored.usage = source.usage;
         restored.has_extras = source.has_extras;
+        restored.has_annotations = source.has_annotations;
         let original = match &source.choices[..] {
             [] => return Ok(()),
             [original] => original,
