@@ -1,92 +1,105 @@
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Mutex;
 
-use parking_lot::Mutex;
+use llm_core::{CircuitView, lock};
 use tokio::{
     sync::{Notify, broadcast},
     time::Instant,
 };
 
 use crate::{
-    Change, CircuitId, Event, Health, RouteStatus,
-    machine::{Machine, Ticket},
+    blame::Source,
+    machine::Machine,
+    status::{Change, CircuitId, Event, Health},
 };
 
-const NOT_SPOTLESS: u64 = u64::MAX;
-
-/// A [`Machine`] shared between threads. While its route is healthy, calls only read it.
+/// A [`Machine`] that is shared between threads, and announces its changes.
 #[derive(Debug)]
 pub(crate) struct Circuit {
     pub(crate) id: CircuitId,
-    /// The machine's epoch while it is spotless.
-    spotless_epoch: AtomicU64,
-    machine: Mutex<(Machine, Health)>,
-    /// Wakes those who wait for a probe to end.
+    inner: Mutex<Inner>,
+    /// Wakes the calls that wait for the circuit to let them through.
     pub(crate) moved: Notify,
     changes: broadcast::Sender<Change>,
+}
+
+#[derive(Debug, Default)]
+struct Inner {
+    machine: Machine,
+    announced: Health,
 }
 
 impl Circuit {
     pub(crate) fn new(id: CircuitId, changes: broadcast::Sender<Change>) -> Self {
         Self {
             id,
-            spotless_epoch: NOT_SPOTLESS.into(),
-            machine: Mutex::default(),
+            inner: Mutex::default(),
             moved: Notify::new(),
             changes,
         }
     }
 
-    /// A ticket that costs no lock, if the route is spotless.
-    pub(crate) fn free_ticket(&self) -> Option<Ticket> {
-        let epoch = self.spotless_epoch.load(Relaxed);
-        (epoch != NOT_SPOTLESS).then_some(Ticket {
-            epoch,
-            is_pending: false,
-            is_probe: false,
-        })
+    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Machine, Instant) -> T) -> T {
+        let machine = &mut lock(&self.inner).machine;
+        work(machine, Instant::now())
     }
 
-    /// Changes the machine and announces what `edit` says happened.
-    pub(crate) fn update<T>(
+    /// Changes the machine on behalf of `source`. Announces and returns the change, if there is one to tell.
+    pub(crate) fn update(
         &self,
-        edit: impl FnOnce(&mut Machine, Instant) -> (T, Option<Event>),
-    ) -> T {
-        let (machine, announced) = &mut *self.machine.lock();
+        source: Option<Source>,
+        edit: impl FnOnce(&mut Machine, Instant) -> Option<Event>,
+    ) -> Option<Change> {
+        let mut inner = lock(&self.inner);
         let now = Instant::now();
-        let (output, event) = edit(machine, now);
-        self.spotless_epoch.store(
-            if machine.is_spotless() {
-                machine.epoch()
-            } else {
-                NOT_SPOTLESS
-            },
-            Relaxed,
-        );
-        let health = machine.status(now).health;
-        if std::mem::replace(announced, health) != health || event.is_some() {
-            // It fails only if nobody is watching.
-            let _ = self.changes.send(Change {
-                circuit: self.id.clone(),
-                health,
-                event,
-            });
+        let event = edit(&mut inner.machine, now);
+        let health = inner.machine.health(now);
+        let before = std::mem::replace(&mut inner.announced, health);
+        if event.is_none() && health == before {
+            return None;
         }
-        output
+        let change = Change {
+            circuit: self.id.clone(),
+            health,
+            event,
+            source: source.filter(|_| event == Some(Event::Opened)),
+        };
+        // Sent under the lock, so that watchers see changes in order. It fails only if nobody is watching.
+        self.changes.send(change.clone()).ok();
+        drop(inner);
+        trace(&change, before);
+        Some(change)
     }
 
-    pub(crate) fn apply(&self, event: Event, announce: bool) {
-        self.update(|machine, now| (machine.apply(event, now), announce.then_some(event)));
+    /// Applies an event that no call caused. Only one that happened here is announced as an event.
+    pub(crate) fn apply(&self, event: Event, source: Option<Source>, happened_here: bool) {
+        self.update(source, |machine, now| {
+            machine.apply(event, source, now);
+            happened_here.then_some(event)
+        });
         self.moved.notify_waiters();
     }
+}
 
-    pub(crate) fn is_forced(&self) -> bool {
-        self.machine.lock().0.is_forced()
+impl CircuitView for Circuit {
+    fn paused_until(&self) -> Option<Instant> {
+        self.with(|machine, now| machine.paused_until(now))
     }
 
-    pub(crate) fn status(&self) -> RouteStatus {
-        RouteStatus {
-            route: self.id.route.to_string(),
-            ..self.machine.lock().0.status(Instant::now())
+    fn is_open(&self) -> bool {
+        self.with(|machine, now| machine.is_down(now))
+    }
+}
+
+fn trace(change: &Change, before: Health) {
+    let route = &*change.circuit.route;
+    match change.event {
+        Some(Event::ForcedOpen) => tracing::warn!(route, "the circuit was forced open"),
+        _ if change.health == Health::Unhealthy && before != Health::Unhealthy => {
+            tracing::warn!(route, "the circuit opened");
         }
+        Some(Event::Opened) => tracing::debug!(route, "the circuit stays open"),
+        Some(Event::Paused(pause)) => tracing::debug!(route, ?pause, "the route is paused"),
+        Some(Event::Closed | Event::Reset) => tracing::info!(route, "the circuit closed"),
+        None => {}
     }
 }

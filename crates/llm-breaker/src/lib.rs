@@ -19,22 +19,33 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Only faults of the route count: a bad request, a refusal or a caller who leaves does not.
+//! Only faults of the route count: a bad request, a refusal or a caller who leaves a route that works does not.
 
+mod activity;
+mod blame;
 mod circuit;
 mod circuits;
-mod health;
+mod history;
+mod keyed;
 mod layer;
 mod machine;
+mod open;
+mod partitions;
 mod permit;
-mod record;
 mod settings;
+mod status;
 
 pub use llm_core::common::*;
+#[cfg(feature = "http")]
 pub use llm_http::common::*;
 
+#[doc(hidden)]
+pub use crate::blame::Source;
+#[cfg(feature = "http")]
+pub use crate::layer::Breaker;
 pub use crate::{
     circuits::{Changes, Circuits},
-    health::{Change, CircuitId, Event, Health, RouteStatus, State},
-    layer::{Breaker, BreakerLayer},
+    keyed::KeyedBreakerLayer,
+    layer::BreakerLayer,
+    status::{Change, CircuitId, Event, Health, RouteStatus, State},
 };

@@ -2,7 +2,7 @@ use std::pin::Pin;
 
 use tokio::time::timeout_at;
 
-use crate::{Context, Failure, Kind, Outcome, Protocol};
+use crate::{Context, Outcome, Protocol};
 
 /// Holds a request to its caller's deadline where no deadline layer does, so that a layer alone keeps it too.
 #[derive(Debug)]
@@ -20,22 +20,15 @@ impl Backstop {
         mut work: Pin<&mut impl Future<Output = Outcome<P>>>,
     ) -> Outcome<P> {
         let cx = self.0;
-        if let Some(deadline) = cx.deadline().filter(|_| !is_timed(&cx)) {
+        if let Some(deadline) = cx.deadline().filter(|_| !cx.has_deadline_layer()) {
             if let Ok(outcome) = timeout_at(deadline.instant(), work.as_mut()).await {
                 return outcome;
             }
             // If a deadline layer has taken over meanwhile, a stand-in answer may be on its way.
-            if !is_timed(&cx) {
-                cx.give_up();
-                return Err(Failure::new(Kind::Timeout, "the deadline passed").into());
+            if !cx.has_deadline_layer() {
+                return Err(cx.deadline_passed().into());
             }
         }
         work.await
     }
-}
-
-fn is_timed(cx: &Context) -> bool {
-    cx.deadline()
-        .is_some_and(|deadline| !deadline.is_callers_own())
-        || cx.record(|record| record.is_timed) == Some(true)
 }

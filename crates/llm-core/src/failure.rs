@@ -22,7 +22,6 @@ struct Facts {
     should_retry: Option<bool>,
     is_answer: bool,
     blocks_provider: bool,
-    put_off: Option<u32>,
     is_unsent: bool,
     report: Option<Report>,
     usage: Option<Usage>,
@@ -42,7 +41,6 @@ impl Failure {
             should_retry: None,
             is_answer: false,
             blocks_provider: false,
-            put_off: None,
             is_unsent: false,
             report: None,
             usage: None,
@@ -98,12 +96,6 @@ impl Failure {
     /// States whether the provider turns this account away. See [`blocks_provider`](Self::blocks_provider).
     pub fn with_blocks_provider(mut self, blocks: bool) -> Self {
         self.0.blocks_provider = blocks;
-        self
-    }
-
-    /// States that the route was only put off, with this many retries used. See [`put_off`](Self::put_off).
-    pub fn with_put_off(mut self, retries: impl Into<Option<u32>>) -> Self {
-        self.0.put_off = retries.into();
         self
     }
 
@@ -196,10 +188,12 @@ impl Failure {
         self.0.blocks_provider
     }
 
-    /// If the route was given up only because others remained, how many of its retries are used. A chain comes
-    /// back to it when those others fail.
-    pub fn put_off(&self) -> Option<u32> {
-        self.0.put_off
+    /// Whether sending the request again soon would fail the same way, although its status invites a retry. The
+    /// response then says `x-should-retry: false`.
+    #[doc(hidden)]
+    pub fn is_futile_to_retry(&self) -> bool {
+        let is_spent = matches!(self.kind(), Kind::QuotaExhausted | Kind::OverBudget);
+        self.should_retry().map_or(is_spent, |should| !should)
     }
 }
 

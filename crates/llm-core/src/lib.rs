@@ -64,7 +64,7 @@ pub use tower_layer::Layer;
 pub use crate::{
     backstop::Backstop,
     call::Backend,
-    context::Position,
+    context::{CircuitView, Deferral, Position},
     custom::{FromFailure, NoScope, Outer, Refuse, RefuseWith, ScopeFor, Scoped, TenantBlind},
     deadline::saturating_add,
     headroom::{Headroom, Remaining},

@@ -50,6 +50,24 @@ pub trait Protocol: Sized + Send + Sync + 'static {
         false
     }
 
+    /// Whether the caller's SDK marked the request as a retry of its own.
+    #[doc(hidden)]
+    fn is_resent(_request: &Self::Request) -> bool {
+        false
+    }
+
+    /// Whether the request goes to its route with the caller's credential, rather than with the route's.
+    #[doc(hidden)]
+    fn uses_callers_credential(_request: &Self::Request) -> bool {
+        false
+    }
+
+    /// What the request asks of its route, such as a path. A route can fail on one endpoint and work on another.
+    #[doc(hidden)]
+    fn endpoint(_request: &Self::Request) -> &str {
+        ""
+    }
+
     /// Whether the request asks for a stream.
     fn streams(_request: &Self::Request) -> bool {
         false
@@ -93,13 +111,6 @@ pub trait Protocol: Sized + Send + Sync + 'static {
         _route_of: impl Fn(&T) -> &Self::Route,
     ) -> Result<(), Failure> {
         Ok(())
-    }
-
-    /// Whether only the same model may answer in the first route's place. One model's embeddings mean
-    /// nothing beside another's.
-    #[doc(hidden)]
-    fn stays_on_model(_request: &Self::Request) -> bool {
-        false
     }
 
     /// Tells apart the models and credentials that fail separately behind the request's route, or behind no

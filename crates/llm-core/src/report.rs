@@ -51,6 +51,8 @@ pub enum Note {
     Reasked,
     /// Two calls ran at once.
     Hedged,
+    /// The request's own schema could not be checked.
+    Unchecked,
 }
 
 impl Note {
@@ -60,6 +62,7 @@ impl Note {
             Self::Shrunk => "shrunk",
             Self::Reasked => "reasked",
             Self::Hedged => "hedged",
+            Self::Unchecked => "unchecked",
         }
     }
 }
@@ -160,12 +163,7 @@ pub(crate) struct Record {
     pub(crate) notes: Vec<Note>,
     pub(crate) dropped: Vec<(Leg, String)>,
     pub(crate) failure: Option<Failure>,
-    pub(crate) gave_up: bool,
-    /// Whether a deadline layer has taken charge of the caller's own deadline.
-    pub(crate) is_timed: bool,
     pub(crate) legs: u32,
-    /// The legs being dropped for slowness.
-    pub(crate) too_slow: Vec<Leg>,
 }
 
 /// One route's run for one request; runs may overlap. It has a bit of its own and those of the chains around
@@ -379,13 +377,6 @@ impl Report {
             }
         }
         members
-    }
-
-    /// Whether retrying has been seen to, so that the caller's SDK should not retry on top.
-    #[doc(hidden)]
-    pub fn has_given_up(&self) -> bool {
-        let record = self.record();
-        record.gave_up && record.served.is_none()
     }
 }
 

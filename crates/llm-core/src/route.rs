@@ -1,6 +1,9 @@
 use std::{
     fmt,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use tokio::time::Instant;
@@ -17,9 +20,15 @@ pub struct RouteInfo(Arc<Fields>);
 struct Fields {
     name: Arc<str>,
     price: Option<Price>,
-    has_own_credential: bool,
     error: Option<ConfigError>,
-    unusable_until: Arc<Mutex<Option<Instant>>>,
+    standing: Arc<Standing>,
+}
+
+/// What a breaker or a chain has found out about a route, for the other layers that hold it.
+#[derive(Default)]
+struct Standing {
+    unusable_until: Mutex<Option<Instant>>,
+    is_expected_to_work: AtomicBool,
 }
 
 impl RouteInfo {
@@ -32,9 +41,8 @@ impl RouteInfo {
         let route = Self(Arc::new(Fields {
             name: name.into(),
             price: None,
-            has_own_credential: false,
             error: None,
-            unusable_until: Arc::default(),
+            standing: Arc::default(),
         }));
         // The name goes into headers, where commas separate the attempts of a trail.
         let fits_header = !name.contains(|it: char| it == ',' || it.is_control());
@@ -62,21 +70,8 @@ impl RouteInfo {
         let name = format!("{provider}#{number}{rest}");
         let fields = Arc::make_mut(&mut self.0);
         fields.name = name.into();
-        fields.unusable_until = Arc::default();
+        fields.standing = Arc::default();
         self
-    }
-
-    /// Says that the route replaces the caller's credentials with its own.
-    #[doc(hidden)]
-    pub fn with_own_credential(mut self) -> Self {
-        Arc::make_mut(&mut self.0).has_own_credential = true;
-        self
-    }
-
-    /// Whether the route replaces the caller's credentials with its own.
-    #[doc(hidden)]
-    pub fn has_own_credential(&self) -> bool {
-        self.0.has_own_credential
     }
 
     /// Keeps `error` for [`check`](Self::check), unless there was an earlier one.
@@ -116,13 +111,25 @@ impl RouteInfo {
     /// Whether the route takes calls, as far as its breaker has said.
     #[doc(hidden)]
     pub fn is_usable(&self) -> bool {
-        lock(&self.0.unusable_until).is_none_or(|until| until <= Instant::now())
+        lock(&self.0.standing.unusable_until).is_none_or(|until| until <= Instant::now())
     }
 
     /// Tells every holder of this route that it takes no calls before `until`, or with `None` that it is back.
     #[doc(hidden)]
     pub fn set_unusable_until(&self, until: Option<Instant>) {
-        *lock(&self.0.unusable_until) = until;
+        *lock(&self.0.standing.unusable_until) = until;
+    }
+
+    /// Whether a rejection of the route's credential is an outage, rather than a mistake in the set-up.
+    #[doc(hidden)]
+    pub fn is_expected_to_work(&self) -> bool {
+        self.0.standing.is_expected_to_work.load(Relaxed)
+    }
+
+    /// Says that the route has answered, or is one of several in a group.
+    #[doc(hidden)]
+    pub fn expect_to_work(&self) {
+        self.0.standing.is_expected_to_work.store(true, Relaxed);
     }
 }
 

@@ -1,9 +1,9 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use futures_util::future::BoxFuture;
+use futures_core::future::BoxFuture;
 use llm_core::{Call, Contract, Custom, Failure, Next, Outcome, Protocol, Served, Step};
-use llm_http::{Answer, Body, Http, Request};
-use serde::de::IgnoredAny;
+#[cfg(feature = "http")]
+use llm_http::Http;
 
 type Source<P> = dyn Fn(<P as Protocol>::Request, Failure) -> BoxFuture<'static, Option<<P as Protocol>::Response>>
     + Send
@@ -13,7 +13,10 @@ type Source<P> = dyn Fn(<P as Protocol>::Request, Failure) -> BoxFuture<'static,
 /// and `x-llm-served` say `degraded`.
 ///
 /// It never hides a failure that the caller caused, and never gives an answer that breaks the request's contract.
-pub struct DegradeLayer<P: Protocol = Http>(Arc<Settings<P>>);
+pub struct DegradeLayer<
+    #[cfg(feature = "http")] P: Protocol = Http,
+    #[cfg(not(feature = "http"))] P: Protocol,
+>(Arc<Settings<P>>);
 
 struct Settings<P: Protocol> {
     source: Arc<Source<P>>,
@@ -24,45 +27,12 @@ struct Settings<P: Protocol> {
 }
 
 llm_core::layer!(DegradeLayer<P>);
-llm_http::layer!(DegradeLayer => Degrade);
-
-impl DegradeLayer {
-    /// Answers with `text`, in the caller's format.
-    pub fn text(text: impl Into<String>) -> Self {
-        let text = text.into();
-        Self::new(move |_, _| std::future::ready(Some(text.clone())))
-    }
-
-    /// Answers with the text that `answer` finds, such as an FAQ entry. With `None`, the failure stands.
-    pub fn new<F>(answer: impl Fn(Request, Failure) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Option<String>> + Send + 'static,
-    {
-        let source = move |request: Request, failure| {
-            let text = answer(request.clone(), failure);
-            async move { write(&request, text.await?) }
-        };
-        Self::of_source(source, |request| request.shape().schema.is_some())
-    }
-}
-
-fn write(request: &Request, text: String) -> Option<http::Response<Body>> {
-    let shape = request.shape();
-    if shape.tool_required || (shape.json && serde_json::from_str::<IgnoredAny>(&text).is_err()) {
-        return None;
-    }
-    let mut answer = Answer::of_text(text);
-    (answer.id, answer.model) = (
-        format!("degraded-{:016x}", fastrand::u64(..)),
-        Served::Degraded.as_str().into(),
-    );
-    request.respond(answer).ok()
-}
 
 impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
     DegradeLayer<Custom<Req, Res, Err>>
 {
-    /// [`new`](DegradeLayer::new), for your own types. To mark the response, see `Classified::on_report`.
+    /// Answers on your own types with what `answer` finds. With `None`, the failure stands. To mark the
+    /// response, see `Classified::on_report`.
     pub fn custom<F>(answer: impl Fn(Req, Failure) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Option<Res>> + Send + 'static,
@@ -76,7 +46,7 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
 }
 
 impl<P: Protocol> DegradeLayer<P> {
-    fn of_source<F>(
+    pub(crate) fn of_source<F>(
         source: impl Fn(P::Request, Failure) -> F + Send + Sync + 'static,
         needs_contract: fn(&P::Request) -> bool,
     ) -> Self

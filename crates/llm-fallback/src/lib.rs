@@ -21,20 +21,28 @@
 //!
 //! Layers inside the chain run once for each route, so put retry, breaker and validation there.
 
+mod chain;
 mod degrade;
+#[cfg(feature = "http")]
+mod degrade_http;
 mod failures;
 mod latency;
 mod layer;
 mod link;
+mod overlap;
+mod patience;
 mod plan;
+mod queue;
 mod race;
+mod samples;
 
 pub use llm_core::common::*;
+#[cfg(feature = "http")]
 pub use llm_http::common::*;
 
 pub use crate::{
-    degrade::{Degrade, DegradeLayer},
-    layer::{Fallback, FallbackLayer, Hedge},
-    link::Link,
+    chain::FallbackEvent, degrade::DegradeLayer, layer::FallbackLayer, link::Link, overlap::Hedge,
     plan::Order,
 };
+#[cfg(feature = "http")]
+pub use crate::{degrade_http::Degrade, layer::Fallback};

@@ -1,17 +1,20 @@
 use std::{fmt, sync::Arc};
 
-use llm_core::RouteInfo;
-use llm_core::{Backend, Custom, Protocol};
+use llm_core::{Backend, Custom, Protocol, RouteInfo};
+#[cfg(feature = "http")]
 use llm_http::{Http, HttpService, Route};
-
 use tower_service::Service;
 
 use crate::latency::Latency;
 
 type Rewrite<R> = dyn Fn(R) -> R + Send + Sync;
 
-/// One step of a chain: a route, or a weighted group of equivalent routes. A [`Route`] or a name converts into one.
-pub struct Link<P: Protocol = Http> {
+/// One step of a chain: a route, or a weighted group of equivalent routes. A route or a name converts into one,
+/// and a `Vec` of routes into a group of equal weights.
+pub struct Link<
+    #[cfg(feature = "http")] P: Protocol = Http,
+    #[cfg(not(feature = "http"))] P: Protocol,
+> {
     pub(crate) members: Vec<Member<P>>,
 }
 
@@ -20,12 +23,17 @@ pub(crate) struct Member<P: Protocol> {
     pub(crate) weight: u32,
     pub(crate) rewrite: Option<Arc<Rewrite<P::Request>>>,
     pub(crate) backend: Option<Backend<P>>,
-    pub(crate) latency: Latency,
+    /// Of whole answers, then of streams' first contents.
+    latencies: [Latency; 2],
 }
 
 impl<P: Protocol> Member<P> {
     pub(crate) fn info(&self) -> &RouteInfo {
         self.route.as_ref()
+    }
+
+    pub(crate) fn latency(&self, streams: bool) -> &Latency {
+        &self.latencies[usize::from(streams)]
     }
 }
 
@@ -35,16 +43,15 @@ impl<P: Protocol> Link<P> {
         Self {
             members: vec![Member {
                 route: route.into(),
-
                 weight: 1,
                 rewrite: None,
                 backend: None,
-                latency: Latency::default(),
+                latencies: Default::default(),
             }],
         }
     }
 
-    /// Equivalent routes that share the traffic by weight. Requests that begin alike go to the same one, which
+    /// Equivalent routes that share the traffic by weight. The turns of one conversation go to the same one, which
     /// keeps its prompt cache warm. If it fails, the others are tried before the next step; those of weight 0 last.
     pub fn group<L: Into<Self>>(routes: impl IntoIterator<Item = (L, u32)>) -> Self {
         let weighted = routes.into_iter().flat_map(|(link, weight)| {
@@ -64,9 +71,9 @@ impl<P: Protocol> Link<P> {
         rewrite: impl Fn(P::Request) -> P::Request + Send + Sync + 'static,
     ) -> Self {
         let rewrite: Arc<Rewrite<P::Request>> = Arc::new(rewrite);
-        self.members
-            .iter_mut()
-            .for_each(|member| member.rewrite = Some(rewrite.clone()));
+        for member in &mut self.members {
+            member.rewrite = Some(rewrite.clone());
+        }
         self
     }
 
@@ -76,13 +83,14 @@ impl<P: Protocol> Link<P> {
     }
 
     fn with_backend(mut self, backend: &Backend<P>) -> Self {
-        self.members
-            .iter_mut()
-            .for_each(|member| member.backend = Some(backend.clone()));
+        for member in &mut self.members {
+            member.backend = Some(backend.clone());
+        }
         self
     }
 }
 
+#[cfg(feature = "http")]
 impl Link {
     /// A route that calls its own service instead of the one that the layer wraps.
     pub fn with_service(route: impl Into<Route>, service: impl HttpService) -> Self {
@@ -91,7 +99,7 @@ impl Link {
 }
 
 impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Link<Custom<Req, Res, Err>> {
-    /// [`with_service`](Link::with_service), for your own types.
+    /// A route that calls its own service on your own types, instead of the one that the layer wraps.
     pub fn with_custom_service<S>(route: impl Into<RouteInfo>, service: S) -> Self
     where
         S: Service<Req, Response = Res, Error = Err, Future: Send> + Clone + Send + 'static,
@@ -100,6 +108,14 @@ impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Link<Custom<
     }
 }
 
+#[cfg(feature = "http")]
+impl From<Vec<Route>> for Link {
+    fn from(routes: Vec<Route>) -> Self {
+        Self::group(routes.into_iter().map(|route| (route, 1)))
+    }
+}
+
+#[cfg(feature = "http")]
 impl<P: Protocol<Route: From<Route>>> From<Route> for Link<P> {
     fn from(route: Route) -> Self {
         Self::new(route)

@@ -1,341 +1,361 @@
-//! One request's way down the chain: routes run in turn, and side by side when one is slow.
+//! One request's way down the chain.
+//!
+//! Routes run in turn: when one fails, the next starts. When the newest call is late, the next starts beside it and
+//! the first good answer wins. No call is cancelled before then. Once every route has been tried, the request goes
+//! back to one that was left only because others remained.
 
 use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
 
 use llm_core::{
-    Call, Context, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol, Served,
+    Call, Context, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol,
     saturating_add,
 };
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::{Hedge, Order, failures::Failures, layer::Chain, plan::Stop};
+use crate::{
+    chain::Chain,
+    failures::{Failures, RouteFailure},
+    latency::{Finish, Latency, Lateness, Stopwatch},
+    overlap::{self, Reason},
+    plan::Candidate,
+    queue::{Deferred, Queue},
+};
 
-/// How long before the deadline a poor answer is handed over, so that the deadline does not drop it.
+/// How long before its time is up the caller is handed a poor answer, so that the deadline does not drop it.
 const HANDOVER: Duration = Duration::from_millis(5);
 
 pub(crate) struct Race<'a, P: Protocol> {
     chain: &'a Chain<P>,
     call: Call<P>,
-    /// The routes not yet started, the next one last.
-    waiting: Vec<Stop<'a, P>>,
-    is_lone: bool,
+    started: Instant,
+    queue: Queue<'a, P>,
     failures: Failures<P>,
-    /// Whether a provider has judged the request yet, rather than being skipped as unfit.
-    has_first_word: bool,
-    put_off: Option<PutOff<'a, P>>,
-}
-
-/// Of the routes that were left only because others remained, the one that is ready first.
-struct PutOff<'a, P: Protocol> {
-    stop: Stop<'a, P>,
-    retries: u32,
-    ready_at: Instant,
-    /// Whether the layer that refused the call will do the waiting, in its own queue.
-    is_local: bool,
+    /// Whether the request has one route to try, so that a hedge goes to that route again.
+    has_one_route: bool,
+    may_overlap: bool,
+    is_finished: bool,
 }
 
 /// A route that is running.
 struct Runner<'a, P: Protocol, F> {
-    stop: Stop<'a, P>,
+    candidate: Candidate<'a, P>,
     cx: Context,
-    started: Instant,
-    hedge_at: Option<Instant>,
-    share_ends: Option<Instant>,
-    is_over_share: bool,
     future: Pin<Box<F>>,
+    stopwatch: Stopwatch<'a>,
+    uses_callers_credential: bool,
+    /// The age at which the user's hedge is due.
+    hedge_after: Option<Duration>,
+    /// Why a second call was started beside this one.
+    overlapped_for: Option<Reason>,
+}
+
+/// What to do about the newest call, which has not ended.
+enum Action {
+    Overlap(Reason),
+    /// Stop waiting, and give the caller the best failure in hand.
+    HandOver,
+    /// Look again at this moment, or only when a call ends.
+    Wait(Option<Instant>),
 }
 
 impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
-    pub(crate) fn new(chain: &'a Chain<P>, mut stops: Vec<Stop<'a, P>>, call: Call<P>) -> Self {
-        stops.reverse();
-        let is_lone = stops.len() == 1;
+    pub(crate) fn new(chain: &'a Chain<P>, plan: Vec<Candidate<'a, P>>, call: Call<P>) -> Self {
+        let request = &call.request;
+        let is_safe_twice =
+            P::is_replayable(request) && !P::has_effects(request) && !P::stays_on_route(request);
         Self {
             chain,
-            call,
-            waiting: stops,
-            is_lone,
+            started: Instant::now(),
+            has_one_route: plan.len() == 1,
+            may_overlap: is_safe_twice && chain.hedge_budget.allows_overlap(),
+            queue: Queue::new(plan, chain.kinds),
             failures: Failures::new(),
-            has_first_word: false,
-            put_off: None,
+            is_finished: false,
+            call,
         }
     }
 
     pub(crate) async fn run(mut self, next: &impl Next<P>) -> Outcome<P> {
-        let mut running = Vec::with_capacity(1);
-        let mut wants_another = true;
-        loop {
-            if std::mem::take(&mut wants_another)
-                && let Some(stop) = self.waiting.pop()
-            {
-                running.push(self.start(stop, running.is_empty(), |call| next.run(call)));
-            }
-            let Some(newest) = running.last() else {
-                let Some(put_off) = self
-                    .put_off
-                    .take()
-                    .filter(|it| self.is_worth_going_back_to(it))
-                else {
-                    return Err(self.give_up());
-                };
-                Box::pin(self.go_back(put_off)).await;
-                wants_another = true;
+        let send = |call| next.run(call);
+        let first = self.queue.pop();
+        let mut running = Vec::from_iter(first.map(|first| self.start(first, true, send)));
+        while let Some(newest) = running.last_mut() {
+            let wake_at = match self.next_action(newest) {
+                Action::Wait(wake_at) => wake_at,
+                Action::HandOver => {
+                    for runner in &running {
+                        mark_timed_out(runner);
+                    }
+                    break;
+                }
+                Action::Overlap(reason) => {
+                    newest.overlapped_for = Some(reason);
+                    let slow = newest.candidate;
+                    let second = self.take_second(slow);
+                    self.call.cx.note(Note::Hedged);
+                    self.chain.announce(&slow, &second, None);
+                    running.push(self.start(second, false, send));
+                    continue;
+                }
+            };
+            let Some((index, outcome)) = first_to_end(&mut running, wake_at).await else {
                 continue;
             };
-            let handover = self.handover();
-            let alarm = newest
-                .hedge_at
-                .into_iter()
-                .chain(newest.share_ends)
-                .chain(handover)
-                .min();
-            let first_to_end = poll_fn(|cx| {
-                let mut polls = running.iter_mut().enumerate().map(|(at, runner)| {
-                    runner.future.as_mut().poll(cx).map(|outcome| (at, outcome))
-                });
-                polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
-            });
-            let ended = match alarm {
-                Some(alarm) => timeout_at(alarm, first_to_end).await.ok(),
-                None => Some(first_to_end.await),
+            let mut ended = running.remove(index);
+            let failed = match outcome {
+                Ok(response) => {
+                    self.record_winner(ended, &mut running[..index]);
+                    return self.finish(Ok(response));
+                }
+                Err(failed) => failed,
             };
-            match ended {
-                Some((at, Ok(response))) => {
-                    self.crown(&running.remove(at), &running);
-                    return Ok(response);
-                }
-                Some((at, Err(failed))) => {
-                    // An older call that fails has been replaced already.
-                    wants_another = at + 1 == running.len();
-                    self.note_failure(running.remove(at), failed);
-                }
-                None if alarm == handover => {
-                    running.iter().for_each(blame);
-                    return Err(self.give_up());
-                }
-                None => wants_another = self.on_alarm(&mut running),
+
+            let failure = failed.failure.clone();
+            ended.stopwatch.finish = Finish::Failed;
+            let left = self.record_failure(ended, failed);
+            // An older call that fails has been replaced already.
+            if index < running.len() {
+                continue;
+            }
+            let mut successor = self.queue.pop();
+            if successor.is_none() && running.is_empty() {
+                successor = self.go_back().await;
+            }
+            if let Some(successor) = successor {
+                self.chain.announce(&left, &successor, Some(&failure));
+                running.push(self.start(successor, running.is_empty(), send));
+            } else if let Some(slow) = running.last()
+                && Kinds::LOCAL.contains(failure.kind())
+            {
+                self.refund(slow);
             }
         }
-    }
-
-    /// When to settle for a poor answer that is in hand.
-    fn handover(&self) -> Option<Instant> {
-        self.call
-            .cx
-            .deadline()
-            .filter(|_| self.failures.have_an_answer())?
-            .instant()
-            .checked_sub(HANDOVER)
-    }
-
-    /// Inside another chain, that one's spare routes go first.
-    fn is_worth_going_back_to(&self, put_off: &PutOff<'a, P>) -> bool {
-        let is_in_time = self
-            .call
-            .cx
-            .deadline()
-            .is_none_or(|deadline| put_off.ready_at < deadline.instant());
-        is_in_time && !self.failures.have_an_answer() && !self.call.cx.others_remain()
-    }
-
-    /// The other routes were no help, so this one becomes the last route, with a last route's patience.
-    async fn go_back(
-        &mut self,
-        PutOff {
-            stop,
-            retries,
-            ready_at,
-            is_local,
-        }: PutOff<'a, P>,
-    ) {
-        if !is_local {
-            tokio::time::sleep_until(ready_at).await;
-        }
-        (0..retries).for_each(|_| self.call.cx.count_retry());
-        self.has_first_word = !stop.is_primary;
-        self.waiting.push(stop);
+        drop(running);
+        let failed = self.best_failure();
+        self.finish(Err(failed))
     }
 
     fn start<F>(
-        &mut self,
-        stop: Stop<'a, P>,
+        &self,
+        candidate: Candidate<'a, P>,
         runs_alone: bool,
-        run: impl FnOnce(Call<P>) -> F,
+        send: impl FnOnce(Call<P>) -> F,
     ) -> Runner<'a, P, F> {
-        let member = stop.member;
-        let position = match self.next_is_usable() {
-            true => Position::Ahead,
-            false if self.is_lone => Position::Only,
-            false => Position::Last,
+        let position = if self.chain.has_one_route() {
+            Position::Only
+        } else {
+            self.queue.position()
         };
-        let mut call = self.call.clone();
-        call.cx.enter(member.info().clone(), position);
-        P::set_route(&mut call.request, &member.route);
-        call.backend = member.backend.clone().or(call.backend);
-        if let Some(rewrite) = &member.rewrite {
-            call.request = rewrite(call.request);
-        }
-        let started = Instant::now();
-        let hedge = self
-            .chain
-            .settings
-            .hedge
-            .filter(|_| runs_alone && self.may_hedge())
-            .and_then(|hedge| match hedge {
-                Hedge::After(delay) => Some(delay),
-                Hedge::Percentile(_) | Hedge::Auto => member
-                    .latency
-                    .figures(P::streams(&self.call.request))
-                    .map(|figures| figures.slow),
-            });
-        let deadline = call.cx.deadline().filter(|_| !self.waiting.is_empty());
+        let call = candidate.call_for(&self.call, position);
+        let latency = self.latency(&candidate);
+        let hedge = self.chain.hedge.filter(|_| runs_alone);
         Runner {
-            stop,
+            candidate,
             cx: call.cx.clone(),
-            started,
-            hedge_at: hedge.map(|delay| saturating_add(started, delay)),
-            share_ends: deadline.map(|deadline| {
-                started + deadline.instant().saturating_duration_since(started) / 2
-            }),
-            is_over_share: false,
-            future: Box::pin(run(call)),
+            stopwatch: latency.start(),
+            uses_callers_credential: P::uses_callers_credential(&call.request),
+            hedge_after: hedge
+                .and_then(|hedge| self.chain.hedge_budget.hedge_after(hedge, latency)),
+            overlapped_for: None,
+            future: Box::pin(send(call)),
         }
     }
 
-    fn next_is_usable(&self) -> bool {
-        self.waiting
-            .iter()
-            .any(|stop| stop.member.info().is_usable())
-    }
+    fn next_action<F>(&self, newest: &mut Runner<'a, P, F>) -> Action {
+        let handover = self.ends_at().filter(|_| self.failures.beat_a_timeout());
+        let handover = handover.and_then(|end| end.checked_sub(HANDOVER));
+        if handover.is_some_and(|at| at <= Instant::now()) {
+            return Action::HandOver;
+        }
+        let mut wake_at = handover;
+        if !self.may_overlap || newest.overlapped_for.is_some() {
+            return Action::Wait(wake_at);
+        }
 
-    /// A second copy of an upload, or of a request that changes stored state, would do harm.
-    fn may_hedge(&self) -> bool {
-        P::is_replayable(&self.call.request) && !P::stays_on_route(&self.call.request)
-    }
-
-    /// The newest call is due for a hedge, or has used its share of the time. Returns whether to start another.
-    fn on_alarm<F>(&mut self, running: &mut Vec<Runner<'a, P, F>>) -> bool {
-        let Some(slow) = running.last_mut() else {
-            return true;
+        let started = newest.stopwatch.started;
+        let age = started.elapsed();
+        let mut wake_after = |age| {
+            let at = saturating_add(started, age);
+            wake_at = Some(wake_at.map_or(at, |sooner| sooner.min(at)));
         };
-        let is_hedge = slow
-            .hedge_at
-            .take()
-            .is_some_and(|at| slow.share_ends.is_none_or(|ends| at < ends));
-        if !is_hedge {
-            (slow.share_ends, slow.is_over_share) = (None, true);
-        } else if !self.is_lone && !self.next_is_usable() {
-            return false;
-        }
-        if self.chain.overlaps.spend() {
-            if self.is_lone {
-                self.waiting.push(Stop { ..slow.stop });
-            }
-            self.call.cx.note(Note::Hedged);
-            return true;
-        }
-        // A slow call is given up only for a route that will take the request.
-        if is_hedge || !self.next_is_usable() {
-            return !is_hedge;
-        }
-        blame(slow);
-        if let Some(slow) = running.pop() {
-            self.note_failure(slow, Failure::from(Kind::Timeout).into());
-        }
-        true
-    }
+        let latency = self.latency(&newest.candidate);
 
-    fn crown<F>(&self, winner: &Runner<'a, P, F>, losers: &[Runner<'a, P, F>]) {
-        losers
-            .iter()
-            .filter(|loser| loser.is_over_share)
-            .for_each(blame);
-        let settings = &self.chain.settings;
-        if let Some(percent) = settings
-            .hedge_percentile()
-            .or((settings.order == Order::Latency).then_some(100))
+        if newest.hedge_after.take_if(|after| *after <= age).is_some() {
+            let has_taker = self.has_one_route || self.queue.position() == Position::Ahead;
+            if has_taker && self.chain.hedge_budget.spend() {
+                return Action::Overlap(Reason::Hedge);
+            }
+        }
+        if let Some(after) = newest.hedge_after {
+            wake_after(after);
+        }
+
+        let going_back = self.deferred().filter(|_| self.queue.peek().is_none());
+        let Some(second) = self.queue.peek().or(going_back.map(|it| &it.candidate)) else {
+            return Action::Wait(wake_at);
+        };
+        let second_latency = self.latency(second);
+        let end = self.ends_at().map_or(Duration::MAX, |end| end - started);
+        let limit = overlap::time_limit(end, second_latency);
+        let (mut after, lateness) = latency.second_call_after(limit);
+        let mut reason = Reason::Record(lateness);
+        if let Some(deferred) = going_back {
+            reason = Reason::GoingBack;
+            after = after.min(second_latency.late_after(limit));
+            // Asking an open circuit costs a probe at most, and its route may be back.
+            if !second.member.info().is_usable() {
+                after = after.min(limit.end / 2);
+            }
+            after = after.max(deferred.ready_at - started);
+        }
+        if after <= age
+            && overlap::is_in_time(age, limit, second_latency)
+            && (going_back.is_some() || latency.spend(lateness))
         {
-            // A call that lost to a later one took at least this long; leaving it out would flatter its route.
-            let overtaken = losers.iter().filter(|loser| loser.started < winner.started);
-            for runner in overtaken.chain([winner]) {
-                runner.stop.member.latency.record(
-                    P::streams(&self.call.request),
-                    runner.started.elapsed(),
-                    percent,
-                );
-            }
+            return Action::Overlap(reason);
         }
-        winner.cx.served_by_route(served(&winner.stop));
+        if after > age {
+            wake_after(after);
+        }
+        wake_after(age + overlap::recheck_interval(limit, latency));
+        Action::Wait(wake_at)
     }
 
-    fn note_failure<F>(&mut self, runner: Runner<'a, P, F>, failed: Failed<P>) {
-        let Runner { stop, cx, .. } = runner;
-        let kind = failed.kind();
-        let is_first_word = !self.has_first_word;
-        self.has_first_word |= kind != Kind::Unsupported;
-        if failed.failure.blocks_provider() {
-            self.waiting
-                .retain(|other| other.member.info().provider() != stop.member.info().provider());
+    /// The route for a second call beside the one on `slow`.
+    fn take_second(&mut self, slow: Candidate<'a, P>) -> Candidate<'a, P> {
+        if let Some(untried) = self.queue.pop() {
+            return untried;
         }
-        let moves_on = match (kind, self.chain.settings.kinds) {
-            _ if Kinds::LOCAL.contains(kind) || failed.failure.blocks_provider() => true,
-            // The caller's own mistake would fail everywhere, but a spare route's quirk must not end the chain.
-            (Kind::Auth | Kind::InvalidRequest, kinds) => {
-                !is_first_word || kinds.is_some_and(|it| it.contains(kind))
-            }
-            (_, kinds) => kinds.is_none_or(|kinds| kinds.contains(kind)),
-        };
-        if !moves_on {
-            self.waiting.clear();
-        }
-        if let Some(retries) = failed.failure.put_off().filter(|_| cx.others_remain()) {
-            let ready_at =
-                saturating_add(Instant::now(), failed.failure.wait().unwrap_or_default());
-            if self
-                .put_off
-                .as_ref()
-                .is_none_or(|other| ready_at < other.ready_at)
-            {
-                let is_local = Kinds::LOCAL.contains(kind);
-                self.put_off = Some(PutOff {
-                    stop: Stop { ..stop },
-                    retries,
-                    ready_at,
-                    is_local,
-                });
-            }
-        } else if !moves_on {
-            self.put_off = None;
-        }
-        self.failures.add(failed, (cx, served(&stop)), !moves_on);
+        self.queue.take_deferred().map_or(slow, |it| it.candidate)
     }
 
-    fn give_up(self) -> Failed<P> {
-        self.call.cx.give_up();
-        let Some((failed, (cx, served))) = self.failures.into_best() else {
-            return Failure::from(Kind::Unsupported).into();
-        };
-        if failed.failure.is_answer() {
-            cx.served_by_route(served);
+    /// The second call beside `slow` was not wasted: it won, or was never made.
+    fn refund<F>(&self, slow: &Runner<'a, P, F>) {
+        if let Some(Reason::Record(lateness)) = slow.overlapped_for {
+            self.latency(&slow.candidate).refund(lateness);
         }
-        failed
+    }
+
+    /// The route that was left only because others remained, if it is worth going back to.
+    fn deferred(&self) -> Option<&Deferred<'a, P>> {
+        // Inside another chain, that one's spare routes go first.
+        if self.failures.have_an_answer() || self.call.cx.others_remain() {
+            return None;
+        }
+        let deadline = self.call.cx.deadline();
+        let deferred = self.queue.deferred();
+        deferred.filter(|it| deadline.is_none_or(|deadline| it.ready_at < deadline.instant()))
+    }
+
+    /// The other routes were no help, so the deferred one is tried again, with a last route's patience.
+    async fn go_back(&mut self) -> Option<Candidate<'a, P>> {
+        self.deferred()?;
+        let deferred = self.queue.take_deferred()?;
+        if !deferred.was_refused {
+            sleep_until(deferred.ready_at).await;
+        }
+        Some(deferred.candidate)
+    }
+
+    /// When the deadline passes or the caller is expected to leave, whichever is sooner.
+    fn ends_at(&self) -> Option<Instant> {
+        let cx = &self.call.cx;
+        let patience = self.chain.patience.of(cx);
+        // A caller who is still here a little after that moment has another timeout.
+        let patience = patience.filter(|it| self.started.elapsed() <= *it + *it / 10);
+        let leaves_at = patience.map(|patience| self.started + patience);
+        let deadline = cx.deadline().map(|deadline| deadline.instant());
+        leaves_at.into_iter().chain(deadline).min()
+    }
+
+    fn latency(&self, candidate: &Candidate<'a, P>) -> &'a Latency {
+        candidate.member.latency(P::streams(&self.call.request))
+    }
+
+    fn record_winner<F>(&self, mut winner: Runner<'a, P, F>, overtaken: &mut [Runner<'a, P, F>]) {
+        winner.stopwatch.finish = Finish::Answered;
+        winner.candidate.member.info().expect_to_work();
+        winner.cx.served_by_route(winner.candidate.served());
+        for loser in overtaken {
+            loser.stopwatch.finish = Finish::Overtaken;
+            if loser.overlapped_for != Some(Reason::Hedge) {
+                self.refund(loser);
+                mark_timed_out(loser);
+            }
+        }
+    }
+
+    /// Returns the route that failed.
+    fn record_failure<F>(
+        &mut self,
+        runner: Runner<'a, P, F>,
+        failed: Failed<P>,
+    ) -> Candidate<'a, P> {
+        let Runner { candidate, cx, .. } = runner;
+        // A key that has worked, or is one of several, is an outage of that key and not a mistake in the set-up.
+        let is_dead_key = failed.kind() == Kind::Auth
+            && !runner.uses_callers_credential
+            && candidate.member.info().is_expected_to_work();
+        let moves_on =
+            self.queue
+                .record_failure(candidate, &failed.failure, is_dead_key, cx.deferral());
+        let served = candidate.served();
+        self.failures
+            .add(RouteFailure { failed, cx, served }, !moves_on);
+        candidate
+    }
+
+    fn best_failure(&mut self) -> Failed<P> {
+        let Some(best) = self.failures.take_best() else {
+            return Failure::from(Kind::Timeout).into();
+        };
+        if best.failed.failure.is_answer() {
+            best.cx.served_by_route(best.served);
+        }
+        best.failed
+    }
+
+    fn finish(&mut self, outcome: Outcome<P>) -> Outcome<P> {
+        self.is_finished = true;
+        outcome
     }
 }
 
-fn served<P: Protocol>(stop: &Stop<'_, P>) -> Served {
-    if stop.is_primary {
-        Served::Primary
-    } else {
-        Served::Fallback
+impl<P: Protocol> Drop for Race<'_, P> {
+    fn drop(&mut self) {
+        let cx = &self.call.cx;
+        let waited = self.started.elapsed();
+        if self.is_finished {
+            self.chain.patience.record_staying(cx, waited);
+        } else if !cx.remaining().is_zero() {
+            self.chain.patience.record_leaving(cx, waited);
+        }
     }
 }
 
-/// Has a slow call count as a timeout, unless it only missed a share of one caller's own short deadline.
-fn blame<P: Protocol, F>(slow: &Runner<'_, P, F>) {
-    if slow
-        .cx
-        .deadline()
-        .is_some_and(|deadline| !deadline.is_callers_own())
-    {
-        slow.cx.mark_too_slow();
+/// Waits for a call to end, and returns its index and outcome; `None` if `wake_at` comes first.
+async fn first_to_end<P: Protocol, F: Future>(
+    running: &mut [Runner<'_, P, F>],
+    wake_at: Option<Instant>,
+) -> Option<(usize, F::Output)> {
+    let first = poll_fn(|cx| {
+        for (index, runner) in running.iter_mut().enumerate() {
+            if let Poll::Ready(outcome) = runner.future.as_mut().poll(cx) {
+                return Poll::Ready((index, outcome));
+            }
+        }
+        Poll::Pending
+    });
+    match wake_at {
+        Some(wake_at) => timeout_at(wake_at, first).await.ok(),
+        None => Some(first.await),
+    }
+}
+
+/// Has a call that is about to be dropped count as a timeout, unless it was late only for one caller's own deadline.
+fn mark_timed_out<P: Protocol, F>(slow: &Runner<'_, P, F>) {
+    let is_callers_hurry = slow.cx.deadline().is_some_and(|it| it.is_callers_own());
+    if !is_callers_hurry || slow.overlapped_for == Some(Reason::Record(Lateness::Silent)) {
+        slow.cx.mark_timed_out();
     }
 }

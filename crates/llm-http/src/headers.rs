@@ -59,7 +59,8 @@ pub(crate) fn write_report(report: &Report, headers: &mut HeaderMap) {
     set(headers, TRAIL, &report.trail());
     set(headers, NOTES, &notes.join(", "));
     set(headers, DROPPED, &report.dropped().join(", "));
-    if report.has_given_up() {
+    let failure = report.failure().filter(|failure| !failure.is_answer());
+    if failure.is_some_and(|failure| failure.is_futile_to_retry()) {
         set(headers, SHOULD_RETRY, "false");
     }
 }

@@ -49,6 +49,20 @@ impl Protocol for Http {
         request.wire().is_none() || request.uses_stored_state() || request.uses_live_data()
     }
 
+    fn is_resent(request: &Request) -> bool {
+        // OpenAI's and Anthropic's SDKs count their attempts in this header, from 0.
+        let count = request.headers().get("x-stainless-retry-count");
+        count.is_some_and(|count| count != "0")
+    }
+
+    fn uses_callers_credential(request: &Request) -> bool {
+        address::callers_credentials(request).next().is_some()
+    }
+
+    fn endpoint(request: &Request) -> &str {
+        request.uri().path()
+    }
+
     fn streams(request: &Request) -> bool {
         request.streams()
     }
@@ -79,10 +93,6 @@ impl Protocol for Http {
         route_of: impl Fn(&T) -> &Route,
     ) -> Result<(), Failure> {
         address::model::fit_plan(request, plan, route_of)
-    }
-
-    fn stays_on_model(request: &Request) -> bool {
-        request.wire() == Some(Wire::OpenAiEmbeddings)
     }
 
     fn partition(request: &Request) -> Option<Vec<u8>> {

@@ -264,7 +264,7 @@ impl Route {
 
     fn with_key(mut self, key: Key) -> Self {
         Arc::make_mut(&mut self.0).key = Some(key);
-        self.change_info(RouteInfo::with_own_credential)
+        self
     }
 
     fn change(

@@ -284,11 +284,7 @@ impl<P: Protocol> Step<P> for QuotaLayer<P> {
         let mut meter = None;
         if self.settings.policy.is_set() || self.settings.quota(Self::tenant_name(&call)).is_set() {
             let admitted = Box::pin(self.admit(&mut call)).await;
-            meter = Some(
-                admitted
-                    .inspect_err(|_| call.cx.give_up())
-                    .map_err(|failure| call.cx.refuse(failure))?,
-            );
+            meter = Some(admitted.map_err(|failure| call.cx.refuse(failure))?);
         }
         let mut outcome = next.run(call).await;
         if let Some(meter) = meter {

@@ -174,11 +174,10 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
             let admitted = admitted.map_err(|failure| {
                 let lacked_time =
                     failure.kind() == Kind::Throttled && failure.should_retry() != Some(false);
-                let is_put_off = lacked_time
-                    && call.cx.others_remain()
-                    && limit.would_wait_as_last(failure.wait());
-                call.cx
-                    .refuse(failure.with_put_off(is_put_off.then(|| call.cx.retries())))
+                if lacked_time && limit.would_wait_as_last(failure.wait()) {
+                    call.cx.defer(failure.wait());
+                }
+                call.cx.refuse(failure)
             })?;
             (meter, turn) = (Some(admitted.0), admitted.1);
         }

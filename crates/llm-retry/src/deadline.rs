@@ -1,6 +1,7 @@
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
-use llm_core::{Call, Failure, Kind, Next, Outcome, Protocol, Step};
+use llm_core::{Call, Next, Outcome, Protocol, Step};
+use tokio::time::timeout_at;
 
 /// One deadline for the whole request, over every retry and route. It covers a stream up to its first content.
 ///
@@ -12,6 +13,7 @@ pub struct DeadlineLayer {
 }
 
 llm_core::layer!(DeadlineLayer);
+#[cfg(feature = "http")]
 llm_http::layer!(DeadlineLayer => WithDeadline);
 
 impl DeadlineLayer {
@@ -38,19 +40,12 @@ impl<P: Protocol> Step<P> for DeadlineLayer {
         let deadline = call.cx.limit_to(self.limit);
         let cx = call.cx.clone();
         // The deadline may be over on arrival, and then no provider should be paid.
-        if !deadline.remaining().is_zero() {
-            let answer = std::pin::pin!(next.run(call));
-            if let Some(outcome) = tokio::time::timeout_at(deadline.instant(), answer)
-                .await
-                .ok()
-            {
-                return outcome;
-            }
-            if !deadline.is_callers_own() {
-                cx.mark_too_slow();
-            }
+        if deadline.remaining().is_zero() {
+            return Err(cx.deadline_passed().into());
         }
-        cx.give_up();
-        Err(Failure::new(Kind::Timeout, "the deadline passed").into())
+        // The call is dropped only after it has been told why.
+        let mut outcome = pin!(next.run(call));
+        let timed = timeout_at(deadline.instant(), outcome.as_mut()).await;
+        timed.unwrap_or_else(|_| Err(cx.deadline_passed().into()))
     }
 }

@@ -26,17 +26,21 @@
 
 mod backoff;
 mod deadline;
+mod decision;
 mod retry;
 mod shrink;
 mod timeout;
 
 pub use llm_core::common::*;
+#[cfg(feature = "http")]
 pub use llm_http::common::*;
 
 pub use crate::{
     backoff::{Growth, Jitter},
-    deadline::{DeadlineLayer, WithDeadline},
-    retry::{Retry, RetryLayer},
-    shrink::{Shrink, ShrinkLayer},
-    timeout::{Timeout, TimeoutLayer},
+    deadline::DeadlineLayer,
+    retry::{RetryEvent, RetryLayer, RetryWithLayer},
+    shrink::ShrinkLayer,
+    timeout::TimeoutLayer,
 };
+#[cfg(feature = "http")]
+pub use crate::{deadline::WithDeadline, retry::Retry, shrink::Shrink, timeout::Timeout};

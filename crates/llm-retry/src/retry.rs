@@ -1,60 +1,78 @@
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Call, Context, Failed, Failure, Kind, Kinds, Next, Outcome, Position, Protocol, RetryBudget,
-    Step,
+    Call, ConfigError, Context, Custom, Failed, Failure, Kind, Kinds, Next, Outcome, Protocol,
+    RetryBudget, RouteInfo, Step,
 };
 
-use crate::backoff::{Backoff, Growth, Jitter};
+use crate::{
+    backoff::{Backoff, Growth, Jitter},
+    decision::{Decision, Progress, Rules},
+};
 
 /// Retries that the budget saves up for a burst of failures.
 const BUDGET_BURST: u32 = 100;
 
+type Hook = dyn Fn(&RetryEvent<'_>) + Send + Sync;
+
 /// Retries the failures that may pass, with backoff or after the wait that the provider stated.
 ///
-/// By default: 2 retries after `random(0, min(500ms * 2^n, 8s))`. No wait outlasts the deadline. A response
-/// that it gives up on says `x-should-retry: false`, so that an SDK on top does not retry as well.
+/// By default there are 2 retries, after `random(0, min(500ms * 2^n, 8s))`. No wait outlasts the deadline. A request
+/// that an SDK marks as its own retry gets one attempt, so that the two do not multiply.
 ///
-/// Clones share the retry budget; a setter starts a new one.
-#[derive(Clone, Debug)]
-pub struct RetryLayer(Arc<Shared>);
+/// Clones, and all the services made from them, share the retry budget.
+#[derive(Clone)]
+pub struct RetryLayer(Arc<Settings>);
 
-#[derive(Debug)]
-struct Shared {
-    settings: Settings,
-    budget: RetryBudget,
+#[derive(Clone)]
+struct Settings {
+    rules: Rules,
+    budget: Arc<RetryBudget>,
+    stops_caller_retries: bool,
+    hook: Option<Arc<Hook>>,
+    error: Option<ConfigError>,
 }
 
+/// A retry that is about to be made. See [`RetryLayer::on_retry`].
 #[derive(Clone, Copy, Debug)]
-struct Settings {
-    max_retries: u32,
-    last_route_retries: Option<u32>,
-    backoff: Backoff,
-    max_wait: Duration,
-    kinds: Kinds,
-    budget: f64,
+#[non_exhaustive]
+pub struct RetryEvent<'a> {
+    /// The route's name, or `backend` where no chain chose one.
+    pub route: &'a str,
+    /// Which retry this is, from 1.
+    pub retry: u32,
+    /// Why the last attempt failed.
+    pub failure: &'a Failure,
+    /// How long the retry waits first.
+    pub delay: Duration,
 }
 
 llm_core::layer!(RetryLayer);
+#[cfg(feature = "http")]
 llm_http::layer!(RetryLayer => Retry);
 
 impl RetryLayer {
     /// The defaults.
     pub fn new() -> Self {
-        let (base, max_delay) = (Duration::from_millis(500), Duration::from_secs(8));
-        Self::with(Settings {
+        let rules = Rules {
             max_retries: 2,
             last_route_retries: None,
             backoff: Backoff {
-                base,
-                max_delay,
+                base: Duration::from_millis(500),
+                max_delay: Duration::from_secs(8),
                 growth: Growth::Exponential,
                 jitter: Jitter::Full,
             },
             max_wait: Duration::from_secs(60),
             kinds: Kinds::TRANSIENT.with(&[Kind::RateLimited]),
-            budget: 0.2,
-        })
+        };
+        Self(Arc::new(Settings {
+            rules,
+            budget: Arc::new(RetryBudget::new(0.2, BUDGET_BURST)),
+            stops_caller_retries: false,
+            hook: None,
+            error: None,
+        }))
     }
 
     /// For work that nobody waits on: 5 retries, from 1 s to 60 s.
@@ -66,105 +84,178 @@ impl RetryLayer {
     }
 
     /// How many times a route is tried again.
-    pub fn max_retries(self, retries: u32) -> Self {
-        self.change(|settings| settings.max_retries = retries)
+    pub fn max_retries(mut self, retries: u32) -> Self {
+        self.edit().rules.max_retries = retries;
+        self
     }
 
-    /// How many times the last usable route is tried again, if not `max_retries`. These retries go on
-    /// even after a failure has opened the route's circuit.
-    pub fn last_route_retries(self, retries: u32) -> Self {
-        self.change(|settings| settings.last_route_retries = Some(retries))
+    /// How many times the last usable route is tried again, if not `max_retries`.
+    pub fn last_route_retries(mut self, retries: u32) -> Self {
+        self.edit().rules.last_route_retries = Some(retries);
+        self
     }
 
     /// The delay before the first retry, before jitter.
-    pub fn base(self, base: Duration) -> Self {
-        self.change(|settings| settings.backoff.base = base)
+    pub fn base(mut self, base: Duration) -> Self {
+        self.edit().rules.backoff.base = base;
+        self
     }
 
     /// The longest backoff, and the longest stated wait that is sat out while another route remains.
-    pub fn max_delay(self, max_delay: Duration) -> Self {
-        self.change(|settings| settings.backoff.max_delay = max_delay)
+    pub fn max_delay(mut self, max_delay: Duration) -> Self {
+        self.edit().rules.backoff.max_delay = max_delay;
+        self
     }
 
-    /// The longest stated wait that is sat out on the last route. 60 s by default.
-    pub fn max_wait(self, max_wait: Duration) -> Self {
-        self.change(|settings| settings.max_wait = max_wait)
+    /// The longest stated wait that is sat out on the last route; 60 s by default.
+    pub fn max_wait(mut self, max_wait: Duration) -> Self {
+        self.edit().rules.max_wait = max_wait;
+        self
     }
 
     /// How the delay grows.
-    pub fn growth(self, growth: Growth) -> Self {
-        self.change(|settings| settings.backoff.growth = growth)
+    pub fn growth(mut self, growth: Growth) -> Self {
+        self.edit().rules.backoff.growth = growth;
+        self
     }
 
     /// How much of the delay is left to chance.
-    pub fn jitter(self, jitter: Jitter) -> Self {
-        self.change(|settings| settings.backoff.jitter = jitter)
+    pub fn jitter(mut self, jitter: Jitter) -> Self {
+        self.edit().rules.backoff.jitter = jitter;
+        self
     }
 
-    /// Which kinds are retried. By default the transient ones and `rate_limited`.
-    pub fn on(self, kinds: impl IntoIterator<Item = Kind>) -> Self {
-        self.change(|settings| settings.kinds = kinds.into_iter().collect())
+    /// Which kinds are retried. By default they are the transient ones and `rate_limited`.
+    pub fn on(mut self, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        self.edit().rules.kinds = kinds.into_iter().collect();
+        self
     }
 
     /// Retries as a share of requests, where another route remains; 0.2 by default. The last route has no
     /// budget, since giving up there loses the request.
-    pub fn budget(self, share: f64) -> Self {
-        self.change(|settings| settings.budget = share)
+    pub fn budget(mut self, share: f64) -> Self {
+        let settings = self.edit();
+        if share.is_finite() && share >= 0.0 {
+            settings.budget = Arc::new(RetryBudget::new(share, BUDGET_BURST));
+        } else {
+            let error = ConfigError::new("budget", "must be finite and not negative");
+            settings.error.get_or_insert(error);
+        }
+        self
     }
 
-    fn change(self, edit: impl FnOnce(&mut Settings)) -> Self {
-        let mut settings = self.0.settings;
-        edit(&mut settings);
-        Self::with(settings)
+    /// Has every failure that this layer gives up on say `x-should-retry: false`, which the official SDKs obey.
+    ///
+    /// It is off by default, because a caller who keeps trying may outlast an outage.
+    pub fn stop_caller_retries(mut self, stops: bool) -> Self {
+        self.edit().stops_caller_retries = stops;
+        self
     }
 
-    fn with(settings: Settings) -> Self {
-        Self(Arc::new(Shared {
-            settings,
-            budget: RetryBudget::new(settings.budget, BUDGET_BURST),
-        }))
+    /// Calls `hook` before each retry. Each is also a `tracing` event.
+    pub fn on_retry(mut self, hook: impl Fn(&RetryEvent<'_>) + Send + Sync + 'static) -> Self {
+        self.edit().hook = Some(Arc::new(hook));
+        self
     }
 
-    fn plan(&self, failure: &Failure, cx: &Context) -> Plan {
-        let Shared { settings, budget } = &*self.0;
-        let worthwhile = match (failure.kind(), cx.position()) {
-            // With no other route, failing at once would answer fewer requests than an SDK's retries do.
-            (Kind::CircuitOpen, Position::Only) => true,
-            (Kind::RateLimited, _) | (_, Position::Only) => settings.retries(failure),
-            (_, Position::Last) if settings.last_route_retries.is_some() => {
-                settings.retries(failure)
-            }
-            _ => settings.retries(failure) && cx.route().is_none_or(|route| route.is_usable()),
-        };
-        let remaining = cx.remaining();
-        // Half of what is left stays for the call itself.
-        let delay = failure
-            .wait()
-            .unwrap_or_else(|| settings.backoff.delay(cx.retries(), remaining / 2));
-        let is_brief = delay <= settings.backoff.max_delay.min(remaining / 2);
-        let is_bearable = failure.wait().is_none_or(|wait| wait <= settings.max_wait);
-        match cx.others_remain() {
-            _ if !worthwhile || delay >= remaining => Plan::GiveUp,
-            true if is_brief && budget.spend() => Plan::RetryIn(delay),
-            true if is_bearable => Plan::PutOff,
-            false if is_bearable => Plan::RetryIn(delay),
-            _ => Plan::GiveUp,
+    /// Retries requests of your own that are not `Clone`. Before each attempt, `copy` makes the request for the
+    /// next one. A request for which it returns `None` is sent once.
+    pub fn clone_with<Req, Res, Err>(
+        self,
+        copy: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static,
+    ) -> RetryWithLayer<Custom<Req, Res, Err>>
+    where
+        Req: Send + 'static,
+        Res: Send + 'static,
+        Err: Send + 'static,
+    {
+        RetryWithLayer {
+            retry: self,
+            copy: Arc::new(copy),
         }
     }
-}
 
-enum Plan {
-    RetryIn(Duration),
-    /// A last route would be retried, but the others go first.
-    PutOff,
-    GiveUp,
-}
+    fn edit(&mut self) -> &mut Settings {
+        Arc::make_mut(&mut self.0)
+    }
 
-impl Settings {
-    fn retries(&self, failure: &Failure) -> bool {
-        failure
-            .should_retry()
-            .unwrap_or(self.kinds.contains(failure.kind()))
+    async fn run_with<P: Protocol>(
+        &self,
+        mut call: Call<P>,
+        next: &impl Next<P>,
+        copy: impl Fn(&P::Request) -> Option<P::Request>,
+    ) -> Outcome<P> {
+        let Settings { rules, budget, .. } = &*self.0;
+        budget.earn();
+        let mut progress = Progress {
+            is_resent: P::is_resent(&call.request),
+            refusals: 0,
+        };
+        let mut earlier: Option<Failed<P>> = None;
+        loop {
+            let Some(request) = copy(&call.request) else {
+                return next.run(call).await;
+            };
+            let again = Call {
+                request,
+                cx: call.cx.clone(),
+                backend: call.backend.clone(),
+            };
+            let failed = match next.run(call).await {
+                Ok(response) => return Ok(response),
+                Err(failed) => failed,
+            };
+            call = again;
+            let decision = rules.decide(&failed.failure, &call.cx, progress, budget);
+            // The provider's last word tells the caller more than our own refusal to call it again.
+            let failed = match earlier {
+                Some(earlier) if Kinds::LOCAL.contains(failed.kind()) => earlier,
+                _ => failed,
+            };
+            let delay = match decision {
+                Decision::Retry(delay) => {
+                    call.cx.count_retry();
+                    self.announce(&call.cx, &failed.failure, delay);
+                    delay
+                }
+                Decision::AwaitProbe(delay) => {
+                    progress.refusals += 1;
+                    delay
+                }
+                Decision::Defer(delay) => {
+                    call.cx.count_retry();
+                    call.cx.defer(delay);
+                    return Err(self.give_up(failed));
+                }
+                Decision::GiveUp => return Err(self.give_up(failed)),
+            };
+            earlier = Some(failed);
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    fn announce(&self, cx: &Context, failure: &Failure, delay: Duration) {
+        let event = RetryEvent {
+            route: cx.route().map_or(RouteInfo::UNNAMED, RouteInfo::name),
+            retry: cx.retries(),
+            failure,
+            delay,
+        };
+        tracing::debug!(route = event.route, retry = event.retry, %failure, ?delay, "retrying");
+        if let Some(hook) = &self.0.hook {
+            hook(&event);
+        }
+    }
+
+    fn give_up<P: Protocol>(&self, mut failed: Failed<P>) -> Failed<P> {
+        if self.0.stops_caller_retries {
+            failed.failure = failed.failure.with_should_retry(false);
+        }
+        failed
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        self.0.error.clone().map_or(Ok(()), Err)
     }
 }
 
@@ -174,52 +265,55 @@ impl Default for RetryLayer {
     }
 }
 
+impl fmt::Debug for RetryLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RetryLayer").field(&self.0.rules).finish()
+    }
+}
+
 impl<P: Protocol<Request: Clone>> Step<P> for RetryLayer {
-    async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        if !P::is_replayable(&call.request) {
-            return next.run(call).await;
+    fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
+        self.run_with(call, next, |request| {
+            P::is_replayable(request).then(|| request.clone())
+        })
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        Self::check(self)
+    }
+}
+
+type CopyFn<Req> = dyn Fn(&Req) -> Option<Req> + Send + Sync;
+
+/// A [`RetryLayer`] for requests that are not `Clone`, made by [`clone_with`](RetryLayer::clone_with).
+pub struct RetryWithLayer<P: Protocol> {
+    retry: RetryLayer,
+    copy: Arc<CopyFn<P::Request>>,
+}
+
+llm_core::layer!(RetryWithLayer<P>);
+
+impl<P: Protocol> Clone for RetryWithLayer<P> {
+    fn clone(&self) -> Self {
+        Self {
+            retry: self.retry.clone(),
+            copy: self.copy.clone(),
         }
-        let Shared { settings, budget } = &*self.0;
-        budget.earn();
-        let most = settings
-            .last_route_retries
-            .filter(|_| !call.cx.others_remain())
-            .unwrap_or(settings.max_retries);
-        let mut earlier: Option<Failed<P>> = None;
-        let mut follows_call = false;
-        loop {
-            let failed = match next.run(call.clone()).await {
-                Ok(response) => return Ok(response),
-                Err(failed) => failed,
-            };
-            // A backoff that ends before the circuit's next probe is no try: the retry waits on for that probe.
-            let is_early = follows_call && failed.kind() == Kind::CircuitOpen;
-            follows_call = !Kinds::LOCAL.contains(failed.kind());
-            let may_retry = is_early || call.cx.retries() < most;
-            let plan = if may_retry {
-                self.plan(&failed.failure, &call.cx)
-            } else {
-                Plan::GiveUp
-            };
-            let put_off = matches!(plan, Plan::PutOff)
-                .then(|| call.cx.retries() + 1)
-                .or(failed.failure.put_off());
-            // The provider's last word tells the caller more than our own refusal to call it again.
-            let failed = earlier
-                .filter(|_| Kinds::LOCAL.contains(failed.kind()))
-                .unwrap_or(failed);
-            let Plan::RetryIn(delay) = plan else {
-                call.cx.give_up();
-                return Err(Failed {
-                    failure: failed.failure.with_put_off(put_off),
-                    ..failed
-                });
-            };
-            earlier = Some(failed);
-            Box::pin(tokio::time::sleep(delay)).await;
-            if !is_early {
-                call.cx.count_retry();
-            }
-        }
+    }
+}
+
+impl<P: Protocol> fmt::Debug for RetryWithLayer<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.retry.fmt(f)
+    }
+}
+
+impl<P: Protocol> Step<P> for RetryWithLayer<P> {
+    fn run(&self, call: Call<P>, next: &impl Next<P>) -> impl Future<Output = Outcome<P>> + Send {
+        self.retry.run_with(call, next, &*self.copy)
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        self.retry.check()
     }
 }

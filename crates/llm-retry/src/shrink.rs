@@ -1,6 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use llm_core::{Call, Kind, Next, Note, Outcome, Protocol, Step};
+#[cfg(feature = "http")]
 use llm_http::Http;
 
 const MAX_ROUNDS: usize = 4;
@@ -10,13 +11,18 @@ type Hook<R> = dyn Fn(&R) -> Option<R> + Send + Sync;
 /// Runs a request that was too long for the model again, smaller, up to four times.
 ///
 /// The answer is then to less than the caller sent, so the report and `x-llm-notes` say `shrunk`.
-pub struct ShrinkLayer<P: Protocol = Http> {
+pub struct ShrinkLayer<
+    #[cfg(feature = "http")] P: Protocol = Http,
+    #[cfg(not(feature = "http"))] P: Protocol,
+> {
     hook: Arc<Hook<P::Request>>,
 }
 
 llm_core::layer!(ShrinkLayer<P>);
+#[cfg(feature = "http")]
 llm_http::layer!(ShrinkLayer => Shrink);
 
+#[cfg(feature = "http")]
 impl ShrinkLayer {
     /// Shrinks with `hook`, which returns `None` when it can do no more.
     pub fn new(
@@ -37,7 +43,7 @@ impl ShrinkLayer {
 impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
     ShrinkLayer<llm_core::Custom<Req, Res, Err>>
 {
-    /// [`new`](ShrinkLayer::new), for your own types.
+    /// Shrinks a request of your own type with `hook`, which returns `None` when it can do no more.
     pub fn custom(hook: impl Fn(&Req) -> Option<Req> + Send + Sync + 'static) -> Self {
         Self {
             hook: Arc::new(hook),
@@ -64,26 +70,20 @@ impl<P: Protocol<Request: Clone>> Step<P> for ShrinkLayer<P> {
         let mut rounds = 0;
         loop {
             let outcome = next.run(call.clone()).await;
-            let too_long = outcome
-                .as_ref()
-                .is_err_and(|failed| failed.kind() == Kind::ContextTooLong);
-            match (too_long && rounds < MAX_ROUNDS)
-                .then(|| (self.hook)(&call.request))
-                .flatten()
+            let failure = outcome.as_ref().err().map(|failed| &failed.failure);
+            let is_too_long = failure.is_some_and(|it| it.kind() == Kind::ContextTooLong);
+            if is_too_long
+                && rounds < MAX_ROUNDS
+                && let Some(smaller) = (self.hook)(&call.request)
             {
-                Some(smaller) => call.request = smaller,
-                None => {
-                    let is_answer = outcome
-                        .as_ref()
-                        .err()
-                        .is_none_or(|failed| failed.failure.is_answer());
-                    if rounds > 0 && is_answer {
-                        call.cx.note(Note::Shrunk);
-                    }
-                    return outcome;
-                }
+                call.request = smaller;
+                rounds += 1;
+                continue;
             }
-            rounds += 1;
+            if rounds > 0 && failure.is_none_or(|it| it.is_answer()) {
+                call.cx.note(Note::Shrunk);
+            }
+            return outcome;
         }
     }
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use llm_core::{Call, Failure, Kind, Next, Outcome, Protocol, Step, saturating_add};
+use llm_core::{Call, ConfigError, Failure, Kind, Next, Outcome, Protocol, Step, saturating_add};
 use tokio::time::{Instant, timeout_at};
 
 use crate::backoff::scale;
@@ -17,6 +17,7 @@ pub struct TimeoutLayer {
 }
 
 llm_core::layer!(TimeoutLayer);
+#[cfg(feature = "http")]
 llm_http::layer!(TimeoutLayer => Timeout);
 
 impl TimeoutLayer {
@@ -54,10 +55,10 @@ impl TimeoutLayer {
         }
     }
 
-    /// Multiplies `attempt` and `first_content` by `factor` with each retry. A factor below 1 counts as 1.
+    /// Multiplies `attempt` and `first_content` by `factor` with each retry. It must be at least 1.
     pub fn growth(self, factor: f64) -> Self {
         Self {
-            growth: factor.max(1.0),
+            growth: factor,
             ..self
         }
     }
@@ -71,34 +72,30 @@ impl Default for TimeoutLayer {
 
 impl<P: Protocol> Step<P> for TimeoutLayer {
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        let mut response = match self
-            .first_content
-            .filter(|_| P::streams(&call.request))
-            .or(self.attempt)
-        {
+        let first_content = self.first_content.filter(|_| P::streams(&call.request));
+        let mut response = match first_content.or(self.attempt) {
             None => next.run(call).await?,
-            Some(first) => {
+            Some(first_limit) => {
                 let cx = call.cx.clone();
-                let limit = || match cx.retries() {
-                    0 => first,
-                    retries => scale(first, self.growth.powf(retries.into())),
-                };
-                let outcome = timeout_at(
-                    saturating_add(Instant::now(), limit()),
-                    std::pin::pin!(next.run(call)),
-                )
-                .await
-                .ok();
-                outcome.ok_or_else(|| {
+                let limit = scale(first_limit, self.growth.powf(cx.retries().into()));
+                let due = saturating_add(Instant::now(), limit);
+                let Ok(outcome) = timeout_at(due, next.run(call)).await else {
+                    // The dropped call is on the trail as cancelled.
                     cx.amend(Kind::Timeout);
-                    Failure::new(
-                        Kind::Timeout,
-                        format!("the attempt took longer than {:?}", limit()),
-                    )
-                })??
+                    let cause = format!("the attempt took longer than {limit:?}");
+                    return Err(Failure::new(Kind::Timeout, cause).into());
+                };
+                outcome?
             }
         };
         P::limit_idle(&mut response, self.idle);
         Ok(response)
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        if !(1.0..f64::INFINITY).contains(&self.growth) {
+            return Err(ConfigError::new("growth", "must be finite and at least 1"));
+        }
+        Ok(())
     }
 }

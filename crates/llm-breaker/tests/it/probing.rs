@@ -85,7 +85,8 @@ async fn late_results_do_not_move_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_last_route_is_probed_every_second_and_its_callers_wait_for_the_probe() {
+async fn a_last_route_is_probed_every_second_and_its_callers_follow_a_probe_that_outlives_the_failures()
+ {
     let rig = Rig::opened().await;
     rig.provider.play([Reply::text("A").after(secs(5))]);
     assert_eq!(
@@ -94,16 +95,21 @@ async fn a_last_route_is_probed_every_second_and_its_callers_wait_for_the_probe(
     );
     sleep(secs(1)).await;
     let calls: Vec<_> = (0..10).map(|_| rig.start(Position::Last)).collect();
-    sleep(secs(4)).await;
+    sleep(secs(1) / 100).await;
     assert_eq!(rig.provider.calls(), 6);
+    sleep(secs(1) / 10).await;
+    assert_eq!(rig.provider.calls(), 15);
     for call in calls {
         assert_eq!(call.await.unwrap().outcome(), Ok("A"));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn nobody_waits_for_a_probe_of_a_route_that_hangs() {
-    let rig = Rig::new(Mock::new([Reply::error(Kind::Timeout)]));
+async fn nobody_waits_for_a_probe_of_a_quick_route_that_hangs() {
+    let rig = Rig::new(Mock::new([Reply::text("A")]));
+    rig.ask().await;
+    rig.provider
+        .play([Reply::error(Kind::Timeout).after(secs(30))]);
     rig.ask_times(5).await;
     rig.provider.play([Reply::hang()]);
     sleep(secs(1)).await;
@@ -116,7 +122,7 @@ async fn nobody_waits_for_a_probe_of_a_route_that_hangs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn callers_can_wait_for_recovery_and_follow_a_probe_that_outlives_the_failures() {
+async fn callers_can_wait_for_recovery() {
     let rig = Rig::opened().await;
     let service = tower::Layer::layer(
         &rig.layer.clone().wait_for_recovery(true),
@@ -129,14 +135,14 @@ async fn callers_can_wait_for_recovery_and_follow_a_probe_that_outlives_the_fail
         ))
     };
     rig.provider.play([
-        Reply::status(503).after(secs(1)),
+        Reply::status(503).after(secs(1) / 4),
         Reply::text("A").after(secs(10)),
     ]);
     assert_eq!(start().await.unwrap().outcome(), Err(Kind::Overloaded));
 
-    // A second's rest, then three times the second that the failure took, then the answer's ten.
-    for (call, elapsed) in [start(), start(), start()].into_iter().zip([11, 14, 14]) {
+    // A second's rest, then three times what the failure took, then the answer's ten.
+    for (call, elapsed) in [start(), start(), start()].into_iter().zip([44, 47, 47]) {
         let seen = call.await.unwrap();
-        assert_eq!((seen.outcome(), seen.elapsed), (Ok("A"), secs(elapsed)));
+        assert_eq!((seen.outcome(), seen.elapsed), (Ok("A"), secs(elapsed) / 4));
     }
 }

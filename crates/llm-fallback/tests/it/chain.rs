@@ -80,7 +80,7 @@ async fn a_spare_routes_bad_key_is_skipped_and_does_not_hide_the_outage() {
     let seen = ask(&service, chat("Hi")).await;
     assert_eq!(
         (seen.outcome(), seen.header("x-should-retry")),
-        (Err(Kind::Overloaded), "false")
+        (Err(Kind::Overloaded), "")
     );
     assert_eq!(
         seen.header("x-llm-trail"),
@@ -169,7 +169,7 @@ async fn stored_state_and_embeddings_do_not_travel() {
         "/v1/responses",
         r#"{"model":"x","input":"Hi","previous_response_id":"resp_1"}"#,
     );
-    let embedding = post("/v1/embeddings", r#"{"model":"x","input":"Hi"}"#);
+    let embedding = post("/v1/embeddings", r#"{"model":"one","input":"Hi"}"#);
     for (request, trail) in [
         (stored, "a/one=overloaded"),
         (embedding, "a/one=overloaded, c/one=overloaded"),

@@ -87,20 +87,16 @@ async fn a_callers_own_short_deadline_is_not_the_routes_fault() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn past_the_budget_the_slow_call_is_cancelled_instead() {
-    let service = under_deadline(chain([says("A", 5), says("B", 3)]).0.hedge_budget(0.0));
+async fn slow_answers_are_not_cancelled_and_cost_one_extra_call() {
+    let (layer, [a, b]) = chain([says("A", 5), says("B", 5)]);
+    let service = under_deadline(layer);
     let calls: Vec<_> = (0..50)
         .map(|_| tokio::spawn(ask(&service, chat("Hi"))))
         .collect();
-    let mut trails = Vec::new();
     for call in calls {
-        trails.push(call.await.unwrap().header("x-llm-trail").to_owned());
+        assert_eq!(call.await.unwrap().outcome(), Ok("A"));
     }
-    let count = |trail| trails.iter().filter(|seen| *seen == trail).count();
-    assert_eq!(
-        (count("a/m=ok, b/m=cancelled"), count("a/m=timeout, b/m=ok")),
-        (21, 29)
-    );
+    assert_eq!((a.calls(), b.calls()), (50, 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -141,6 +137,6 @@ async fn hedging_at_p95_learns_the_routes_pace() {
     a.play([Reply::hang()]);
     assert_eq!(
         ask(&service, chat("Hi")).await.elapsed,
-        Duration::from_millis(910)
+        Duration::from_millis(920)
     );
 }

@@ -180,17 +180,24 @@ pub(crate) fn partition(request: &Request) -> Option<Vec<u8>> {
     if keeps_model && let Some(model) = request.model() {
         add(model.as_bytes());
     }
-    if route.is_none_or(|route| keeps_credentials(request, route)) {
-        // A cookie is left out: it changes from call to call, and no provider counts limits by it.
-        let names = credential::HEADERS
-            .iter()
-            .filter(|it| **it != header::COOKIE);
-        for value in names.flat_map(|name| request.headers().get_all(name)) {
-            add(value.as_bytes());
-        }
-        for pair in query_pairs(request.uri()).filter(|it| credential::is_parameter(it.name)) {
-            add(pair.text.as_bytes());
-        }
+    for credential in callers_credentials(request) {
+        add(credential);
     }
     (!parts.is_empty()).then_some(parts)
+}
+
+/// The caller's credentials that go out with the request.
+pub(crate) fn callers_credentials(request: &Request) -> impl Iterator<Item = &[u8]> {
+    let route = request.route();
+    let are_kept = route.is_none_or(|route| keeps_credentials(request, route));
+    // A cookie is left out: it changes from call to call, and no provider counts limits by it.
+    let names = credential::HEADERS
+        .iter()
+        .filter(|it| **it != header::COOKIE);
+    let headers = names.flat_map(|name| request.headers().get_all(name));
+    let pairs = query_pairs(request.uri()).filter(|it| credential::is_parameter(it.name));
+    let all = headers
+        .map(|value| value.as_bytes())
+        .chain(pairs.map(|pair| pair.text.as_bytes()));
+    are_kept.then_some(all).into_iter().flatten()
 }

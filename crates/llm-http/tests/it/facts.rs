@@ -266,16 +266,6 @@ async fn asking_for_usage_keeps_the_other_stream_options() {
 }
 
 #[tokio::test]
-async fn only_embeddings_stay_on_their_model() {
-    assert!(Http::stays_on_model(
-        &buffered(ask(OpenAiEmbeddings, false)).await
-    ));
-    assert!(!Http::stays_on_model(
-        &buffered(ask(OpenAiChat, false)).await
-    ));
-}
-
-#[tokio::test]
 async fn a_conversation_keeps_its_prefix_and_a_long_system_prompt_is_all_of_it() {
     let prefix = async |system: &str, question: &str| {
         let body =

@@ -32,7 +32,8 @@ async fn only_failures_that_may_pass_are_retried() {
         let provider = Mock::new([Reply::error(kind)]);
         let seen = ask(&RetryLayer::new().layer(provider.clone()), chat("Hi")).await;
         assert_eq!((seen.outcome(), provider.calls()), (Err(kind), calls));
-        assert_eq!(seen.header("x-should-retry"), "false");
+        let futile = if kind == QuotaExhausted { "false" } else { "" };
+        assert_eq!(seen.header("x-should-retry"), futile);
     }
 }
 
@@ -43,7 +44,7 @@ async fn the_providers_word_overrides_the_status() {
         let seen = ask(&RetryLayer::new().layer(provider.clone()), chat("Hi")).await;
         assert_eq!(
             (provider.calls(), seen.header("x-should-retry")),
-            (calls, "false")
+            (calls, word)
         );
     }
 }
@@ -210,13 +211,15 @@ async fn an_unknown_path_is_retried_by_status_but_an_upload_is_not() {
     let provider = Mock::new([Reply::status(503), Reply::status(204)]);
     let service = RetryLayer::new().layer(provider.clone());
     assert_eq!(
-        ask(&service, post("/v1/moderations", "{}")).await.status,
+        ask(&service, post("http://provider.test/v1/moderations", "{}"))
+            .await
+            .status,
         204
     );
 
     provider.play([Reply::status(503), Reply::status(204)]);
-    let upload =
-        http::Request::post("/v1/files").header("content-type", "multipart/form-data; boundary=x");
+    let upload = http::Request::post("http://provider.test/v1/files")
+        .header("content-type", "multipart/form-data; boundary=x");
     let seen = ask(&service, upload.body("--x".into()).unwrap()).await;
     assert_eq!(
         (seen.status, seen.header("x-should-retry"), provider.calls()),

@@ -19,7 +19,7 @@ async fn the_deadline_stops_the_call_and_keeps_the_trail() {
         seen.header("x-llm-trail"),
         "backend=server_error, backend=timeout"
     );
-    assert_eq!(seen.header("x-should-retry"), "false");
+    assert_eq!(seen.header("x-should-retry"), "");
 }
 
 #[tokio::test(start_paused = true)]

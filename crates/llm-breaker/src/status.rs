@@ -1,4 +1,10 @@
+//! What circuits tell those who read or watch them.
+
 use std::{sync::Arc, time::Duration};
+
+use llm_core::Kind;
+
+use crate::blame::Source;
 
 /// How a route is doing, from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -6,7 +12,7 @@ pub enum Health {
     /// It takes calls, and few fail.
     #[default]
     Healthy,
-    /// It is paused or being probed, or a tenth or more of its recent calls failed.
+    /// It is paused, is being probed or fails only for some, or a tenth or more of its recent calls failed.
     Degraded,
     /// Its circuit is open.
     Unhealthy,
@@ -31,7 +37,7 @@ pub enum State {
     Closed,
     /// The provider asked for a pause.
     Paused,
-    /// Probes go through, and are doing well so far.
+    /// Some calls go through: probes that are doing well, or those of tenants that the route has not failed.
     HalfOpen,
     /// Calls are refused until a probe is due.
     Open,
@@ -52,7 +58,8 @@ impl State {
     }
 }
 
-/// A route at one moment. Where it has a circuit for each credential, this is the worst of them.
+/// A route at one moment. Where it has a circuit for each credential or model, this is the worst of them, but a
+/// route that works for some is no worse than degraded.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct RouteStatus {
@@ -66,6 +73,18 @@ pub struct RouteStatus {
     pub failure_share: f64,
     /// How long its circuit has not been closed, in total.
     pub time_open: Duration,
+    /// The kind of its latest failure, unless it is healthy.
+    pub cause: Option<Kind>,
+    /// That failure's HTTP status, if the provider replied.
+    pub cause_status: Option<u16>,
+    /// The time until a call may try it again, if it is open or paused.
+    pub next_probe: Option<Duration>,
+    /// How many calls wait for their answer or their stream's first content.
+    pub waiting: u32,
+    /// How long the oldest of them has waited.
+    pub longest_wait: Option<Duration>,
+    /// Whether it takes calls and does not reply.
+    pub is_silent: bool,
 }
 
 /// Names a circuit.
@@ -103,4 +122,7 @@ pub struct Change {
     /// What happened here; `None` if only the health moved, or the change came through
     /// [`Circuits::apply`](crate::Circuits::apply).
     pub event: Option<Event>,
+    /// Whose calls it opened for, if that is what happened.
+    #[doc(hidden)]
+    pub source: Option<Source>,
 }
