@@ -33,18 +33,18 @@ enum Command {
     Init(ConfigFile),
     /// Fail wherever `serve` would, without serving, and say which callers a chain cannot serve.
     Check(ConfigFile),
-    /// Send sample prompts to every route of a policy; fail if a route does.
+    /// Try every route of a policy with an agent's conversation, or with your prompts; fail if a route does.
     Probe {
         #[command(flatten)]
         file: ConfigFile,
-        /// The policy whose routes to try.
+        /// The policy whose routes to try, or a model that its pattern matches.
         #[arg(long)]
         policy: String,
         /// How many prompts each route is given at once.
         #[arg(long, default_value = "4")]
         concurrency: NonZeroUsize,
         /// JSON Lines: strings, {"prompt": ..}, chat requests, or {"url": .., "body": ..} for any wire.
-        prompts: PathBuf,
+        prompts: Option<PathBuf>,
     },
     /// Print the JSON Schema of the configuration file.
     Schema,
@@ -92,7 +92,11 @@ async fn run(command: Command) -> Result<ExitCode, Box<dyn Error + Send + Sync>>
             concurrency,
             prompts,
         } => {
-            let probe = Probe::new(&Config::read(file.config)?, process_env, &policy, &prompts)?;
+            let config = Config::read(file.config)?;
+            let probe = match prompts {
+                Some(prompts) => Probe::new(&config, process_env, &policy, &prompts)?,
+                None => Probe::agent(&config, process_env, &policy)?,
+            };
             let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} calls, {eta} left")?;
             let bar = ProgressBar::new(probe.calls() as u64).with_style(style);
             bar.tick();

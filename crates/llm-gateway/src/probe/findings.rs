@@ -1,10 +1,10 @@
 //! What a probe found, as a table.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use llm_core::{Attempt, Failure, Usage};
 
-const FAILURES_SHOWN: usize = 5;
+const FAILURES_SHOWN: usize = 8;
 const MESSAGE_CHARS: usize = 200;
 
 /// Each route's validity, latency and tokens. `Display` prints them, and the first failures.
@@ -19,59 +19,50 @@ pub(super) struct RouteFindings {
 
 #[derive(Debug)]
 pub(super) struct Sample {
-    pub(super) line: usize,
+    /// Which prompt or which step of a conversation it was.
+    pub(super) label: String,
     pub(super) failure: Option<Failure>,
-    pub(super) last: Option<Attempt>,
-    pub(super) usage: Usage,
+    pub(super) attempts: Vec<Attempt>,
 }
 
 impl Findings {
-    /// Whether every route gave a valid answer to every prompt.
+    /// Whether every route gave a valid answer to every request.
     pub fn passed(&self) -> bool {
         self.0.iter().all(|route| route.failures().is_empty())
     }
 }
 
 impl RouteFindings {
-    fn failures(&self) -> Vec<(usize, &Failure)> {
-        let mut failures: Vec<_> = self
-            .samples
-            .iter()
-            .filter_map(|it| Some((it.line, it.failure.as_ref()?)))
-            .collect();
-        failures.sort_by_key(|(line, _)| *line);
-        failures
+    fn failures(&self) -> Vec<(&str, &Failure)> {
+        let samples = self.samples.iter();
+        samples
+            .filter_map(|it| Some((&*it.label, it.failure.as_ref()?)))
+            .collect()
     }
 
     fn cells(&self) -> [String; 7] {
-        let valid = self
-            .samples
-            .iter()
-            .filter(|sample| sample.failure.is_none());
-        let mut latencies: Vec<_> = valid
-            .clone()
-            .filter_map(|it| Some(it.last.as_ref()?.latency))
+        let valid = || self.samples.iter().filter(|it| it.failure.is_none());
+        let mut latencies: Vec<_> = valid()
+            .filter_map(|it| Some(it.attempts.last()?.latency))
             .collect();
         latencies.sort();
         let percentile = |rank: usize| {
             let latency = latencies.get((latencies.len() * rank).div_ceil(100).saturating_sub(1));
-            latency
-                .map(Duration::as_millis)
-                .map_or("-".into(), |millis| format!("{millis} ms"))
+            latency.map_or("-".into(), |latency| format!("{} ms", latency.as_millis()))
         };
-        let usage: Usage = self.samples.iter().map(|sample| sample.usage).sum();
-        let price = self
-            .samples
-            .iter()
-            .find_map(|it| it.last.as_ref()?.route.as_ref()?.price());
+        let attempts = || self.samples.iter().flat_map(|it| &it.attempts);
+        let usage: Usage = attempts().filter_map(|it| it.usage).sum();
+        let cost = attempts()
+            .filter_map(Attempt::cost)
+            .reduce(|sum, usd| sum + usd);
         [
             self.route.clone(),
-            format!("{}/{}", valid.count(), self.samples.len()),
+            format!("{}/{}", valid().count(), self.samples.len()),
             percentile(50),
             percentile(95),
             usage.input.to_string(),
             usage.output.to_string(),
-            price.map_or("-".into(), |price| format!("${:.4}", price.cost(&usage))),
+            cost.map_or("-".into(), |usd| format!("${usd:.4}")),
         ]
     }
 }
@@ -100,8 +91,9 @@ impl fmt::Display for Findings {
         };
         for row in &rows {
             write!(f, "{:<1$}", row[0], width(0))?;
-            (1..row.len())
-                .try_for_each(|column| write!(f, "  {:>1$}", row[column], width(column)))?;
+            for (column, cell) in row.iter().enumerate().skip(1) {
+                write!(f, "  {cell:>0$}", width(column))?;
+            }
             writeln!(f)?;
         }
         for route in &self.0 {
@@ -109,12 +101,12 @@ impl fmt::Display for Findings {
             if !failures.is_empty() {
                 writeln!(f, "\n{} failed:", route.route)?;
             }
-            for (line, failure) in failures.iter().take(FAILURES_SHOWN) {
+            for (label, failure) in failures.iter().take(FAILURES_SHOWN) {
                 // A provider wrote this, and a terminal would obey its control characters.
                 let message: String = failure.message().chars().take(MESSAGE_CHARS).collect();
                 writeln!(
                     f,
-                    "  line {line}: {}: {}",
+                    "  {label}: {}: {}",
                     failure.kind(),
                     message.replace(char::is_control, " ")
                 )?;

@@ -1,81 +1,151 @@
-//! Tries each route of a chain on sample prompts, before an outage does.
+//! Tries each route of a chain, before an outage does.
 
+mod agent;
 mod findings;
 mod prompts;
+mod trial;
 
 use std::{fmt, num::NonZeroUsize, path::Path};
 
 use futures_util::{StreamExt, future::join_all, stream};
-use http::header;
-use llm_core::{ConfigError, Failure, Kind, Layer};
-use llm_http::{Body, ResponseExt};
+use llm_core::{ConfigError, Layer};
 use llm_stack::{
     HttpBackend, Stacked,
     config::{ChainStep, PolicySettings},
 };
-use tower::ServiceExt;
 
+pub use self::findings::Findings;
 use self::{
     findings::{RouteFindings, Sample},
     prompts::Prompt,
+    trial::Trial,
 };
-use crate::Config;
+use crate::{
+    Config,
+    pattern::{Patterns, is_pattern},
+};
 
-pub use self::findings::Findings;
-/// Sample prompts, and each route of one policy on its own.
+/// Each route of one policy on its own, and the requests to try them with.
 ///
-/// A route keeps the policy's contract, deadline, retries and limits. Nothing answers in its place, and
-/// nothing is charged to a budget.
+/// A route keeps the policy's deadline, retries and limits. Nothing answers in its place, and nothing is charged to
+/// a budget. The policy is found as for a caller's request, so a model that a pattern matches names it too.
 pub struct Probe {
+    policy: String,
     routes: Vec<(String, Stacked<HttpBackend>)>,
-    prompts: Vec<Prompt>,
+    script: Script,
+}
+
+enum Script {
+    /// The user's own prompts, whose answers must keep the policy's contract.
+    Prompts(Vec<Prompt>),
+    /// The built-in conversation, for which that contract was not written.
+    Agent,
 }
 
 impl Probe {
-    /// Reads `prompts`, a JSON Lines file, for the routes of `policy`.
+    /// Tries the routes of `policy` with `prompts`, a JSON Lines file, under the policy's contract.
     pub fn new(
         config: &Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
         policy: &str,
         prompts: &Path,
     ) -> Result<Self, ConfigError> {
-        let routes = alone(config, &env, policy).map_err(|error| config.locate(error))?;
+        Self::of_script(
+            config,
+            &env,
+            policy,
+            Script::Prompts(prompts::read(prompts, policy)?),
+        )
+    }
+
+    /// Tries the routes of `policy` with a built-in agent's conversation, as a caller on each wire would hold it.
+    pub fn agent(
+        config: &Config,
+        env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+        policy: &str,
+    ) -> Result<Self, ConfigError> {
+        Self::of_script(config, &env, policy, Script::Agent)
+    }
+
+    fn of_script(
+        config: &Config,
+        env: &crate::Env,
+        policy: &str,
+        script: Script,
+    ) -> Result<Self, ConfigError> {
+        let routes = each_route_alone(config, env, policy, &script);
         Ok(Self {
-            routes,
-            prompts: prompts::read(prompts)?,
+            policy: policy.into(),
+            routes: routes.map_err(|error| config.locate(error))?,
+            script,
         })
     }
 
-    /// How many requests [`run`](Self::run) makes.
+    /// The most requests that [`run`](Self::run) makes.
     pub fn calls(&self) -> usize {
-        self.routes.len() * self.prompts.len()
+        let each = match &self.script {
+            Script::Prompts(prompts) => prompts.len(),
+            Script::Agent => agent::WIRES.len() * agent::CALLS,
+        };
+        self.routes.len() * each
     }
 
-    /// Sends every prompt to every route, `concurrency` at a time to each, and calls `progress` after each.
+    /// Tries every route, with `concurrency` requests at a time to each, and calls `progress` after each request.
     pub async fn run(&self, concurrency: NonZeroUsize, progress: impl Fn()) -> Findings {
-        let route = async |(route, service): &(String, Stacked<HttpBackend>)| {
-            let samples = stream::iter(&self.prompts).map(|prompt| sample(service, prompt));
-            let samples = samples
-                .buffer_unordered(concurrency.get())
-                .inspect(|_| progress());
+        let try_route = async |(route, service): &(String, Stacked<HttpBackend>)| {
+            let trial = Trial {
+                policy: &self.policy,
+                service,
+                progress: &progress,
+            };
             RouteFindings {
                 route: route.clone(),
-                samples: samples.collect().await,
+                samples: self.script.play(&trial, concurrency.get()).await,
             }
         };
-        Findings(join_all(self.routes.iter().map(route)).await)
+        Findings(join_all(self.routes.iter().map(try_route)).await)
     }
 }
 
-fn alone(
+impl Script {
+    async fn play(&self, trial: &Trial<'_, impl Fn()>, concurrency: usize) -> Vec<Sample> {
+        let Self::Prompts(prompts) = self else {
+            let conversations = agent::WIRES.map(|(wire, name)| agent::converse(trial, wire, name));
+            return stream::iter(conversations)
+                .buffered(concurrency)
+                .concat()
+                .await;
+        };
+        let send = async |prompt: &Prompt| {
+            let label = format!("line {}", prompt.line);
+            let path = prompt.path.to_string();
+            trial
+                .send(label, &path, prompt.body.clone(), &|_| Ok(()))
+                .await
+                .0
+        };
+        stream::iter(prompts)
+            .map(send)
+            .buffered(concurrency)
+            .collect()
+            .await
+    }
+}
+
+fn each_route_alone(
     config: &Config,
     env: &crate::Env,
-    name: &str,
+    model: &str,
+    script: &Script,
 ) -> Result<Vec<(String, Stacked<HttpBackend>)>, ConfigError> {
     let mut settings = config.settings();
-    let policy = settings.policies.remove(name);
-    let policy = policy
-        .ok_or_else(|| ConfigError::new(format!("policies.{name}"), "there is no such policy"))?;
+    let patterns = Patterns::among(settings.policies.keys());
+    let is_exact = settings.policies.contains_key(model);
+    let name = patterns.find(model).filter(|_| !is_exact).unwrap_or(model);
+    let key = format!("policies.{name}");
+    let Some(policy) = settings.policies.remove(name) else {
+        return Err(ConfigError::new(key, "there is no such policy"));
+    };
     settings.tenants.clear();
     let backend = HttpBackend::new();
     backend.check()?;
@@ -85,18 +155,25 @@ fn alone(
         .flat_map(ChainStep::routes)
         .map(|(route, _)| route.to_owned());
     let alone = |route: String| {
-        let chain = vec![ChainStep::Route(route.clone())];
-        let (cache, semantic, degrade, budget, each_tenant, hedge) = Default::default();
-        let policy = PolicySettings {
-            chain,
-            cache,
-            semantic,
-            degrade,
-            budget,
-            each_tenant,
-            hedge,
+        if is_pattern(model) && is_pattern(&route) {
+            let cause = format!(
+                "{route} keeps the caller's model, so name a model that the pattern matches"
+            );
+            return Err(ConfigError::new(&key, cause));
+        }
+        let mut policy = PolicySettings {
+            chain: vec![ChainStep::Route(route.clone())],
+            cache: None,
+            semantic: None,
+            degrade: None,
+            budget: Default::default(),
+            each_tenant: None,
+            hedge: None,
             ..policy.clone()
         };
+        if let Script::Agent = script {
+            policy.validate = Default::default();
+        }
         settings.policies.insert(name.to_owned(), policy);
         Ok((
             route,
@@ -104,40 +181,6 @@ fn alone(
         ))
     };
     routes.map(alone).collect()
-}
-
-async fn sample(service: &Stacked<HttpBackend>, prompt: &Prompt) -> Sample {
-    let mut request = http::Request::new(Body::from(prompt.body.clone()));
-    (*request.method_mut(), *request.uri_mut()) = (http::Method::POST, prompt.path.clone());
-    request.headers_mut().insert(
-        header::CONTENT_TYPE,
-        header::HeaderValue::from_static("application/json"),
-    );
-    let Ok(response) = service.clone().oneshot(request).await;
-    let report = response.report().cloned();
-    let result = async {
-        match response
-            .error_for_failure()?
-            .into_body()
-            .into_answer()
-            .await?
-            .is_truncated()
-        {
-            true => Err(Failure::new(
-                Kind::InvalidOutput,
-                "the answer was cut off at the output cap",
-            )),
-            false => Ok(()),
-        }
-    };
-    let failure = result.await.err();
-    let last = report.as_ref().and_then(|report| report.attempts().pop());
-    Sample {
-        line: prompt.line,
-        failure,
-        last,
-        usage: report.map(|report| report.usage()).unwrap_or_default(),
-    }
 }
 
 impl fmt::Debug for Probe {

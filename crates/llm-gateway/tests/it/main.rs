@@ -15,6 +15,7 @@ mod observe;
 #[cfg(all(unix, feature = "otlp"))]
 mod otlp;
 mod page;
+mod probe;
 mod process;
 mod redis;
 #[path = "../../../llm-redis/tests/it/server.rs"]
