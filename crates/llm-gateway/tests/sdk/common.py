@@ -10,6 +10,7 @@ import pydantic
 
 URL = os.environ["GATEWAY_URL"]
 KEY = "client-key"
+WIRES = ("chat", "responses", "anthropic", "gemini")
 
 HELLO = "Hello from 서울."
 CITIES = ["서울", "Busan"]
@@ -43,7 +44,7 @@ def on_every_wire(test: Callable[[Case, str], None]) -> Callable[[Case], None]:
 
     @functools.wraps(test)
     def run(case: Case) -> None:
-        for wire in ("openai", "anthropic", "gemini"):
+        for wire in WIRES:
             with case.subTest(wire=wire):
                 test(case, wire)
 

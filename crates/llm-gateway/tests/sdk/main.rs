@@ -13,13 +13,32 @@ use tokio::process::Command;
 
 const SIGNATURES: [(Api, &str); 2] = [(Api::Anthropic, "Y2xhdWRl"), (Api::Gemini, "Z2VtaW5p")];
 
+const CITY: &str = r#"{"name": "서울", "people": 9}"#;
+const MODELS: [&str; 9] = [
+    "up", "down", "cut", "full", "talk", "capped", "refuse", "record", "recall",
+];
+
 /// Answers in any format, by the model and by the prompts of `common.py`.
-fn provider(request: &Request) -> Reply {
+///
+/// The model `record` keeps its request in `recorded`, and `recall` answers with it.
+fn provider(request: &Request, recorded: &mut String) -> Reply {
     let body = String::from_utf8_lossy(request.bytes().unwrap());
     let wire = request.wire().unwrap();
     match &*request.model().unwrap() {
         "down" => Reply::error(Kind::Overloaded),
         "cut" => Reply::text("One two three four").cut_after(2),
+        "full" => Reply::error(Kind::ContextTooLong),
+        "talk" => Reply::parts(
+            [Part::Reasoning("Hm.".into()), Part::Text("Hi.".into())],
+            Finish::Stop,
+        ),
+        "capped" => Reply::text("One two").truncated(),
+        "refuse" => Reply::parts([Part::Refusal("No.".into())], Finish::Stop),
+        "record" => {
+            *recorded = body.into_owned();
+            Reply::text(CITY)
+        }
+        "recall" => Reply::text(recorded),
         _ if wire == Wire::OpenAiEmbeddings => {
             let data = r#""data":[{"object":"embedding","index":0,"embedding":[0.5,-1.0]}]"#;
             let usage = r#""usage":{"prompt_tokens":1,"total_tokens":1}"#;
@@ -39,7 +58,7 @@ fn provider(request: &Request) -> Reply {
             }
         }
         _ if body.contains("Weather?") && body.contains("weather") => tool_calls(wire.api()),
-        _ if request.shape().schema.is_some() => Reply::text(r#"{"name": "서울", "people": 9}"#),
+        _ if request.shape().schema.is_some() => Reply::text(CITY),
         _ => Reply::text("Hello from 서울."),
     }
 }
@@ -76,16 +95,24 @@ fn tool_calls(api: Api) -> Reply {
 async fn run(module: &str) {
     let python =
         std::env::var("LLM_STACK_PYTHON").expect("LLM_STACK_PYTHON names a Python with the SDKs");
-    let server = Mock::from_fn(provider).serve().unwrap();
+    let mut recorded = String::new();
+    let mock = Mock::from_fn(move |request| provider(request, &mut recorded));
+    let server = mock.serve().unwrap();
     let mut toml = String::from("listen = '127.0.0.1:0'\nclients.sdk.key_env = 'CLIENT'\n");
-    for (wire, path) in [("openai", "/v1"), ("anthropic", ""), ("gemini", "")] {
+    let providers = [
+        ("chat", "openai-chat", "/v1"),
+        ("responses", "openai-responses", "/v1"),
+        ("anthropic", "anthropic", ""),
+        ("gemini", "gemini", ""),
+    ];
+    for (name, wire, path) in providers {
         toml += &format!(
-            "providers.{wire} = {{ wire = '{wire}', base_url = '{}{path}' }}\n",
+            "providers.{name} = {{ wire = '{wire}', base_url = '{}{path}' }}\n",
             server.url()
         );
-        for model in ["up", "down", "cut"] {
+        for model in MODELS {
             toml += &format!(
-                "policies.{wire}-{model} = {{ chain = ['{wire}/{model}'], retry.base = '1ms' }}\n"
+                "policies.{name}-{model} = {{ chain = ['{name}/{model}'], retry.base = '1ms' }}\n"
             );
         }
     }
@@ -124,4 +151,10 @@ async fn anthropic() {
 #[ignore = "needs LLM_STACK_PYTHON"]
 async fn google_genai() {
     run("test_google_genai").await;
+}
+
+#[tokio::test]
+#[ignore = "needs LLM_STACK_PYTHON"]
+async fn types() {
+    run("test_types").await;
 }

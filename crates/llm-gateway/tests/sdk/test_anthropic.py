@@ -53,7 +53,7 @@ class Anthropic(unittest.TestCase):
                 {"role": "user", "content": results},
             ]
             # The signer insists on its signature, and a route that never gave one rejects it.
-            for then in {first, "openai"}:
+            for then in {first, "chat"}:
                 answer = self.messages.create(
                     model=f"{then}-up", max_tokens=50, messages=history, tools=[WEATHER]
                 )

@@ -1,8 +1,8 @@
-"""The `google-genai` package, on its own wire."""
+"""The `google-genai` package, on every wire."""
 
 import unittest
 
-from common import CITIES, HELLO, KEY, SEOUL, URL, VERDICT, City
+from common import CITIES, HELLO, KEY, SEOUL, URL, VERDICT, City, on_every_wire
 from common import weather as forecast
 from google import genai
 from google.genai import errors, types
@@ -16,15 +16,17 @@ class GoogleGenai(unittest.TestCase):
         )
         self.models = self.enterContext(genai.Client(api_key=KEY, http_options=options)).models
 
-    def test_text(self) -> None:
-        answer = self.models.generate_content(model="gemini-up", contents="Hi")
+    @on_every_wire
+    def test_text(self, wire: str) -> None:
+        answer = self.models.generate_content(model=f"{wire}-up", contents="Hi")
         self.assertEqual(
             (answer.text, answer.usage_metadata and answer.usage_metadata.total_token_count), (HELLO, 20)
         )
-        chunks = self.models.generate_content_stream(model="gemini-up", contents="Hi")
+        chunks = self.models.generate_content_stream(model=f"{wire}-up", contents="Hi")
         self.assertEqual("".join(chunk.text or "" for chunk in chunks), HELLO)
 
-    def test_tools_there_and_back(self) -> None:
+    @on_every_wire
+    def test_tools_there_and_back(self, wire: str) -> None:
         asked: list[str] = []
 
         def weather(city: str) -> str:
@@ -34,22 +36,24 @@ class GoogleGenai(unittest.TestCase):
 
         config = types.GenerateContentConfig(tools=[weather])
         self.assertEqual(
-            self.models.generate_content(model="gemini-up", contents="Weather?", config=config).text, VERDICT
+            self.models.generate_content(model=f"{wire}-up", contents="Weather?", config=config).text, VERDICT
         )
-        chunks = self.models.generate_content_stream(model="gemini-up", contents="Weather?", config=config)
+        chunks = self.models.generate_content_stream(model=f"{wire}-up", contents="Weather?", config=config)
         self.assertEqual("".join(chunk.text or "" for chunk in chunks), VERDICT)
         self.assertEqual(asked, CITIES * 2)
 
-    def test_structured_output(self) -> None:
+    @on_every_wire
+    def test_structured_output(self, wire: str) -> None:
         config = types.GenerateContentConfig(response_mime_type="application/json", response_schema=City)
         self.assertEqual(
-            self.models.generate_content(model="gemini-up", contents="Hi", config=config).parsed, SEOUL
+            self.models.generate_content(model=f"{wire}-up", contents="Hi", config=config).parsed, SEOUL
         )
 
-    def test_a_cut_stream_raises(self) -> None:
+    @on_every_wire
+    def test_a_cut_stream_raises(self, wire: str) -> None:
         text = ""
         with self.assertRaises(errors.ServerError):
-            for chunk in self.models.generate_content_stream(model="gemini-cut", contents="Hi"):
+            for chunk in self.models.generate_content_stream(model=f"{wire}-cut", contents="Hi"):
                 text += chunk.text or ""
         self.assertEqual(text, "One two ")
 
@@ -57,10 +61,6 @@ class GoogleGenai(unittest.TestCase):
         with self.assertRaises(errors.ServerError):
             self.models.generate_content(model="gemini-down", contents="Hi")
         self.assertEqual(len(self.sent), 1)
-
-    def test_another_wire_is_refused(self) -> None:
-        with self.assertRaisesRegex(errors.ClientError, "only chat completions and messages are translated"):
-            self.models.generate_content(model="openai-up", contents="Hi")
 
     def test_models(self) -> None:
         self.assertIn("models/gemini-up", [model.name for model in self.models.list()])

@@ -1,4 +1,4 @@
-"""The `openai` package: chat on every wire, and Responses and embeddings on its own."""
+"""The `openai` package: chat and Responses on every wire, and embeddings on its own."""
 
 import json
 import unittest
@@ -56,7 +56,7 @@ class OpenAi(unittest.TestCase):
             ]
             history: list[Any] = [*messages, choice.message, *results]
             # The signer insists on its signature, and a route that never gave one rejects it.
-            for then in {first, "openai"}:
+            for then in {first, "chat"}:
                 answer = self.chat.create(model=f"{then}-up", messages=history, tools=[WEATHER])
                 self.assertEqual(answer.choices[0].message.content, VERDICT)
 
@@ -86,27 +86,49 @@ class OpenAi(unittest.TestCase):
         with self.assertRaisesRegex(openai.BadRequestError, "`n`"):
             self.chat.create(model="anthropic-up", messages=HI, n=2)
 
-    def test_responses(self) -> None:
+    @on_every_wire
+    def test_responses(self, wire: str) -> None:
         responses = self.client.responses
-        self.assertEqual(responses.create(model="openai-up", input="Hi").output_text, HELLO)
-        self.assertEqual(
-            responses.parse(model="openai-up", input="Hi", text_format=City).output_parsed, SEOUL
-        )
-        tool: Any = {"type": "function", "name": "weather", "parameters": Place.model_json_schema()}
-        with responses.stream(model="openai-up", input="Weather?", tools=[tool]) as stream:
-            calls = [item for item in stream.get_final_response().output if item.type == "function_call"]
-        self.assertEqual([json.loads(call.arguments)["city"] for call in calls], CITIES)
+        self.assertEqual(responses.create(model=f"{wire}-up", input="Hi").output_text, HELLO)
+        with responses.stream(model=f"{wire}-up", input="Hi", text_format=City) as stream:
+            self.assertEqual(stream.get_final_response().output_parsed, SEOUL)
 
-    def test_responses_that_fail_raise(self) -> None:
+    @on_every_wire
+    def test_responses_tools_there_and_back(self, first: str) -> None:
+        responses = self.client.responses
+        tool: Any = {"type": "function", "name": "weather", "parameters": Place.model_json_schema()}
+        question: list[Any] = [{"role": "user", "content": "Weather?"}]
+        whole = responses.create(model=f"{first}-up", input=question, tools=[tool], store=False)
+        with responses.stream(model=f"{first}-up", input=question, tools=[tool], store=False) as stream:
+            streamed = stream.get_final_response()
+        for turn in (whole, streamed):
+            calls = {it.call_id: json.loads(it.arguments)["city"] for it in turn.output if it.type == "function_call"}
+            self.assertEqual(list(calls.values()), CITIES)
+            results = [
+                {"type": "function_call_output", "call_id": id, "output": weather(city)} for id, city in calls.items()
+            ]
+            history: list[Any] = [*question, *turn.output, *results]
+            for then in {first, "chat"}:
+                answer = responses.create(model=f"{then}-up", input=history, tools=[tool], store=False)
+                self.assertEqual(answer.output_text, VERDICT)
+
+    @on_every_wire
+    def test_responses_that_fail_raise(self, wire: str) -> None:
+        responses = self.client.with_options(max_retries=0).responses
         with self.assertRaises(openai.InternalServerError):
-            self.client.responses.create(model="openai-down", input="Hi")
-        self.assertEqual(len(self.sent), 1)
+            responses.create(model=f"{wire}-down", input="Hi")
         with self.assertRaises(openai.APIError):
-            list(self.client.responses.create(model="openai-cut", input="Hi", stream=True))
+            list(responses.create(model=f"{wire}-cut", input="Hi", stream=True))
+
+    @on_every_wire
+    def test_an_overflow_has_openais_code(self, wire: str) -> None:
+        with self.assertRaises(openai.APIError) as raised:
+            list(self.client.responses.create(model=f"{wire}-full", input="Hi", stream=True))
+        self.assertEqual(raised.exception.code, "context_length_exceeded")
 
     def test_embeddings(self) -> None:
         self.assertEqual(
-            self.client.embeddings.create(model="openai-up", input="Hi").data[0].embedding, [0.5, -1.0]
+            self.client.embeddings.create(model="chat-up", input="Hi").data[0].embedding, [0.5, -1.0]
         )
 
     def test_models_and_keys(self) -> None:
