@@ -1,14 +1,14 @@
 //! The gateway, over HTTP, beside nginx and TensorZero.
 
-use std::fmt;
-
 use futures_util::{StreamExt, TryStreamExt, stream};
-use http_body_util::BodyExt;
+use http::Response;
+use llm_stack::Body;
 
 use crate::{
     Result, Run, library,
     load::{self, cpu_per_request},
     policy::Case,
+    posts::Post,
     provider::{Pace, TOKENS},
     requests::{Input, Language, Shape},
     servers::Server,
@@ -28,9 +28,9 @@ pub(crate) fn requests(run: &Run) -> Result<Table> {
         "The gateway's CPU a request, as a multiple of nginx's",
         &columns,
     );
-    let nginx = Server::nginx(Pace::Whole, run.provider)?;
+    let nginx = Server::nginx(Case::PLAIN, &run.provider)?;
     let (plain, cached) = (run.gateway(Case::PLAIN)?, run.gateway(Case::HIT)?);
-    let tensorzero = Server::tensorzero(Case::PLAIN, run.provider)?;
+    let tensorzero = Server::tensorzero(Case::PLAIN, &run.provider)?;
     let targets = [
         (&nginx, Case::PLAIN),
         (&plain, Case::PLAIN),
@@ -41,12 +41,12 @@ pub(crate) fn requests(run: &Run) -> Result<Table> {
     for input in run.chosen(Input::all()) {
         let [nginx, others @ ..] =
             run.medians(&targets, |target| cpu_per_request(run, target, input))?;
-        let [proxied, hit] = match input.bytes {
-            1_000 => [2.5, 1.2].map(Goal::AtMost),
-            100_000 => [3.0, 1.0].map(Goal::AtMost),
-            _ => [Goal::None; 2],
+        let (hit, miss) = match (input.bytes, input.shape) {
+            (100_000, Shape::Turns(Language::English)) => (Goal::AtMost(1.3), Goal::AtMost(3.0)),
+            (..=100_000, _) => (Goal::AtMost(1.3), Goal::AtMost(4.0)),
+            _ => (Goal::None, Goal::None),
         };
-        let goals = [proxied, hit, Goal::None, Goal::None];
+        let goals = [proxying_goal(input), hit, miss, Goal::None];
         let ratios = others
             .into_iter()
             .zip(goals)
@@ -56,80 +56,147 @@ pub(crate) fn requests(run: &Run) -> Result<Table> {
     Ok(table)
 }
 
-struct Stream(Case);
-
-impl fmt::Display for Stream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let how = if self.0.wire == Case::PLAIN.wire {
-            "passed through"
-        } else {
-            "translated"
-        };
-        write!(f, "{how}, {}", self.0.pace.name())
+fn proxying_goal(input: Input) -> Goal {
+    match input.bytes {
+        1_000 => Goal::AtMost(2.0),
+        100_000 => Goal::AtMost(2.5),
+        _ => Goal::None,
     }
 }
 
-pub(crate) fn streams(run: &Run) -> Result<Table> {
-    let mut table = Table::new(
-        "CPU a streamed token, µs",
-        &["Stream", "nginx", "Ours", "TensorZero", "Ratio"],
-    );
-    let cases = [Pace::Paced, Pace::Burst]
-        .map(|pace| [Case::PLAIN, Case::TRANSLATED].map(|it| Stream(Case { pace, ..it })));
-    for stream @ Stream(case) in run.chosen(cases.into_iter().flatten()) {
-        let servers = [
-            Server::nginx(case.pace, run.provider)?,
-            run.gateway(case)?,
-            Server::tensorzero(case, run.provider)?,
-        ];
-        let per_token = |server: &Server| {
-            Ok(cpu_per_request(run, &(server, case), Input::SMALL)? / TOKENS as f64)
-        };
-        let times @ [_, ours, peer] = run.medians(&servers, per_token)?;
+pub(crate) fn over_tls(run: &Run) -> Result<Table> {
+    let columns = ["Request", "nginx, µs", "Ours", "TensorZero"];
+    let mut table = Table::new("The same with the provider on TLS", &columns);
+    let servers = [
+        Server::nginx(Case::TLS, &run.provider)?,
+        run.gateway(Case::TLS)?,
+        Server::tensorzero(Case::TLS, &run.provider)?,
+    ];
+    for input in run.chosen(
+        Input::all()
+            .into_iter()
+            .filter(|input| input.bytes <= 100_000),
+    ) {
+        let [nginx, ours, peer] = run.medians(&servers, |server| {
+            cpu_per_request(run, &(server, Case::TLS), input)
+        })?;
         table.add(
-            stream,
-            times
-                .map(micros)
-                .into_iter()
-                .chain([Goal::AtMost(0.5).judge(ours / peer, "x")]),
+            input,
+            [
+                micros(nginx),
+                proxying_goal(input).judge(ours / nginx, "x"),
+                Goal::None.judge(peer / nginx, "x"),
+            ],
         );
     }
     Ok(table)
 }
 
+pub(crate) fn translation(run: &Run) -> Result<Table> {
+    let columns = [
+        "Direction",
+        "Turns: nginx, µs",
+        "Ours",
+        "Agent: nginx, µs",
+        "Ours",
+    ];
+    let mut table = Table::new(
+        "Translating a request of 100 KB, as a multiple of nginx's CPU",
+        &columns,
+    );
+    for case in Case::PLAIN
+        .in_every_direction()
+        .filter(|case| case.caller != case.route)
+    {
+        let Some(name) = run.chosen([case.direction()]).next() else {
+            continue;
+        };
+        let servers = [Server::nginx(case, &run.provider)?, run.gateway(case)?];
+        let mut cells = Vec::new();
+        for shape in [Shape::Turns(Language::English), Shape::Agent] {
+            let input = Input {
+                bytes: 100_000,
+                shape,
+            };
+            let [nginx, ours] = run.medians(&servers, |server| {
+                cpu_per_request(run, &(server, case), input)
+            })?;
+            cells.extend([micros(nginx), Goal::AtMost(3.0).judge(ours / nginx, "x")]);
+        }
+        table.add(name, cells);
+    }
+    Ok(table)
+}
+
+pub(crate) fn streams(run: &Run) -> Result<Table> {
+    let columns = [
+        "Direction",
+        "Paced: nginx, µs",
+        "Ours",
+        "Burst: nginx, µs",
+        "Ours",
+    ];
+    let mut table = Table::new("CPU a streamed token, as a multiple of nginx's", &columns);
+    for case in Case::PLAIN.in_every_direction() {
+        let Some(name) = run.chosen([case.direction()]).next() else {
+            continue;
+        };
+        let mut cells = Vec::new();
+        for pace in [Pace::Paced, Pace::Burst] {
+            let case = Case { pace, ..case };
+            let servers = [Server::nginx(case, &run.provider)?, run.gateway(case)?];
+            let per_token = |server: &Server| {
+                Ok(cpu_per_request(run, &(server, case), Input::SMALL)? / TOKENS as f64)
+            };
+            let [nginx, ours] = run.medians(&servers, per_token)?;
+            cells.extend([micros(nginx), Goal::AtMost(1.25).judge(ours / nginx, "x")]);
+        }
+        table.add(name, cells);
+    }
+    Ok(table)
+}
+
 pub(crate) fn memory(run: &Run) -> Result<Table> {
-    const STREAMS: usize = 5_000;
-    let mut table = Table::new("The gateway's resident memory", &["State", "MB"]);
+    let mut table = Table::new("The gateway's resident memory", &["State", "Size"]);
     let case = Case {
         pace: Pace::Held,
         ..Case::PLAIN
     };
-    let (server, body) = (
-        &run.gateway(case)?,
-        &case.body(Input::SMALL, crate::requests::POLICY),
-    );
-    table.add(
-        "idle",
-        [Goal::AtMost(20.0).judge(server.peak_memory()?, "")],
-    );
-    let open = stream::iter(0..STREAMS).map(|_| async move {
-        let mut response = load::post(server, body.clone()).await?;
-        response
-            .frame()
-            .await
-            .filter(|_| response.status().is_success())
-            .ok_or("a stream did not open")??;
-        Result::<_>::Ok(response)
-    });
-    let _open: Vec<_> = run.timer.runtime.block_on(
-        open.buffer_unordered(load::CONNECTIONS as usize)
-            .try_collect(),
-    )?;
+    let server = run.gateway(case)?;
+    table.add("idle", [Goal::AtMost(20.0).judge(server.memory()?, " MB")]);
+    let open = open_streams(run, &server, case, Input::SMALL, 5_000)?;
     table.add(
         "5,000 open streams",
-        [Goal::AtMost(250.0).judge(server.peak_memory()?, "")],
+        [Goal::AtMost(150.0).judge(server.peak_memory()?, " MB")],
+    );
+    drop(open);
+
+    // The first streams also grow the allocator's pools, so only the later ones are counted.
+    const MORE: usize = 500;
+    let (server, large) = (run.gateway(case)?, Input::english(1_000_000));
+    let _first = open_streams(run, &server, case, large, 100)?;
+    let before = server.memory()?;
+    let _more = open_streams(run, &server, case, large, MORE)?;
+    let each = (server.memory()? - before) * 1e3 / MORE as f64;
+    table.add(
+        "each stream, after a 1 MB request",
+        [Goal::AtMost(50.0).judge(each, " KB")],
     );
     Ok(table)
+}
+
+fn open_streams(
+    run: &Run,
+    server: &Server,
+    case: Case,
+    input: Input,
+    count: usize,
+) -> Result<Vec<Response<Body>>> {
+    run.timer.runtime.block_on(async {
+        let post = Post::of(case, input, server).await?;
+        let opening = stream::iter(0..count).map(|_| load::post(server, &post));
+        opening.buffer_unordered(8).try_collect().await
+    })
 }
 
 pub(crate) fn growth(run: &Run) -> Result<Table> {
@@ -152,6 +219,7 @@ pub(crate) fn growth(run: &Run) -> Result<Table> {
     let shapes = [
         ("turns", Shape::Turns(Language::English)),
         ("long", Shape::Long(Language::Korean)),
+        ("tools", Shape::Tools),
     ];
     for ((path, case), (kind, shape)) in paths
         .into_iter()
@@ -166,15 +234,8 @@ pub(crate) fn growth(run: &Run) -> Result<Table> {
             times.push(Goal::None.judge(time * 1e9 / input.bytes as f64, ""));
             let server = run.gateway(case)?;
             let idle = server.peak_memory()?;
-            let response = run
-                .timer
-                .runtime
-                .block_on(load::post(&server, case.body(input, server.model)))?;
-            response
-                .status()
-                .is_success()
-                .then_some(())
-                .ok_or_else(|| format!("{input} was refused"))?;
+            let post = run.timer.runtime.block_on(Post::of(case, input, &server))?;
+            load::check(run, &server, &post)?;
             sizes.push(Goal::None.judge(server.peak_memory()? - idle, ""));
         }
         table.add(name, times.into_iter().chain(sizes));

@@ -1,15 +1,15 @@
 //! Puts a server under load with wrk, and reads what each request cost it.
 
-use std::{fs, process::Command};
+use std::{fs, io::Write, process::Command};
 
-use bytes::Bytes;
 use http::Response;
-use llm_stack::{Body, HttpBackend, ResponseExt};
-use tower::ServiceExt;
+use llm_stack::{Body, Client, HttpBackend, ResponseExt};
+use tower::layer::util::Identity;
 
 use crate::{
     Result, Run,
     policy::{Case, Source},
+    posts::Post,
     provider::{self, Pace, WORD},
     requests::{self, Input, SERIAL},
     servers::Server,
@@ -28,30 +28,36 @@ pub(crate) fn cpu_per_request(
     &(server, case): &Target<'_>,
     input: Input,
 ) -> Result<f64> {
-    let body = case.body(input, server.model);
-    let answer = run.timer.runtime.block_on(async {
-        Result::<_>::Ok(
-            post(server, body.clone())
-                .await?
-                .into_body()
-                .bytes()
-                .await?,
-        )
-    })?;
-    let answer = String::from_utf8_lossy(&answer);
-    if !answer.contains(WORD) || !answer.contains(r#""finish_reason":"stop""#) {
-        return Err(format!("{} gave no whole answer: {answer}", server.model).into());
-    }
+    let post = run.timer.runtime.block_on(Post::of(case, input, server))?;
+    check(run, server, &post)?;
+    cpu_per_post(run, &(server, case), &[post])
+}
 
-    let (script, file) = (
-        run.folder().join("load.lua"),
-        run.folder().join("body.json"),
-    );
+/// Sends `request` once. Anything but the provider's whole answer is an error.
+pub(crate) fn check(run: &Run, server: &Server, request: &Post) -> Result<()> {
+    let answer = run
+        .timer
+        .runtime
+        .block_on(async { Result::<_>::Ok(post(server, request).await?.into_answer().await?) })?;
+    if !answer.text().contains(WORD) {
+        return Err(format!("{} gave another answer: {}", server.model, answer.text()).into());
+    }
+    Ok(())
+}
+
+/// The mean seconds of CPU that the server takes for `posts`, which are sent in turn.
+pub(crate) fn cpu_per_post(run: &Run, &(server, case): &Target<'_>, posts: &[Post]) -> Result<f64> {
+    let (script, file) = (run.folder().join("load.lua"), run.folder().join("requests"));
     fs::write(&script, include_str!("load.lua"))?;
-    fs::write(&file, body)?;
+    let mut list = Vec::new();
+    for Post { path, body } in posts {
+        writeln!(list, "{path} {}", body.len())?;
+        list.extend_from_slice(body);
+    }
+    fs::write(&file, list)?;
     let mut wrk = Command::new("wrk");
     // Fewer for the largest, which would otherwise fill the gateway's room for buffered requests.
-    let connections = if input.bytes > 1_000_000 {
+    let connections = if posts[0].body.len() > 2_000_000 {
         2
     } else {
         CONNECTIONS
@@ -66,7 +72,7 @@ pub(crate) fn cpu_per_request(
     wrk.args(["-H", &format!("Authorization: Bearer {SECRET}")])
         .arg("-s")
         .arg(script);
-    wrk.arg(format!("http://{}{}", server.address, server.path))
+    wrk.arg(format!("http://{}", server.address))
         .arg("--")
         .arg(file);
     let (cpu, calls, paced) = (server.cpu()?, provider::calls(), provider::paced_answers());
@@ -110,15 +116,13 @@ async fn output(mut command: Command) -> Result<std::process::Output> {
     Ok(tokio::task::spawn_blocking(move || command.output()).await??)
 }
 
-pub(crate) async fn post(server: &Server, body: Bytes) -> Result<Response<Body>> {
-    let mut request = requests::post(
-        format!("http://{}{}", server.address, server.path).parse()?,
-        body,
-    );
+pub(crate) async fn post(server: &Server, post: &Post) -> Result<Response<Body>> {
+    let uri = format!("http://{}{}", server.address, post.path).parse()?;
+    let mut request = requests::post(uri, post.body.clone());
     request.headers_mut().insert(
         http::header::AUTHORIZATION,
         format!("Bearer {SECRET}").parse()?,
     );
-    let Ok(response) = HttpBackend::new().proxy(None)?.oneshot(request).await;
-    Ok(response.error_for_failure()?)
+    let client = Client::with_backend(Identity::new(), HttpBackend::new().proxy(None)?);
+    Ok(client.send(request).await?)
 }

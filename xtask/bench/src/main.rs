@@ -8,19 +8,21 @@ mod load;
 #[path = "../../src/nested.rs"]
 mod nested;
 mod policy;
+mod posts;
 mod provider;
+mod real;
 mod requests;
 mod resilience;
 mod servers;
 mod table;
 mod timing;
+mod upstream;
 
 use std::{
     error::Error,
     fmt::Display,
     fs::File,
     io::{self, Write},
-    net::SocketAddr,
     os::fd::AsFd,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -36,6 +38,7 @@ use crate::{
     servers::Server,
     table::Table,
     timing::{Job, Timer},
+    upstream::Upstream,
 };
 
 type Result<T, E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
@@ -57,6 +60,9 @@ struct Options {
     /// The length of one turn under wrk. A turn in process takes a fifth of that.
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u8).range(1..))]
     seconds: u8,
+    /// Requests for the part `real`, one to a line: {"url": "/v1/messages", "body": {..}}
+    #[arg(long, value_name = "FILE")]
+    requests: Option<PathBuf>,
     /// A gateway to measure, instead of building one.
     #[arg(long, value_name = "PROGRAM")]
     gateway: Option<PathBuf>,
@@ -74,6 +80,12 @@ enum Part {
     Invalidation,
     /// The gateway beside nginx and TensorZero
     Requests,
+    /// The same with the provider on TLS and HTTP/2
+    Tls,
+    /// The same from each wire to each other
+    Translation,
+    /// The same for the requests in a file
+    Real,
     /// The same for each streamed token
     Streams,
     /// The gateway's memory
@@ -96,6 +108,9 @@ impl Part {
             Self::Threads => library::threads(run),
             Self::Invalidation => features::invalidation(run),
             Self::Requests => gateway::requests(run),
+            Self::Tls => gateway::over_tls(run),
+            Self::Translation => gateway::translation(run),
+            Self::Real => real::requests(run),
             Self::Streams => gateway::streams(run),
             Self::Memory => gateway::memory(run),
             Self::Growth => gateway::growth(run),
@@ -108,7 +123,7 @@ impl Part {
 struct Run {
     options: Options,
     timer: Timer,
-    provider: SocketAddr,
+    provider: Upstream,
     folder: TempDir,
 }
 
@@ -139,7 +154,7 @@ impl Run {
                 .as_ref()
                 .ok_or("no gateway was built")?,
             case,
-            self.provider,
+            &self.provider,
             redis,
         )
     }
@@ -202,12 +217,13 @@ fn run(mut options: Options) -> Result<()> {
     rustix::stdio::dup2_stdout(io::stderr())?;
 
     let timer = Timer::new()?;
-    let provider = timer.runtime.block_on(provider::serve())?;
+    let folder = TempDir::new()?;
+    let provider = timer.runtime.block_on(Upstream::start(folder.path()))?;
     let run = Run {
         options,
         timer,
         provider,
-        folder: TempDir::new()?,
+        folder,
     };
     parts
         .into_iter()

@@ -3,8 +3,10 @@
 use std::{
     convert::Infallible,
     future::poll_fn,
-    net::SocketAddr,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     task::Poll,
     time::Duration,
 };
@@ -14,13 +16,12 @@ use futures_util::{StreamExt, stream};
 use http::{HeaderValue, Request, Response, header};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
-use llm_stack::Body;
+use llm_mock::{Mock, Reply};
+use llm_stack::{Body, Finish, Part, Wire};
 use serde_json::{Value, json};
-use tokio::net::TcpSocket;
+use tower::ServiceExt;
 
-use crate::Result;
+use crate::{Result, policy::WIRES};
 
 /// The tokens in a streamed answer.
 pub(crate) const TOKENS: usize = 200;
@@ -29,7 +30,7 @@ pub(crate) const WORD: &str = "refund";
 
 /// The calls that came over HTTP.
 static CALLS: AtomicU64 = AtomicU64::new(0);
-/// The events that were sent at a pace.
+/// The events that were sent at a pace, counting only as many of each answer as it has tokens.
 static PACED_EVENTS: AtomicU64 = AtomicU64::new(0);
 
 /// How an answer is sent. It is the first segment of the path, so that no request has to be parsed.
@@ -71,9 +72,43 @@ struct Script {
     events: &'static [&'static [u8]],
 }
 
-thread_local! {
-    // Static bytes, so that threads share no reference count on the provider's account.
-    static SCRIPTS: [Script; 2] = [openai(), anthropic()];
+/// What is played on each of [`WIRES`].
+static SCRIPTS: OnceLock<Vec<Script>> = OnceLock::new();
+
+/// Writes the answers, which must be done before the first call.
+pub(crate) async fn prepare() -> Result<()> {
+    let mut scripts = vec![openai()];
+    for wire in &WIRES[1..] {
+        let events = written(*wire, TOKENS, true).await?;
+        scripts.push(script(
+            written(*wire, 50, false).await?.concat(),
+            events.into_iter(),
+        ));
+    }
+    SCRIPTS.get_or_init(|| scripts);
+    Ok(())
+}
+
+/// The chunks in which `llm-mock` sends an answer of so many tokens.
+async fn written(wire: Wire, tokens: usize, streams: bool) -> Result<Vec<String>> {
+    let parts = pieces(tokens).into_iter().map(Part::Text);
+    let reply = if streams {
+        Reply::parts(parts, Finish::Stop)
+    } else {
+        Reply::parts([Part::Text(pieces(tokens).concat())], Finish::Stop)
+    };
+    let request = llm_mock::post(
+        &wire.path("model", streams),
+        json!({ "model": "model", "stream": streams }),
+    );
+    let mut body = Mock::new([reply]).oneshot(request).await?.into_body();
+    let mut chunks = Vec::new();
+    while let Some(frame) = body.frame().await {
+        chunks.push(String::from_utf8(
+            frame?.into_data().unwrap_or_default().into(),
+        )?);
+    }
+    Ok(chunks)
 }
 
 /// Is pending once, as any real call is, so that timers are really set.
@@ -95,11 +130,12 @@ pub(crate) async fn answer<B: http_body::Body + Unpin>(
     let (parts, mut body) = request.into_parts();
     while body.frame().await.is_some_and(|frame| frame.is_ok()) {}
     wait_once().await;
-    let (pace, wire) = (
-        Pace::of(parts.uri.path()),
-        usize::from(parts.uri.path().ends_with("messages")),
-    );
-    let (whole, events) = SCRIPTS.with(|scripts| (scripts[wire].whole, scripts[wire].events));
+    let pace = Pace::of(parts.uri.path());
+    let wire = WIRES
+        .iter()
+        .position(|wire| Some(*wire) == Wire::of(&parts))
+        .unwrap_or(0);
+    let Script { whole, events } = SCRIPTS.get().expect("the answers have been prepared")[wire];
     let (content_type, body) = match pace {
         Pace::Whole => (
             "application/json",
@@ -120,7 +156,7 @@ fn play(events: &'static [&'static [u8]], pace: Pace) -> Body {
             match pace {
                 Pace::Paced => {
                     tokio::time::sleep(Duration::from_millis(1)).await;
-                    PACED_EVENTS.fetch_add(1, Relaxed);
+                    PACED_EVENTS.fetch_add((at < TOKENS).into(), Relaxed);
                 }
                 Pace::Held if at == 20 => std::future::pending().await,
                 _ => wait_once().await,
@@ -130,28 +166,13 @@ fn play(events: &'static [&'static [u8]], pace: Pace) -> Body {
     )))
 }
 
-/// Serves on loopback until the runtime ends.
-pub(crate) async fn serve() -> Result<SocketAddr> {
-    let socket = TcpSocket::new_v4()?;
-    socket.bind(([127, 0, 0, 1], 0).into())?;
-    let listener = socket.listen(4096)?;
-    let address = listener.local_addr()?;
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            drop(stream.set_nodelay(true));
-            let service = hyper::service::service_fn(|request| {
-                CALLS.fetch_add(1, Relaxed);
-                answer(request)
-            });
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-        }
-    });
-    Ok(address)
-}
-
 /// How many paced answers have been sent, counting parts of one.
 pub(crate) fn paced_answers() -> f64 {
-    PACED_EVENTS.load(Relaxed) as f64 / SCRIPTS.with(|[openai, _]| openai.events.len()) as f64
+    PACED_EVENTS.load(Relaxed) as f64 / TOKENS as f64
+}
+
+pub(crate) fn count_call() {
+    CALLS.fetch_add(1, Relaxed);
 }
 
 pub(crate) fn calls() -> u64 {
@@ -219,46 +240,4 @@ fn openai() -> Script {
         .map(|rest| envelope("chat.completion.chunk", &rest))
         .chain(["[DONE]".into()]);
     script(whole, data.map(|data| format!("data: {data}\n\n")))
-}
-
-fn anthropic() -> Script {
-    let message = |content: Value, stop: &str| {
-        format!(
-            r#"{{"id":"msg_01XFDUDYJgAACzvnptvVoYEL","type":"message","role":"assistant","model":"claude-sonnet-4-6","content":{content},"stop_reason":{stop},"stop_sequence":null,"usage":{{"input_tokens":250,"output_tokens":50}}}}"#
-        )
-    };
-    let event =
-        |name: &str, rest: &str| format!("event: {name}\ndata: {{\"type\":\"{name}\"{rest}}}\n\n");
-    let delta = |text: String| {
-        format!(
-            r#","index":0,"delta":{{"type":"text_delta","text":{}}}"#,
-            json!(text)
-        )
-    };
-    let opening = [
-        event(
-            "message_start",
-            &format!(r#","message":{}"#, message(json!([]), "null")),
-        ),
-        event(
-            "content_block_start",
-            r#","index":0,"content_block":{"type":"text","text":""}"#,
-        ),
-    ];
-    let ending = [
-        event("content_block_stop", r#","index":0"#),
-        event(
-            "message_delta",
-            r#","delta":{"stop_reason":"end_turn"},"usage":{"output_tokens":200}"#,
-        ),
-        event("message_stop", ""),
-    ];
-    let deltas = pieces(TOKENS)
-        .into_iter()
-        .map(|text| event("content_block_delta", &delta(text)));
-    let whole = message(
-        json!([{ "type": "text", "text": pieces(50).concat() }]),
-        r#""end_turn""#,
-    );
-    script(whole, opening.into_iter().chain(deltas).chain(ending))
 }

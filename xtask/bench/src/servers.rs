@@ -9,10 +9,12 @@ use std::{
     time::Duration,
 };
 
+use llm_stack::Wire;
 use tempfile::TempDir;
 
 use crate::{
     Result, backing::REDIS_TABLE, load::SECRET, policy::Case, provider::Pace, requests::POLICY,
+    upstream::Upstream,
 };
 
 const PYTHON_VARIABLE: &str = "LLM_STACK_PYTHON";
@@ -20,7 +22,7 @@ const PYTHON_VARIABLE: &str = "LLM_STACK_PYTHON";
 /// A running program. Dropping it ends the program.
 pub(crate) struct Server {
     pub(crate) address: SocketAddr,
-    pub(crate) path: &'static str,
+    pub(crate) chat_path: &'static str,
     /// What a request to it calls the model.
     pub(crate) model: &'static str,
     child: Child,
@@ -32,11 +34,11 @@ impl Server {
     pub(crate) fn gateway(
         program: &Path,
         case: Case,
-        provider: SocketAddr,
+        provider: &Upstream,
         redis: Option<&Self>,
     ) -> Result<Self> {
         Self::start(|folder, address| {
-            let policy = case.toml(&provider.to_string()) + redis.map_or("", |_| REDIS_TABLE);
+            let policy = case.toml(&provider.origin(case)) + redis.map_or("", |_| REDIS_TABLE);
             let file = folder.join("gateway.toml");
             fs::write(
                 &file,
@@ -44,13 +46,16 @@ impl Server {
             )?;
             let mut command = Command::new(program);
             command.arg("serve").arg("--config").arg(file);
+            command.env("SSL_CERT_FILE", &provider.authority);
             command.envs(redis.map(|redis| ("BENCH_REDIS", format!("redis://{}", redis.address))));
             Ok(command)
         })
     }
 
-    /// One process that keeps its connections and its bodies in memory, and writes no log.
-    pub(crate) fn nginx(pace: Pace, provider: SocketAddr) -> Result<Self> {
+    /// One process that keeps its connections and its bodies in memory, and writes no log. It speaks HTTP/1.1
+    /// to the provider, also over TLS.
+    pub(crate) fn nginx(case: Case, provider: &Upstream) -> Result<Self> {
+        let (pace, scheme, provider) = (case.pace, case.scheme(), provider.address(case));
         Self::start(|folder, address| {
             let buffering = if pace == Pace::Whole { "on" } else { "off" };
             let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
@@ -65,7 +70,7 @@ impl Server {
                     server {{
                         listen {address};
                         location / {{
-                            proxy_pass http://provider/{pace}/; proxy_buffering {buffering};
+                            proxy_pass {scheme}://provider/{pace}/; proxy_buffering {buffering};
                             proxy_http_version 1.1; proxy_set_header Connection "";
                         }}
                     }}
@@ -81,14 +86,19 @@ impl Server {
         })
     }
 
+    /// Whether TensorZero can be pointed at a provider of ours on this wire.
+    pub(crate) fn tensorzero_reaches(route: Wire) -> bool {
+        matches!(route, Wire::OpenAiChat | Wire::AnthropicMessages)
+    }
+
     /// TensorZero's gateway, with no database and its observability off.
-    pub(crate) fn tensorzero(case: Case, provider: SocketAddr) -> Result<Self> {
-        let (wire, pace) = (case.wire, case.pace.name());
-        let model = if wire == "openai" {
-            "gpt-4o-mini"
+    pub(crate) fn tensorzero(case: Case, provider: &Upstream) -> Result<Self> {
+        let wire = if case.route == Wire::AnthropicMessages {
+            "anthropic"
         } else {
-            "claude-sonnet-4-6"
+            "openai"
         };
+        let (origin, pace, [model, _]) = (provider.origin(case), case.pace.name(), case.models());
         let folder = TempDir::new()?;
         let settings = format!(
             r#"[gateway]
@@ -101,7 +111,7 @@ impl Server {
             [models.m.providers.p]
             type = "{wire}"
             model_name = "{model}"
-            api_base = "http://{provider}/{pace}/v1/"
+            api_base = "{origin}/{pace}/v1/"
             api_key_location = "env::BENCH_SECRET""#
         );
         fs::write(folder.path().join("tensorzero.toml"), settings)?;
@@ -110,11 +120,13 @@ impl Server {
             .args(["-c", include_str!("tensorzero_gateway.py")])
             .current_dir(&folder);
         command.env("TENSORZERO_DISABLE_PSEUDONYMOUS_USAGE_ANALYTICS", "1");
+        command.env("SSL_CERT_FILE", &provider.authority);
         let chosen = folder.path().join("address");
         let mut server = Self::spawn(command, folder, || {
             fs::read_to_string(&chosen).ok()?.parse().ok()
         })?;
-        (server.path, server.model) = ("/openai/v1/chat/completions", "tensorzero::model_name::m");
+        (server.chat_path, server.model) =
+            ("/openai/v1/chat/completions", "tensorzero::model_name::m");
         Ok(server)
     }
 
@@ -165,7 +177,7 @@ impl Server {
         let address = ([127, 0, 0, 1], 0).into();
         let mut server = Self {
             address,
-            path: "/v1/chat/completions",
+            chat_path: "/v1/chat/completions",
             model: POLICY,
             child,
             _folder: folder,
@@ -201,11 +213,18 @@ impl Server {
 
     /// The most memory that it has had resident, in MB.
     pub(crate) fn peak_memory(&self) -> Result<f64> {
+        self.megabytes("VmHWM:")
+    }
+
+    /// The memory that it has resident now, in MB.
+    pub(crate) fn memory(&self) -> Result<f64> {
+        self.megabytes("VmRSS:")
+    }
+
+    fn megabytes(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))
-            .ok_or("no VmHWM in /proc")?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let line = line.ok_or_else(|| format!("no {field} in /proc"))?;
         Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
     }
 }

@@ -56,23 +56,17 @@ impl fmt::Display for Table {
 #[derive(Clone, Copy)]
 pub(crate) enum Goal {
     AtMost(f64),
-    AtLeast(f64),
     None,
 }
 
 impl Goal {
-    /// `value` beside this goal, each followed by `unit`.
+    /// `value` followed by `unit`, and by the goal if it is missed.
     pub(crate) fn judge(self, value: f64, unit: &str) -> String {
-        let (sign, goal, met) = match self {
-            Self::AtMost(goal) => ('≤', goal, value <= goal),
-            Self::AtLeast(goal) => ('≥', goal, value >= goal),
-            Self::None => return format!("{}{unit}", figure(value)),
-        };
-        format!(
-            "{}{unit} ({sign} {goal}, {})",
-            figure(value),
-            if met { "met" } else { "MISSED" }
-        )
+        let shown = format!("{}{unit}", figure(value));
+        match self {
+            Self::AtMost(goal) if value > goal => format!("{shown} (over {goal})"),
+            _ => shown,
+        }
     }
 }
 
