@@ -34,19 +34,18 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let chat = Chat::new()
         .system("Classify the ticket.")
         .user("Give me my money back today!");
-    let answer = client.ask(chat.schema_of::<Ticket>()).await?;
-    let ticket: Ticket = answer.json()?;
+    let ticket = client.ask_as::<Ticket>(chat).await?;
 
-    println!("{ticket:?} after {}", answer.report().trail());
+    println!("{:?} after {}", *ticket, ticket.report().trail());
     assert_eq!(
-        ticket,
+        *ticket,
         Ticket {
             topic: Topic::Refund,
             urgent: true
         }
     );
     assert_eq!(
-        answer.report().trail(),
+        ticket.report().trail(),
         "cheap/small=invalid_output, main/large=ok"
     );
     Ok(())
