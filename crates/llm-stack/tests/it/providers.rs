@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use llm_mock::{Mock, Reply};
-use llm_stack::{Client, ConfigError, Stack, config::Settings};
+use llm_mock::{Mock, Reply, post};
+use llm_stack::{Chat, Client, ConfigError, Kind, Route, Stack, config::Settings};
+use serde_json::json;
 
 /// The policy `p` over the provider `a`. Each variable holds its own name.
 fn stack(provider: &str, more: &str) -> Result<Stack, ConfigError> {
@@ -71,6 +72,38 @@ async fn a_key_file_is_found_beside_the_configuration() {
         provider.requests()[0].headers()["authorization"],
         "Bearer from-file"
     );
+}
+
+#[tokio::test]
+async fn a_chat_gets_the_model_that_it_sets_or_an_error() {
+    let ask = async |routes: &[&str], model: &str| {
+        let builder = routes
+            .iter()
+            .fold(Stack::builder(), |it, name| it.route(Route::new(name)));
+        let client = Client::with_backend(builder.build().unwrap(), echo_model());
+        let answered = client.ask(Chat::from("Hi").set("model", model)).await;
+        answered
+            .map(|it| it.text().into_owned())
+            .map_err(|it| it.kind())
+    };
+    assert_eq!(
+        ask(&["a/large", "b/small"], "small").await.unwrap(),
+        "small"
+    );
+    assert_eq!(ask(&["a/large", "b/*"], "new").await.unwrap(), "new");
+    assert_eq!(ask(&["a/large"], "new").await, Err(Kind::InvalidRequest));
+}
+
+#[tokio::test]
+async fn embeddings_keep_their_model_unless_it_is_the_policys_name() {
+    let provider = echo_model();
+    let stack = stack(LOCAL, "policies.p.chain = ['a/first', 'a/second']").unwrap();
+    let client = Client::with_backend(stack, provider.clone());
+    for (named, sent) in [("p", "first"), ("second", "second"), ("other", "other")] {
+        let request = post("/v1/embeddings", json!({ "model": named, "input": "Hi" }));
+        client.send(request).await.unwrap();
+        assert_eq!(provider.requests().pop().unwrap().model().unwrap(), sent);
+    }
 }
 
 #[test]
