@@ -1,23 +1,24 @@
-use std::{fmt, path::Path, sync::Arc};
+use std::{fmt, future::ready, path::Path, sync::Arc};
 
 use futures_util::FutureExt;
 use llm_core::{
-    Call, ConfigError, Contract, Custom, Failure, Kind, Next, Note, Outcome, Protocol, Step,
+    Call, ConfigError, Contract, Custom, Failed, Failure, Kind, Next, Note, Outcome, Protocol, Step,
 };
 use llm_http::{Answer, Http, Request};
 use serde::Serialize;
 
 use crate::{
-    judge::{Judge, Own, Settings, Terms, Verdict},
+    checks::Checking,
+    custom, http,
     rules::{Field, Rule, Rules},
-    schema::Schemas,
-    wire::OnWire,
+    settings::{Expectations, ExpectationsOf, Settings},
+    store::SchemaStore,
 };
 
 /// Turns an answer that breaks its contract into an `invalid_output` failure.
 ///
-/// The contract is the request's own schema, JSON mode or strict tools, and every rule set here. A request
-/// with none of these passes untouched. It is also a [`Contract`], to hand to a cache or a degrade layer.
+/// The contract is the request's own schema, JSON mode or strict tools, its
+/// [`AnswerCheck`](llm_http::AnswerCheck), and every rule set here. A request with none of these passes untouched. It is also a [`Contract`], to hand to a cache or a degrade layer.
 pub struct ValidateLayer<P: Protocol = Http>(Arc<Settings<P>>);
 
 llm_core::layer!(ValidateLayer<P>);
@@ -26,12 +27,12 @@ llm_http::layer!(ValidateLayer => Validate);
 impl ValidateLayer {
     /// Holds answers to what each request itself demands.
     pub fn new() -> Self {
-        Self::judged_by(OnWire(Arc::new(Schemas::new())))
+        Self::expecting(http::expectations_of)
     }
 
     /// The text must be JSON that fits `schema`, such as a `serde_json::json!` value.
     pub fn schema(self, schema: &impl Serialize) -> Result<Self, ConfigError> {
-        let text = serde_json::to_vec(schema).map_err(|error| ConfigError::new("schema", error))?;
+        let text = serde_json::to_string(schema).map_err(|error| ConfigError::new("schema", error))?;
         Ok(self.with(Rule::schema(text).map_err(|cause| ConfigError::new("schema", cause))?))
     }
 
@@ -67,7 +68,7 @@ impl ValidateLayer {
     ) -> Result<Self, ConfigError> {
         Ok(self.with(Rule::labels(
             None,
-            labels.into_iter().map(Into::into).collect(),
+            labels,
         )?))
     }
 
@@ -79,7 +80,7 @@ impl ValidateLayer {
     ) -> Result<Self, ConfigError> {
         Ok(self.with(Rule::labels(
             Some(Field(field.into())),
-            labels.into_iter().map(Into::into).collect(),
+            labels,
         )?))
     }
 
@@ -136,8 +137,8 @@ where
     pub fn custom(
         check: impl Fn(&Req, &Res) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
-        Self::judged_by(Own)
-            .check(move |request, response| std::future::ready(check(request, response)))
+        Self::expecting(custom::expectations_of)
+            .check(move |request, response| ready(check(request, response)))
     }
 
     /// Adds an async check. It takes what it needs from its arguments before its future starts.
@@ -153,9 +154,15 @@ where
 }
 
 impl<P: Protocol> ValidateLayer<P> {
-    fn judged_by(judge: impl Judge<P> + 'static) -> Self {
+    /// Keeps requests' schemas in `store`, and runs costly checks on its threads.
+    pub fn sharing(self, store: &SchemaStore) -> Self {
+        self.change(|settings| settings.store = store.clone())
+    }
+
+    fn expecting(expectations_of: ExpectationsOf<P>) -> Self {
         Self(Arc::new(Settings {
-            judge: Arc::new(judge),
+            expectations_of,
+            store: SchemaStore::new(),
             rules: Rules::default(),
             response_checks: Vec::new(),
             answer_checks: Vec::new(),
@@ -189,69 +196,86 @@ impl<P: Protocol> fmt::Debug for ValidateLayer<P> {
 }
 
 impl<P: Protocol> Contract<P> for ValidateLayer<P> {
-    fn check(&self, request: &P::Request, response: &P::Response) -> Verdict {
-        self.0.judge.review(&self.0, request, response)
+    fn check(&self, request: &P::Request, response: &P::Response) -> Checking {
+        match (self.0.expectations_of)(&self.0, request) {
+            Ok(Some(expected)) => expected.check_stored(response),
+            Ok(None) => ready(Ok(())).boxed(),
+            Err(failure) => ready(Err(failure)).boxed(),
+        }
     }
 
     fn fingerprint(&self) -> Option<u64> {
         // A user's check may change its mind, as a blocklist does when it grows.
-        let Settings {
-            rules,
-            response_checks,
-            answer_checks,
-            ..
-        } = &*self.0;
-        (response_checks.is_empty() && answer_checks.is_empty()).then_some(rules.fingerprint)
+        (!self.0.has_checks()).then(|| self.0.rules.fingerprint())
     }
 }
 
 impl<P: Protocol<Request: Clone>> Step<P> for ValidateLayer<P> {
     async fn run(&self, call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        match self.0.judge.terms(&self.0, &call.request) {
+        match (self.0.expectations_of)(&self.0, &call.request)? {
             None => next.run(call).await,
-            // Boxed, so that a request with no contract does not carry this future.
-            Some(terms) => Box::pin(self.run_under(terms.await?, call, next)).await,
+            // The future is large, and a request with no contract should not carry it.
+            Some(expected) => Box::pin(self.ask_and_reask(expected, call, next)).await,
         }
     }
 }
 
 impl<P: Protocol<Request: Clone>> ValidateLayer<P> {
-    async fn run_under(
+    async fn ask_and_reask(
         &self,
-        terms: Arc<dyn Terms<P>>,
+        expected: Arc<dyn Expectations<P>>,
         mut call: Call<P>,
         next: &impl Next<P>,
     ) -> Outcome<P> {
-        let mut first_breach: Option<Failure> = None;
-        loop {
-            let (response, breach) = match next.run(call.clone()).await {
-                Ok(mut response) => match terms.clone().enforce(&mut response, &call.cx).await {
-                    Ok(()) => return Ok(response),
-                    Err(breach) => (Some(response), breach),
-                },
-                // Under a contract, a poor answer is no answer.
-                Err(failed) if failed.failure.is_answer() => {
-                    (failed.reply.and_then(|reply| reply.ok()), failed.failure)
-                }
-                // The caller is not to blame for a request that the re-ask made too long or invalid.
-                Err(failed) => {
-                    return Err(first_breach
-                        .filter(|_| !failed.allows_stand_in())
-                        .map_or(failed, Into::into));
-                }
-            };
-            call.cx.amend(breach.kind());
-            let may_reask =
-                self.0.reasks && first_breach.is_none() && breach.kind() == Kind::InvalidOutput;
-            let response = response.filter(|_| may_reask);
-            match response
-                .and_then(|response| self.0.judge.reask(&call.request, &response, &breach))
-            {
-                Some(again) => call.request = again,
-                None => return Err(breach.into()),
-            }
-            call.cx.note(Note::Reasked);
-            first_breach = Some(breach);
+        let (response, breach) = match ask(&expected, call.clone(), next).await {
+            Asked::Done(outcome) => return outcome,
+            Asked::Breach(response, breach) => (response, breach),
+        };
+        let may_reask = self.0.reasks && breach.kind() == Kind::InvalidOutput;
+        let again = response
+            .filter(|_| may_reask)
+            .and_then(|response| expected.reask(&response, &breach));
+        let Some(again) = again else {
+            return Err(breach.into());
+        };
+        call.request = again;
+        call.cx.note(Note::Reasked);
+        match ask(&expected, call, next).await {
+            // The caller is not to blame for a request that the re-ask made too long or invalid.
+            Asked::Done(Err(failed)) if !failed.allows_stand_in() => Err(breach.into()),
+            Asked::Done(outcome) => outcome,
+            Asked::Breach(_, breach) => Err(breach.into()),
         }
     }
+}
+
+enum Asked<P: Protocol> {
+    /// The outcome goes to the layer outside as it is.
+    Done(Outcome<P>),
+    /// The response, if there is one, must not reach the caller.
+    Breach(Option<P::Response>, Failure),
+}
+
+async fn ask<P: Protocol>(
+    expected: &Arc<dyn Expectations<P>>,
+    call: Call<P>,
+    next: &impl Next<P>,
+) -> Asked<P> {
+    let cx = call.cx.clone();
+    let mut response = match next.run(call).await {
+        Ok(response) => response,
+        Err(failed) if failed.failure.is_answer() && !expected.tolerates(&failed.failure) => {
+            let response = failed.reply.and_then(|reply| reply.ok());
+            return Asked::Breach(response, failed.failure);
+        }
+        Err(failed) => return Asked::Done(Err(failed)),
+    };
+    let Err(breach) = expected.clone().check_fresh(&mut response, &cx).await else {
+        return Asked::Done(Ok(response));
+    };
+    cx.amend(breach.kind());
+    if breach.is_answer() {
+        return Asked::Done(Err(Failed::with_reply(breach, Ok(response))));
+    }
+    Asked::Breach(Some(response), breach)
 }

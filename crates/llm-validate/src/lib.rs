@@ -21,13 +21,21 @@
 //! A schema, JSON mode or a strict tool in the request is a contract too, with no configuration. Inside a
 //! fallback chain, an answer that breaks the contract sends the request to the next route.
 
-mod judge;
+mod checks;
+mod custom;
+mod http;
 mod layer;
 mod rules;
 mod schema;
-mod wire;
+mod settings;
+mod shape;
+mod store;
+mod workers;
 
 pub use llm_core::common::*;
 pub use llm_http::common::*;
 
-pub use crate::layer::{Validate, ValidateLayer};
+pub use crate::{
+    layer::{Validate, ValidateLayer},
+    store::SchemaStore,
+};

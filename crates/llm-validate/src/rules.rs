@@ -3,21 +3,20 @@
 use std::sync::Arc;
 
 use llm_core::ConfigError;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::schema::Schema;
+use crate::schema::{Author, Fit, Meter, Schema, Uncheckable, parse};
 
 #[derive(Clone, Default)]
 pub(crate) struct Rules {
     list: Vec<Rule>,
-    /// Stands for the list.
-    pub(crate) fingerprint: u64,
+    fingerprint: u64,
 }
 
 #[derive(Clone)]
 pub(crate) enum Rule {
     /// A schema, with its text.
-    Schema(Arc<Schema>, Vec<u8>),
+    Schema(Arc<Schema>, String),
     Required(Field),
     /// The field, or else the whole text, is one of the labels.
     Labels(Option<Field>, Vec<String>),
@@ -40,109 +39,97 @@ impl Field {
 }
 
 impl Rule {
-    pub(crate) fn schema(text: Vec<u8>) -> Result<Self, String> {
-        Ok(Self::Schema(Arc::new(Schema::compile(&text)?), text))
+    pub(crate) fn schema(text: String) -> Result<Self, Uncheckable> {
+        let mut meter = Meter::new(usize::MAX, None);
+        let schema = Schema::compile(text.as_bytes(), Author::Operator, &mut meter)?;
+        Ok(Self::Schema(Arc::new(schema), text))
     }
 
-    pub(crate) fn labels(field: Option<Field>, labels: Vec<String>) -> Result<Self, ConfigError> {
-        match labels.is_empty() {
-            true => Err(ConfigError::new(
-                "labels",
-                "give at least one label, or no answer can pass",
-            )),
-            false => Ok(Self::Labels(field, labels)),
+    pub(crate) fn labels(
+        field: Option<Field>,
+        labels: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self, ConfigError> {
+        let labels: Vec<_> = labels.into_iter().map(Into::into).collect();
+        if labels.is_empty() {
+            let cause = "give at least one label, or no answer can pass";
+            return Err(ConfigError::new("labels", cause));
         }
+        Ok(Self::Labels(field, labels))
     }
 
-    fn spelling(&self) -> Vec<u8> {
-        llm_wire::json::to_bytes(&match self {
-            Self::Schema(_, text) => serde_json::json!(["schema", String::from_utf8_lossy(text)]),
-            Self::Required(field) => serde_json::json!(["required", field.0]),
-            Self::Labels(field, labels) => {
-                serde_json::json!(["labels", field.as_ref().map(|it| &it.0), labels])
-            }
-            Self::MinChars(least) => serde_json::json!(["min_chars", least]),
-        })
-    }
-
-    fn check(&self, text: &str, json: &Value) -> Result<(), String> {
-        let require =
-            |holds: bool, breach: &dyn Fn() -> String| if holds { Ok(()) } else { Err(breach()) };
+    fn describe(&self) -> Value {
         match self {
-            Self::Schema(schema, _) => fits(schema, json),
-            Self::Required(field) => require(field.find(json).is_some(), &|| {
-                format!("the answer lacks the field `{}`", field.0)
-            }),
+            Self::Schema(_, text) => json!(["schema", text]),
+            Self::Required(field) => json!(["required", field.0]),
             Self::Labels(field, labels) => {
-                let said = field
-                    .as_ref()
-                    .map_or(Some(text.trim()), |field| field.find(json)?.as_str());
-                require(labels.iter().any(|label| Some(&**label) == said), &|| {
-                    let what = field
-                        .as_ref()
-                        .map_or("the answer".into(), |it| format!("the field `{}`", it.0));
-                    format!("{what} is not one of: {}", labels.join(", "))
-                })
+                json!(["labels", field.as_ref().map(|field| &field.0), labels])
             }
-            Self::MinChars(least) => {
-                require(text.trim().chars().take(*least).count() == *least, &|| {
-                    format!("the answer is shorter than {least} characters")
-                })
-            }
+            Self::MinChars(least) => json!(["min_chars", least]),
         }
+    }
+
+    fn needs_json(&self) -> bool {
+        !matches!(self, Self::Labels(None, _) | Self::MinChars(_))
+    }
+
+    fn check(&self, text: &str, json: &Value, meter: &mut Meter) -> Result<Fit, Uncheckable> {
+        let breach = match self {
+            Self::Schema(schema, _) => {
+                let fit = schema.check(json, meter)?;
+                return Ok(fit.about("the answer does not fit the schema"));
+            }
+            Self::Required(field) if field.find(json).is_none() => {
+                format!("the answer lacks the field `{}`", field.0)
+            }
+            Self::Labels(None, labels) if !labels.iter().any(|label| label == text.trim()) => {
+                format!("the answer is not one of: {}", labels.join(", "))
+            }
+            Self::Labels(Some(field), labels) if !has_label(field.find(json), labels) => {
+                format!("the field `{}` is not one of: {}", field.0, labels.join(", "))
+            }
+            Self::MinChars(least) if text.trim().chars().take(*least).count() < *least => {
+                format!("the answer is shorter than {least} characters")
+            }
+            _ => return Ok(Fit::Fits),
+        };
+        Ok(Fit::Breach(breach))
     }
 }
 
-pub(crate) fn fits(schema: &Schema, json: &Value) -> Result<(), String> {
-    schema
-        .check(json)
-        .map_err(|breach| format!("the answer does not fit the schema: {breach}"))
+fn has_label(value: Option<&Value>, labels: &[String]) -> bool {
+    value.is_some_and(|value| labels.iter().any(|label| value == label))
 }
 
 impl Rules {
     pub(crate) fn add(&mut self, rule: Rule) {
-        let mut hasher = blake3::Hasher::new();
-        hasher
-            .update(&self.fingerprint.to_le_bytes())
-            .update(&rule.spelling());
-        self.fingerprint = hasher
-            .finalize()
-            .as_bytes()
-            .first_chunk()
-            .copied()
-            .map_or(0, u64::from_le_bytes);
+        let described = json!([self.fingerprint, rule.describe()]).to_string();
+        let hash = blake3::hash(described.as_bytes());
+        self.fingerprint = u64::from_le_bytes(std::array::from_fn(|at| hash.as_bytes()[at]));
         self.list.push(rule);
+    }
+
+    /// A number that is the same only for the same rules.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.fingerprint
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.list.is_empty()
     }
 
-    pub(crate) fn need_json(&self) -> bool {
-        self.list
-            .iter()
-            .any(|rule| !matches!(rule, Rule::Labels(None, _) | Rule::MinChars(_)))
-    }
-
     /// Whether the caller will parse the text or match on it, rather than just show it.
     pub(crate) fn need_structure(&self) -> bool {
-        self.list
-            .iter()
-            .any(|rule| !matches!(rule, Rule::MinChars(_)))
+        self.list.iter().any(|rule| !matches!(rule, Rule::MinChars(_)))
     }
 
-    pub(crate) fn schemas(&self) -> impl Iterator<Item = &Arc<Schema>> {
-        self.list.iter().filter_map(|rule| {
-            if let Rule::Schema(schema, _) = rule {
-                Some(schema)
-            } else {
-                None
-            }
-        })
-    }
-
-    /// `json` is `text` parsed, if the rules [need](Self::need_json) that.
-    pub(crate) fn check(&self, text: &str, json: &Value) -> Result<(), String> {
-        self.list.iter().try_for_each(|rule| rule.check(text, json))
+    pub(crate) fn check(&self, text: &str, meter: &mut Meter) -> Result<Fit, Uncheckable> {
+        let mut json = Value::Null;
+        if self.list.iter().any(Rule::needs_json) {
+            json = match parse(text, meter)? {
+                Ok(json) => json,
+                Err(error) => return Ok(Fit::Breach(format!("the answer is not JSON: {error}"))),
+            };
+        }
+        Fit::all(self.list.iter().map(|rule| rule.check(text, &json, meter)))
     }
 }

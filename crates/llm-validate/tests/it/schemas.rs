@@ -25,53 +25,60 @@ async fn fits(schema: &Value, text: &str) -> bool {
     .await
 }
 
-#[tokio::test]
-async fn a_schema_that_cannot_be_checked_is_refused_before_any_call() {
-    let many_patterns: Vec<_> = (0..300)
-        .map(|at| json!({ "pattern": format!("a{at}") }))
-        .collect();
-    let cases = [
+/// Schemas that cannot be checked, each with what a configuration is told about it.
+fn unsupported() -> [(Value, &'static str); 7] {
+    [
         (json!({ "description": "x".repeat(600_000) }), "larger than"),
-        (chain(300, |next| json!({ "items": next })), "deep"),
-        (chain(40, |next| json!({ "allOf": [next, next] })), "expand"),
-        (
-            chain(40, |next| json!({ "properties": { "a": next, "b": next } })),
-            "expand",
-        ),
-        (chain(40, |next| next), "chains"),
-        (json!({ "$ref": "#" }), "cycle"),
-        (
-            json!({ "items": { "anyOf": [{ "type": "null" }, { "$ref": "#/items" }] } }),
-            "cycle",
-        ),
         (json!({ "$ref": "elsewhere.json" }), "outside the schema"),
         (json!({ "$ref": "#/$defs/missing" }), "points to nothing"),
-        (json!({ "$dynamicRef": "#it" }), "dynamic"),
-        (
-            json!({ "items": { "$id": "urn:inner", "$ref": "#" } }),
-            "id of its own",
-        ),
-        (
-            json!({ "$schema": "urn:unknown-dialect" }),
-            "urn:unknown-dialect",
-        ),
-        (json!({ "type": "text" }), "/type"),
-        (json!({ "pattern": r"^(a+)+\1$" }), "backreference"),
-        (json!({ "pattern": "((a{999}){999}){999}" }), "regex"),
-        (json!({ "anyOf": many_patterns }), "patterns"),
-    ];
-    let (layer, provider) = (ValidateLayer::new(), Mock::new([Reply::text("[]")]));
-    for (schema, cause) in cases {
-        let response = send(&layer, &provider, format(schema)).await;
-        assert_eq!(response.status(), 400, "{cause}");
-        let failure = response.error_for_failure().unwrap_err();
-        assert!(
-            failure.message().contains(cause),
-            "{cause}: {}",
-            failure.message()
-        );
+        (json!({ "items": { "$id": "urn:inner", "$ref": "#" } }), "id of its own"),
+        (json!({ "$schema": "urn:unknown-dialect" }), "urn:unknown-dialect"),
+        (json!({ "items": { "type": "OBJECT" } }), "/type"),
+        (json!({ "properties": { "a": { "anyOf": 3 } } }), "/properties/a"),
+    ]
+}
+
+#[tokio::test]
+async fn a_requests_schema_that_cannot_be_checked_goes_on_with_a_note() {
+    let patterns = [r"^(a+)+\1$", "((a{999}){999}){999}", "^((?=a)a+)+$", "(?i)a"];
+    let patterns = patterns.map(|pattern| json!({ "pattern": pattern }));
+    let endless = [json!({ "$ref": "#" }), chain(300, |next| json!({ "allOf": [next] }))];
+    let schemas = unsupported().map(|(schema, _)| schema);
+    let provider = Mock::new([Reply::text("\"text\"")]);
+    for schema in schemas.into_iter().chain(patterns).chain(endless) {
+        let response = send(&ValidateLayer::new(), &provider, format(schema)).await;
+        assert_eq!(response.status(), 200);
+        assert_eq!(response.headers()["x-llm-notes"], "unchecked");
     }
-    assert_eq!(provider.calls(), 0);
+}
+
+#[tokio::test]
+async fn an_unchecked_schema_still_owes_json_and_a_stream_is_noted_at_once() {
+    let mut members = format(json!({ "type": "OBJECT" }));
+    assert!(!passes(&ValidateLayer::new(), Reply::text("Sure!"), members.clone()).await);
+    members["stream"] = true.into();
+    let response = send(&ValidateLayer::new(), &Mock::new([Reply::text("{}")]), members).await;
+    assert_eq!(response.headers()["x-llm-notes"], "unchecked");
+}
+
+#[tokio::test]
+async fn a_configured_schema_that_cannot_be_checked_lets_nothing_through() {
+    for (schema, cause) in unsupported() {
+        let error = ValidateLayer::new().schema(&schema).unwrap_err().to_string();
+        assert!(error.contains(cause), "{cause}: {error}");
+    }
+    let backtracking = json!({ "pattern": "^((?=a)a+)+$" });
+    let text = format!("\"{}!\"", "a".repeat(60));
+    for schema in [json!({ "$ref": "#" }), json!({ "not": backtracking }), backtracking] {
+        let layer = ValidateLayer::new().schema(&schema).unwrap();
+        assert!(!passes(&layer, Reply::text(&text), Value::Null).await, "{schema}");
+    }
+}
+
+#[tokio::test]
+async fn a_provider_may_obey_nullable() {
+    let schema = json!({ "type": "string", "enum": ["a"], "nullable": true });
+    assert!(fits(&schema, "null").await && !fits(&schema, "\"b\"").await);
 }
 
 #[tokio::test]
@@ -81,9 +88,9 @@ async fn a_schema_too_deep_to_parse_is_not_passed_off_as_checked() {
     let gemini = |member: &str| json!({ "generationConfig": { "responseMimeType": "application/json", member: "HERE" } });
     let bodies = [
         ("/v1/chat/completions", format(json!("HERE"))),
-        ("/v1/responses", json!({ "text": { "format": demand } })),
+        ("http://provider.test/v1/responses", json!({ "text": { "format": demand } })),
         (
-            "/v1/messages",
+            "http://provider.test/v1/messages",
             json!({ "output_config": { "format": demand } }),
         ),
         ("/v1beta/models/m:generateContent", gemini("responseSchema")),
@@ -107,14 +114,6 @@ async fn a_pattern_that_would_backtrack_takes_linear_time() {
     let schema = json!({ "pattern": "^(a+)+$" });
     assert!(fits(&schema, &format!("\"{}\"", "a".repeat(50_000))).await);
     assert!(!fits(&schema, &format!("\"{}!\"", "a".repeat(50_000))).await);
-}
-
-#[tokio::test]
-async fn a_match_that_backtracks_too_long_does_not_pass() {
-    let pattern = json!({ "pattern": "^((?=a)a+)+$" });
-    for schema in [json!({ "not": pattern }), pattern] {
-        assert!(!fits(&schema, &format!("\"{}!\"", "a".repeat(60))).await);
-    }
 }
 
 #[tokio::test]
@@ -158,9 +157,8 @@ async fn recursion_that_doubles_at_each_level_ends_on_a_deep_answer() {
 }
 
 #[tokio::test]
-async fn the_longest_chain_on_the_deepest_answer_fits_the_stack() {
-    let mut schema = chain(11, |next| json!({ "anyOf": [next, { "type": "null" }] }));
-    schema["$defs"]["11"]["items"] = json!({ "$ref": "#/$defs/0" });
+async fn a_recursive_schema_is_checked_down_to_the_deepest_answer() {
+    let schema = json!({ "anyOf": [{ "type": "array", "items": { "$ref": "#" } }, { "type": "null" }] });
     let nested = |core: &str| format!("{}{core}{}", "[".repeat(126), "]".repeat(126));
     assert!(fits(&schema, &nested("")).await);
     assert!(!fits(&schema, &nested("1")).await);
