@@ -1,10 +1,10 @@
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use llm_breaker::BreakerLayer;
 use llm_cache::CacheLayer;
-use llm_core::{ConfigError, Contract, Custom, Kind, Protocol, SizeLimits, Step};
+use llm_core::{ConfigError, Custom, Kind, Protocol, SizeLimits, Step};
 use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
-use llm_http::{Http, StreamUsage};
+use llm_http::{Http, Route, StreamUsage};
 use llm_limit::{LimitLayer, QuotaLayer};
 use llm_observe::ObserveLayer;
 use llm_provider::{PromptCacheLayer, TranslateLayer};
@@ -14,6 +14,7 @@ use llm_validate::ValidateLayer;
 
 use crate::{
     Preset, RouteLayers, Shared, Stack,
+    affinity::Affinity,
     order::{CacheSetup, assemble},
     steps::Steps,
 };
@@ -35,9 +36,8 @@ pub struct StackBuilder<P: Protocol = Http> {
     pub(crate) quota: Option<QuotaLayer<P>>,
     pub(crate) links: Vec<Link<P>>,
     pub(crate) chain_settings: Vec<ChainSetting<P>>,
-    /// The validate layer, as a step and as a contract.
-    pub(crate) validate: Steps<P>,
-    pub(crate) contract: Option<Arc<dyn Contract<P>>>,
+    #[cfg(feature = "validate")]
+    pub(crate) validate: Option<ValidateLayer<P>>,
     pub(crate) each_request: Steps<P>,
     pub(crate) each_attempt: Steps<P>,
     pub(crate) shrink: Option<ShrinkLayer<P>>,
@@ -76,10 +76,7 @@ impl StackBuilder {
     /// The stack, or the first setting that cannot work.
     pub fn build(mut self) -> Result<Stack, ConfigError> {
         #[cfg(feature = "validate")]
-        if self.contract.is_none() {
-            let validate = self.preset.validate();
-            self = self.validate(validate);
-        }
+        self.validate.get_or_insert_with(|| self.preset.validate());
         if self.each_route.limit.is_none() {
             self.each_route.limit = Some(LimitLayer::new().limit(self.preset.limit())?);
         }
@@ -88,7 +85,13 @@ impl StackBuilder {
         translate.push_some(self.prompt_cache.take());
         translate.push(StreamUsage::default());
         let semantic = self.semantic_step();
-        assemble(self, semantic, &translate)
+        let holders = self.shared.as_ref().map(|shared| shared.holders.clone());
+        let affinity = |routes: &[Route]| {
+            let mut steps = Steps::default();
+            steps.push_some(Affinity::new(routes, holders));
+            steps
+        };
+        assemble(self, semantic, affinity, &translate)
     }
 
     #[cfg(feature = "semantic")]
@@ -122,7 +125,12 @@ where
 {
     /// The stack, or the first setting that cannot work.
     pub fn build(self) -> Result<Stack<Custom<Req, Res, Err>>, ConfigError> {
-        assemble(self, |_| Steps::default(), &Steps::default())
+        assemble(
+            self,
+            |_| Steps::default(),
+            |_| Steps::default(),
+            &Steps::default(),
+        )
     }
 }
 
@@ -139,8 +147,8 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
             quota: None,
             links: Vec::new(),
             chain_settings: Vec::new(),
-            validate: Steps::default(),
-            contract: None,
+            #[cfg(feature = "validate")]
+            validate: None,
             each_request: Steps::default(),
             each_attempt: Steps::default(),
             shrink: None,
@@ -177,7 +185,7 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
         Self { preset, ..self }
     }
 
-    /// Adds a step to the chain: a [`Route`](crate::Route), a name or a [`Link`].
+    /// Adds a step to the chain: a [`Route`], a name or a [`Link`].
     pub fn route(mut self, link: impl Into<Link<P>>) -> Self {
         self.links.push(link.into());
         self
@@ -240,9 +248,7 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
     /// The contract for every route's answers, and for cached and degraded ones.
     #[cfg(feature = "validate")]
     pub fn validate(mut self, validate: ValidateLayer<P>) -> Self {
-        self.contract = Some(Arc::new(validate.clone()));
-        self.validate = Steps::default();
-        self.validate.push(validate);
+        self.validate = Some(validate);
         self
     }
 

@@ -36,6 +36,7 @@
 //! ```
 
 mod adapters;
+mod affinity;
 mod answered;
 mod builder;
 mod client;
@@ -72,10 +73,12 @@ pub use llm_retry::{DeadlineLayer, Growth, Jitter, RetryLayer, ShrinkLayer, Time
 #[cfg(feature = "semantic")]
 pub use llm_semantic::{self as semantic, SemanticLayer};
 #[cfg(feature = "validate")]
-pub use llm_validate::ValidateLayer;
+pub use llm_validate::{SchemaStore, ValidateLayer};
 
 #[cfg(feature = "reqwest")]
 pub use crate::adapters::SendThrough;
+#[doc(hidden)]
+pub use crate::affinity::Holder;
 pub use crate::{
     answered::Answered,
     builder::StackBuilder,

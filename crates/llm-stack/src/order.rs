@@ -19,10 +19,11 @@ pub(crate) struct CacheSetup<P: Protocol> {
     pub(crate) contract: Option<Arc<dyn Contract<P>>>,
 }
 
-/// Puts the layers in order. `semantic` and `translate` read the wire, so only HTTP has them.
+/// Puts the layers in order. `semantic`, `affinity` and `translate` read the wire, so only HTTP has them.
 pub(crate) fn assemble<P: Protocol<Request: Clone>>(
     mut layers: StackBuilder<P>,
     semantic: impl FnOnce(&CacheSetup<P>) -> Steps<P>,
+    affinity: impl FnOnce(&[P::Route]) -> Steps<P>,
     translate: &Steps<P>,
 ) -> Result<Stack<P>, ConfigError> {
     let fallback = chain(&mut layers)?;
@@ -34,6 +35,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>>(
     let circuits = circuits(&layers);
     let per_route = PerRoute::new(&layers, &routes, &circuits)?;
 
+    let (validate, contract) = validation(&layers);
     let name = layers.name.as_deref().unwrap_or("default");
     let shared = layers.shared.as_ref();
     let own_invalidator = layers.cache.as_ref().map(CacheLayer::invalidator);
@@ -43,7 +45,7 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>>(
             .map(Shared::invalidator)
             .or(own_invalidator)
             .unwrap_or_default(),
-        contract: layers.contract,
+        contract,
     };
     let degrade = layers
         .degrade
@@ -70,9 +72,10 @@ pub(crate) fn assemble<P: Protocol<Request: Clone>>(
     steps.append(&semantic(&caches));
     steps.push(layers.deadline);
     steps.push_some(quota.transpose()?);
+    steps.append(&affinity(&routes));
     steps.push_some(fallback);
     // From here on, each step runs once for each route that is tried.
-    steps.append(&layers.validate);
+    steps.append(&validate);
     steps.push_some(layers.shrink);
     steps.push(per_route);
     steps.append(translate);
@@ -107,6 +110,24 @@ fn chain<P: Protocol>(
             .drain(..)
             .fold(chain, |chain, set| set(chain)),
     ))
+}
+
+/// The validate layer, as a step and as a contract.
+#[cfg(feature = "validate")]
+fn validation<P: Protocol<Request: Clone>>(
+    layers: &StackBuilder<P>,
+) -> (Steps<P>, Option<Arc<dyn Contract<P>>>) {
+    let schemas = layers.shared.as_ref().map(|shared| &shared.schemas);
+    let validate = layers.validate.clone();
+    let validate = validate.map(|it| it.set_some(schemas, llm_validate::ValidateLayer::sharing));
+    let mut steps = Steps::default();
+    steps.push_some(validate.clone());
+    (steps, validate.map(|validate| Arc::new(validate) as _))
+}
+
+#[cfg(not(feature = "validate"))]
+fn validation<P: Protocol>(_: &StackBuilder<P>) -> (Steps<P>, Option<Arc<dyn Contract<P>>>) {
+    (Steps::default(), None)
 }
 
 /// One set of circuits serves all of a stack's routes, also those that have a breaker of their own.

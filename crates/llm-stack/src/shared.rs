@@ -2,7 +2,10 @@ use llm_breaker::Circuits;
 use llm_cache::{CacheStore, Invalidator};
 use llm_limit::Counters;
 
-/// What several stacks have in common: circuits, counts of limits and spend, and cached answers.
+use crate::affinity::Holders;
+
+/// What several stacks have in common: circuits, counts of limits and spend, cached answers, compiled
+/// schemas, and which route holds each stored thing.
 ///
 /// Clones are the same state. A stack built anew with other settings carries on from the old one's.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +13,9 @@ pub struct Shared {
     circuits: Circuits,
     counters: Counters,
     cache: CacheStore,
+    pub(crate) holders: Holders,
+    #[cfg(feature = "validate")]
+    pub(crate) schemas: llm_validate::SchemaStore,
 }
 
 impl Shared {

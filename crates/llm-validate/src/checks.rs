@@ -26,7 +26,10 @@ pub(crate) fn run_checks<R, A>(checks: &[Check<R, A>], request: &R, answer: &A) 
     Box::pin(async move {
         for check in checks {
             let result = timeout(CHECK_TIMEOUT, check).await.map_err(|_| {
-                Failure::new(Kind::InvalidOutput, "the check of the answer did not finish")
+                Failure::new(
+                    Kind::InvalidOutput,
+                    "the check of the answer did not finish",
+                )
             })?;
             result.map_err(|objection| breach("a check turned the answer down", objection))?;
         }

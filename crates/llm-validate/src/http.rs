@@ -142,7 +142,10 @@ impl HttpExpectations {
         let whole = self.request.wire().zip(body.as_bytes());
         let answer = whole.and_then(|(wire, bytes)| wire.read(bytes).ok());
         answer.map(Arc::new).ok_or_else(|| {
-            Failure::new(Kind::InvalidOutput, "the answer could not be read for its check")
+            Failure::new(
+                Kind::InvalidOutput,
+                "the answer could not be read for its check",
+            )
         })
     }
 
@@ -167,7 +170,11 @@ impl HttpExpectations {
         };
         let store = self.settings.store.clone();
         let compile = move |meter: &mut Meter| store.compile(&schema, meter).map(|_| Fit::Fits);
-        if self.run(&cx, REQUEST_STEPS, patience(&cx), compile).await.is_err() {
+        if self
+            .run(&cx, REQUEST_STEPS, patience(&cx), compile)
+            .await
+            .is_err()
+        {
             cx.note(Note::Unchecked);
         }
     }
@@ -204,7 +211,8 @@ impl HttpExpectations {
         for choice in &answer.choices {
             shape::check_syntax(&self.shape, choice)?;
         }
-        let steps = REQUEST_STEPS.saturating_add(STEPS_PER_ANSWER_BYTE.saturating_mul(size(answer)));
+        let steps =
+            REQUEST_STEPS.saturating_add(STEPS_PER_ANSWER_BYTE.saturating_mul(size(answer)));
         let this = self.clone();
         let job = for_each_choice(answer, move |choice, meter| {
             shape::check_schemas(&this.shape, choice, &this.settings.store, meter)
@@ -217,7 +225,11 @@ impl HttpExpectations {
         Ok(())
     }
 
-    async fn check_rules(self: &Arc<Self>, answer: &Arc<Answer>, cx: &Context) -> Result<(), String> {
+    async fn check_rules(
+        self: &Arc<Self>,
+        answer: &Arc<Answer>,
+        cx: &Context,
+    ) -> Result<(), String> {
         if self.settings.rules.is_empty() {
             return Ok(());
         }
@@ -252,7 +264,9 @@ impl HttpExpectations {
     ) -> Result<Fit, Uncheckable> {
         let tenant = cx.scope().and_then(Scope::tenant_name);
         let running = self.settings.store.workers().run(tenant, steps, job);
-        timeout(patience, running).await.unwrap_or(Err(Uncheckable::TooCostly))
+        timeout(patience, running)
+            .await
+            .unwrap_or(Err(Uncheckable::TooCostly))
     }
 }
 

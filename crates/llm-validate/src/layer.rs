@@ -32,7 +32,8 @@ impl ValidateLayer {
 
     /// The text must be JSON that fits `schema`, such as a `serde_json::json!` value.
     pub fn schema(self, schema: &impl Serialize) -> Result<Self, ConfigError> {
-        let text = serde_json::to_string(schema).map_err(|error| ConfigError::new("schema", error))?;
+        let text =
+            serde_json::to_string(schema).map_err(|error| ConfigError::new("schema", error))?;
         Ok(self.with(Rule::schema(text).map_err(|cause| ConfigError::new("schema", cause))?))
     }
 
@@ -66,10 +67,7 @@ impl ValidateLayer {
         self,
         labels: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, ConfigError> {
-        Ok(self.with(Rule::labels(
-            None,
-            labels,
-        )?))
+        Ok(self.with(Rule::labels(None, labels)?))
     }
 
     /// The text must be JSON in which `field`, named as for [`required`](Self::required), is one of `labels`.
@@ -78,10 +76,7 @@ impl ValidateLayer {
         field: impl Into<String>,
         labels: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, ConfigError> {
-        Ok(self.with(Rule::labels(
-            Some(Field(field.into())),
-            labels,
-        )?))
+        Ok(self.with(Rule::labels(Some(Field(field.into())), labels)?))
     }
 
     /// The text, without the spaces around it, must have at least this many characters.

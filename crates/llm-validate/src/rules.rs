@@ -85,7 +85,11 @@ impl Rule {
                 format!("the answer is not one of: {}", labels.join(", "))
             }
             Self::Labels(Some(field), labels) if !has_label(field.find(json), labels) => {
-                format!("the field `{}` is not one of: {}", field.0, labels.join(", "))
+                format!(
+                    "the field `{}` is not one of: {}",
+                    field.0,
+                    labels.join(", ")
+                )
             }
             Self::MinChars(least) if text.trim().chars().take(*least).count() < *least => {
                 format!("the answer is shorter than {least} characters")
@@ -119,7 +123,9 @@ impl Rules {
 
     /// Whether the caller will parse the text or match on it, rather than just show it.
     pub(crate) fn need_structure(&self) -> bool {
-        self.list.iter().any(|rule| !matches!(rule, Rule::MinChars(_)))
+        self.list
+            .iter()
+            .any(|rule| !matches!(rule, Rule::MinChars(_)))
     }
 
     pub(crate) fn check(&self, text: &str, meter: &mut Meter) -> Result<Fit, Uncheckable> {

@@ -13,7 +13,9 @@ use crate::{
 pub(crate) fn check_syntax(shape: &Shape, choice: &Choice) -> Result<(), String> {
     let require_json = |text: &str, what: &str| {
         let parsed = serde_json::from_str::<IgnoredAny>(text);
-        parsed.map(drop).map_err(|error| format!("{what} is not JSON: {error}"))
+        parsed
+            .map(drop)
+            .map_err(|error| format!("{what} is not JSON: {error}"))
     };
     for call in choice.tool_calls().filter(|call| !call.freeform) {
         require_json(call.arguments_json(), "a tool call's input")?;
@@ -41,7 +43,11 @@ pub(crate) fn check_schemas(
         let fit = check(schema, &choice.text(), store, meter)?;
         return Ok(fit.about("the answer does not fit the schema"));
     }
-    Fit::all(choice.tool_calls().map(|call| check_call(shape, call, store, meter)))
+    Fit::all(
+        choice
+            .tool_calls()
+            .map(|call| check_call(shape, call, store, meter)),
+    )
 }
 
 /// Whether the text is the model's final word, or would have been but for the output cap.
@@ -62,7 +68,9 @@ fn check_call(
         return Ok(Fit::Fits);
     };
     let fit = check(schema, call.arguments_json(), store, meter)?;
-    Ok(fit.about(&format!("the arguments for the tool `{name}` do not fit its schema")))
+    Ok(fit.about(&format!(
+        "the arguments for the tool `{name}` do not fit its schema"
+    )))
 }
 
 fn check(

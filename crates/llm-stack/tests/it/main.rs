@@ -1,7 +1,9 @@
 //! The assembled stack, and what every layer promises alone.
 
+mod affinity;
 mod config;
 mod contract;
+mod namespaces;
 mod order;
 mod providers;
 mod semantic;

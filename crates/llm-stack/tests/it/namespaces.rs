@@ -35,12 +35,18 @@ async fn a_cache_keeps_its_own_namespace() {
     let shared = Shared::new();
     let version = |version| {
         let namespace = Namespace::new("docs", version);
-        Stack::builder().name("p").cache(cache().namespace(namespace))
+        Stack::builder()
+            .name("p")
+            .cache(cache().namespace(namespace))
     };
     assert_eq!(answer(version("v1"), &shared, "1").await, "1");
     assert_eq!(answer(version("v2"), &shared, "2").await, "2");
     assert_eq!(answer(version("v1"), &shared, "3").await, "1");
-    shared.invalidator().invalidate(Selector::all().policy("docs")).await.unwrap();
+    shared
+        .invalidator()
+        .invalidate(Selector::all().policy("docs"))
+        .await
+        .unwrap();
     assert_eq!(answer(version("v1"), &shared, "4").await, "4");
 }
 
@@ -48,12 +54,19 @@ async fn a_cache_keeps_its_own_namespace() {
 async fn a_cache_keeps_its_own_contract() {
     struct Never;
     impl Contract<Http> for Never {
-        fn check(&self, _: &Request, _: &http::Response<Body>) -> BoxFuture<'static, Result<(), Failure>> {
+        fn check(
+            &self,
+            _: &Request,
+            _: &http::Response<Body>,
+        ) -> BoxFuture<'static, Result<(), Failure>> {
             async { Err(Kind::InvalidOutput.into()) }.boxed()
         }
     }
     let shared = Shared::new();
     let named = |cache| Stack::builder().name("p").cache(cache);
     assert_eq!(answer(named(cache()), &shared, "1").await, "1");
-    assert_eq!(answer(named(cache().contract(Arc::new(Never))), &shared, "2").await, "2");
+    assert_eq!(
+        answer(named(cache().contract(Arc::new(Never))), &shared, "2").await,
+        "2"
+    );
 }

@@ -107,7 +107,10 @@ impl<'a> Compiler<'a, '_> {
         }
         keywords.extend(references);
         keywords.extend(self.properties(members)?);
-        keywords.extend(self.one(members, "propertyNames").map(Keyword::PropertyNames));
+        keywords.extend(
+            self.one(members, "propertyNames")
+                .map(Keyword::PropertyNames),
+        );
         keywords.extend(self.dependent_schemas(members)?);
         keywords.extend(self.items(members)?);
         keywords.extend(self.contains(members)?);

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{
     Exhausted, Fit, Meter, Uncheckable,
-    outcome::shorten,
     keyword::{Contains, Id, Keyword, Properties, Subschema},
+    outcome::shorten,
     references::locate,
 };
 
@@ -91,7 +91,11 @@ impl<'s> Evaluator<'s, '_> {
         if matches!(keywords.last(), Some(Keyword::Unevaluated { .. })) {
             own = self.none_evaluated(child_count(value))?;
         }
-        let noted = if own.is_empty() { &mut *evaluated } else { &mut own };
+        let noted = if own.is_empty() {
+            &mut *evaluated
+        } else {
+            &mut own
+        };
         self.depth += 1;
         let result = self.apply_all(keywords, value, noted);
         self.depth -= 1;

@@ -17,7 +17,9 @@ fn random_value(random: &mut Rng, depth: u8) -> Value {
         0 => Value::Null,
         1 => random.u8(..4).into(),
         2 => NAMES[random.usize(..3)].repeat(random.usize(1..3)).into(),
-        3 | 4 => (0..random.u8(..4)).map(|_| random_value(random, depth - 1)).collect(),
+        3 | 4 => (0..random.u8(..4))
+            .map(|_| random_value(random, depth - 1))
+            .collect(),
         _ => (0..random.u8(..4))
             .map(|_| (NAMES[random.usize(..3)], random_value(random, depth - 1)))
             .collect(),
@@ -31,18 +33,36 @@ fn random_keyword(random: &mut Rng, depth: u8) -> (&'static str, Value) {
     let one_of = |names: &[&'static str]| names[pick % names.len()];
     let mut inner = || random_schema(random, depth - 1);
     match kind {
-        0 => ("type", one_of(&["null", "integer", "string", "array", "object"]).into()),
-        1 => (one_of(&["minimum", "maxItems", "minLength", "minContains"]), (pick % 3).into()),
+        0 => (
+            "type",
+            one_of(&["null", "integer", "string", "array", "object"]).into(),
+        ),
+        1 => (
+            one_of(&["minimum", "maxItems", "minLength", "minContains"]),
+            (pick % 3).into(),
+        ),
         2 => ("required", json!([name])),
         3 => ("enum", json!([name, 1, []])),
         4 => ("pattern", format!("^{name}$").into()),
         5 => ("maxContains", 1.into()),
-        6..9 => (one_of(&["allOf", "anyOf", "oneOf", "prefixItems"]), json!([inner(), inner()])),
-        9 | 10 => (one_of(&["properties", "patternProperties", "dependentSchemas"]), json!({ name: inner() })),
+        6..9 => (
+            one_of(&["allOf", "anyOf", "oneOf", "prefixItems"]),
+            json!([inner(), inner()]),
+        ),
+        9 | 10 => (
+            one_of(&["properties", "patternProperties", "dependentSchemas"]),
+            json!({ name: inner() }),
+        ),
         11 => (one_of(&["not", "if", "then", "else"]), inner()),
-        12 => (one_of(&["items", "contains", "additionalProperties", "propertyNames"]), inner()),
+        12 => (
+            one_of(&["items", "contains", "additionalProperties", "propertyNames"]),
+            inner(),
+        ),
         13 => ("properties", json!({ name: { "$ref": "#" } })),
-        _ => (one_of(&["unevaluatedProperties", "unevaluatedItems"]), inner()),
+        _ => (
+            one_of(&["unevaluatedProperties", "unevaluatedItems"]),
+            inner(),
+        ),
     }
 }
 
@@ -50,7 +70,9 @@ fn random_schema(random: &mut Rng, depth: u8) -> Value {
     if random.u8(..6) == 0 {
         return random.bool().into();
     }
-    (0..random.u8(1..4)).map(|_| random_keyword(random, depth)).collect()
+    (0..random.u8(1..4))
+        .map(|_| random_keyword(random, depth))
+        .collect()
 }
 
 #[test]
@@ -73,7 +95,9 @@ fn random_schemas_are_judged_as_the_jsonschema_crate_judges_them() {
 /// Definitions `0` to `last`, each of which is `link` around a reference to the next.
 fn chain(last: usize, link: impl Fn(Value) -> Value) -> Value {
     let next = |at: usize| json!({ "$ref": format!("#/$defs/{}", at + 1) });
-    let mut definitions: Value = (0..last).map(|at| (at.to_string(), link(next(at)))).collect();
+    let mut definitions: Value = (0..last)
+        .map(|at| (at.to_string(), link(next(at))))
+        .collect();
     definitions[last.to_string()] = json!({});
     json!({ "$ref": "#/$defs/0", "$defs": definitions })
 }
@@ -81,14 +105,20 @@ fn chain(last: usize, link: impl Fn(Value) -> Value) -> Value {
 #[test]
 fn work_that_never_ends_runs_out_of_steps_or_depth() {
     let doubling = chain(40, |next| json!({ "allOf": [next, next] }));
-    let annotated = chain(40, |next| json!({ "anyOf": [next, next], "unevaluatedProperties": true }));
+    let annotated = chain(
+        40,
+        |next| json!({ "anyOf": [next, next], "unevaluatedProperties": true }),
+    );
     let long_text = json!("ab".repeat(100_000));
     let cases = [
         (doubling, json!(1)),
         (annotated, json!({ "a": 1 })),
         (json!({ "$ref": "#" }), json!(1)),
         (json!({ "oneOf": [{ "$ref": "#" }] }), json!([1])),
-        (json!({ "if": { "$ref": "#" }, "unevaluatedItems": true }), json!([1])),
+        (
+            json!({ "if": { "$ref": "#" }, "unevaluatedItems": true }),
+            json!([1]),
+        ),
         (json!({ "pattern": "(a|b)*a(a|b){500}c" }), long_text),
         (json!({ "uniqueItems": true }), (0..20_000).collect()),
     ];
@@ -102,9 +132,15 @@ fn work_that_never_ends_runs_out_of_steps_or_depth() {
 fn nested_unevaluated_properties_take_linear_time() {
     let nest = |inner| json!({ "allOf": [inner], "unevaluatedProperties": false });
     let schema = (0..40).fold(json!({ "properties": { "a": {} } }), |inner, _| nest(inner));
-    assert_eq!(check(&schema, &json!({ "a": 1 }), Author::Caller), Ok(Fit::Fits));
+    assert_eq!(
+        check(&schema, &json!({ "a": 1 }), Author::Caller),
+        Ok(Fit::Fits)
+    );
     let breach = Fit::Breach("no value is allowed here (at /b)".into());
-    assert_eq!(check(&schema, &json!({ "b": 1 }), Author::Caller), Ok(breach));
+    assert_eq!(
+        check(&schema, &json!({ "b": 1 }), Author::Caller),
+        Ok(breach)
+    );
 }
 
 #[test]
@@ -117,22 +153,49 @@ fn a_pattern_that_cannot_be_run_never_turns_a_good_answer_down() {
         json!({ "if": pattern, "then": false }),
     ];
     for schema in around {
-        assert_eq!(check(&schema, &json!("b"), Author::Caller), Ok(Fit::Undecided), "{schema}");
+        assert_eq!(
+            check(&schema, &json!("b"), Author::Caller),
+            Ok(Fit::Undecided),
+            "{schema}"
+        );
     }
     let beside = json!({ "prefixItems": [pattern, { "type": "null" }] });
     let fit = check(&beside, &json!(["b", 1]), Author::Caller);
     assert!(matches!(fit, Ok(Fit::Breach(_))));
-    assert_eq!(check(&pattern, &json!("aa"), Author::Operator), Ok(Fit::Fits));
+    assert_eq!(
+        check(&pattern, &json!("aa"), Author::Operator),
+        Ok(Fit::Fits)
+    );
 }
 
 #[test]
 fn older_drafts_keep_their_meaning() {
     let draft = |number: u8| format!("http://json-schema.org/draft-0{number}/schema#");
     let cases = [
-        (4, json!({ "minimum": 1, "exclusiveMinimum": true }), json!(2), json!(1)),
-        (7, json!({ "items": [{}], "additionalItems": false }), json!([1]), json!([1, 2])),
-        (7, json!({ "dependencies": { "a": ["b"] } }), json!({ "b": 1 }), json!({ "a": 1 })),
-        (7, json!({ "format": "date" }), json!("2027-01-02"), json!("today")),
+        (
+            4,
+            json!({ "minimum": 1, "exclusiveMinimum": true }),
+            json!(2),
+            json!(1),
+        ),
+        (
+            7,
+            json!({ "items": [{}], "additionalItems": false }),
+            json!([1]),
+            json!([1, 2]),
+        ),
+        (
+            7,
+            json!({ "dependencies": { "a": ["b"] } }),
+            json!({ "b": 1 }),
+            json!({ "a": 1 }),
+        ),
+        (
+            7,
+            json!({ "format": "date" }),
+            json!("2027-01-02"),
+            json!("today"),
+        ),
         (
             7,
             json!({ "$ref": "#n", "type": "null", "definitions": { "n": { "$id": "#n", "minimum": 1 } } }),
@@ -142,7 +205,14 @@ fn older_drafts_keep_their_meaning() {
     ];
     for (number, mut schema, good, bad) in cases {
         schema["$schema"] = draft(number).into();
-        assert_eq!(check(&schema, &good, Author::Operator), Ok(Fit::Fits), "{schema}");
-        assert!(matches!(check(&schema, &bad, Author::Operator), Ok(Fit::Breach(_))), "{schema}");
+        assert_eq!(
+            check(&schema, &good, Author::Operator),
+            Ok(Fit::Fits),
+            "{schema}"
+        );
+        assert!(
+            matches!(check(&schema, &bad, Author::Operator), Ok(Fit::Breach(_))),
+            "{schema}"
+        );
     }
 }

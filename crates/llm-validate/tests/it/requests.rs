@@ -106,17 +106,36 @@ async fn a_refusal_and_a_cut_answer_stand_under_the_requests_own_schema() {
     let cut_call = Reply::tool_call("file", "{\"a").truncated();
     let own = ValidateLayer::new();
     let as_it_came = |verdict| (200, format!("backend={verdict}"));
-    assert_eq!(judged(&own, Reply::refusal(), json_mode()).await, as_it_came("refused"));
-    assert_eq!(judged(&own, cut(), json_mode()).await, as_it_came("invalid_output"));
-    assert_eq!(judged(&own, cut_call, strict_tool()).await, as_it_came("invalid_output"));
+    assert_eq!(
+        judged(&own, Reply::refusal(), json_mode()).await,
+        as_it_came("refused")
+    );
+    assert_eq!(
+        judged(&own, cut(), json_mode()).await,
+        as_it_came("invalid_output")
+    );
+    assert_eq!(
+        judged(&own, cut_call, strict_tool()).await,
+        as_it_came("invalid_output")
+    );
     let whole_enough = Reply::text(GOOD).truncated();
-    assert_eq!(judged(&own, whole_enough, json_mode()).await, as_it_came("truncated"));
+    assert_eq!(
+        judged(&own, whole_enough, json_mode()).await,
+        as_it_came("truncated")
+    );
 
     let mut streamed = format(label_schema());
     streamed["stream"] = true.into();
     for layer in [own.clone(), own.buffer(true)] {
         let response = send(&layer, &Mock::new([cut()]), streamed.clone()).await;
-        assert!(response.into_body().into_answer().await.unwrap().is_truncated());
+        assert!(
+            response
+                .into_body()
+                .into_answer()
+                .await
+                .unwrap()
+                .is_truncated()
+        );
     }
 }
 
@@ -141,19 +160,27 @@ async fn an_empty_or_broken_answer_is_an_error_only_under_a_contract() {
 
 #[tokio::test]
 async fn a_turn_that_is_not_the_final_word_owes_no_json() {
-    let demand = json!({ "format": { "type": "json_schema", "name": "it", "schema": label_schema() } });
-    let message = |phase, text| {
-        json!({ "type": "message", "phase": phase, "content": [{ "type": "output_text", "text": text }] })
-    };
+    let demand =
+        json!({ "format": { "type": "json_schema", "name": "it", "schema": label_schema() } });
+    let message = |phase, text| json!({ "type": "message", "phase": phase, "content": [{ "type": "output_text", "text": text }] });
     let shell = json!({ "type": "shell_call", "call_id": "c", "action": { "commands": ["ls"] } });
-    let responses = |output| ("/v1/responses", "text", json!({ "status": "completed", "output": output }));
+    let responses = |output| {
+        (
+            "/v1/responses",
+            "text",
+            json!({ "status": "completed", "output": output }),
+        )
+    };
     let paused = json!({
         "type": "message",
         "content": [{ "type": "text", "text": "Searching." }],
         "stop_reason": "pause_turn",
     });
     let turns = [
-        responses(json!([message("commentary", "Let me see."), message("final_answer", GOOD)])),
+        responses(json!([
+            message("commentary", "Let me see."),
+            message("final_answer", GOOD)
+        ])),
         responses(json!([message("commentary", "Let me see."), shell])),
         ("/v1/messages", "output_config", paused),
     ];
@@ -174,7 +201,10 @@ async fn a_request_can_bring_a_check_of_its_own() {
     request.extensions_mut().insert(AnswerCheck::new(is_number));
     let seen = llm_mock::ask(&service, request).await;
     assert_eq!(seen.outcome(), Ok("7"));
-    assert_eq!(seen.header("x-llm-trail"), "backend=invalid_output, backend=ok");
+    assert_eq!(
+        seen.header("x-llm-trail"),
+        "backend=invalid_output, backend=ok"
+    );
 }
 
 #[tokio::test]
@@ -183,10 +213,17 @@ async fn a_configured_check_fails_an_answer_that_it_cannot_read() {
     let packed = Reply::raw(200, "application/json", "?").header("content-encoding", "compress");
     assert_eq!(judged(&layer, packed, Value::Null).await.0, 502);
 
-    for (body, is_sent) in [(json!({ "prompt": "Hi" }), false), (json!({ "purpose": "batch" }), true)] {
+    for (body, is_sent) in [
+        (json!({ "prompt": "Hi" }), false),
+        (json!({ "purpose": "batch" }), true),
+    ] {
         let provider = Mock::new([Reply::raw(200, "application/json", "{}")]);
         let request = llm_mock::post("http://provider.test/v1/completions", body);
-        let response = layer.layer(provider.clone()).oneshot(request).await.unwrap();
+        let response = layer
+            .layer(provider.clone())
+            .oneshot(request)
+            .await
+            .unwrap();
         assert_eq!(response.status().is_success(), is_sent);
         assert_eq!(provider.calls(), usize::from(is_sent));
     }

@@ -31,18 +31,35 @@ fn unsupported() -> [(Value, &'static str); 7] {
         (json!({ "description": "x".repeat(600_000) }), "larger than"),
         (json!({ "$ref": "elsewhere.json" }), "outside the schema"),
         (json!({ "$ref": "#/$defs/missing" }), "points to nothing"),
-        (json!({ "items": { "$id": "urn:inner", "$ref": "#" } }), "id of its own"),
-        (json!({ "$schema": "urn:unknown-dialect" }), "urn:unknown-dialect"),
+        (
+            json!({ "items": { "$id": "urn:inner", "$ref": "#" } }),
+            "id of its own",
+        ),
+        (
+            json!({ "$schema": "urn:unknown-dialect" }),
+            "urn:unknown-dialect",
+        ),
         (json!({ "items": { "type": "OBJECT" } }), "/type"),
-        (json!({ "properties": { "a": { "anyOf": 3 } } }), "/properties/a"),
+        (
+            json!({ "properties": { "a": { "anyOf": 3 } } }),
+            "/properties/a",
+        ),
     ]
 }
 
 #[tokio::test]
 async fn a_requests_schema_that_cannot_be_checked_goes_on_with_a_note() {
-    let patterns = [r"^(a+)+\1$", "((a{999}){999}){999}", "^((?=a)a+)+$", "(?i)a"];
+    let patterns = [
+        r"^(a+)+\1$",
+        "((a{999}){999}){999}",
+        "^((?=a)a+)+$",
+        "(?i)a",
+    ];
     let patterns = patterns.map(|pattern| json!({ "pattern": pattern }));
-    let endless = [json!({ "$ref": "#" }), chain(300, |next| json!({ "allOf": [next] }))];
+    let endless = [
+        json!({ "$ref": "#" }),
+        chain(300, |next| json!({ "allOf": [next] })),
+    ];
     let schemas = unsupported().map(|(schema, _)| schema);
     let provider = Mock::new([Reply::text("\"text\"")]);
     for schema in schemas.into_iter().chain(patterns).chain(endless) {
@@ -57,21 +74,36 @@ async fn an_unchecked_schema_still_owes_json_and_a_stream_is_noted_at_once() {
     let mut members = format(json!({ "type": "OBJECT" }));
     assert!(!passes(&ValidateLayer::new(), Reply::text("Sure!"), members.clone()).await);
     members["stream"] = true.into();
-    let response = send(&ValidateLayer::new(), &Mock::new([Reply::text("{}")]), members).await;
+    let response = send(
+        &ValidateLayer::new(),
+        &Mock::new([Reply::text("{}")]),
+        members,
+    )
+    .await;
     assert_eq!(response.headers()["x-llm-notes"], "unchecked");
 }
 
 #[tokio::test]
 async fn a_configured_schema_that_cannot_be_checked_lets_nothing_through() {
     for (schema, cause) in unsupported() {
-        let error = ValidateLayer::new().schema(&schema).unwrap_err().to_string();
+        let error = ValidateLayer::new()
+            .schema(&schema)
+            .unwrap_err()
+            .to_string();
         assert!(error.contains(cause), "{cause}: {error}");
     }
     let backtracking = json!({ "pattern": "^((?=a)a+)+$" });
     let text = format!("\"{}!\"", "a".repeat(60));
-    for schema in [json!({ "$ref": "#" }), json!({ "not": backtracking }), backtracking] {
+    for schema in [
+        json!({ "$ref": "#" }),
+        json!({ "not": backtracking }),
+        backtracking,
+    ] {
         let layer = ValidateLayer::new().schema(&schema).unwrap();
-        assert!(!passes(&layer, Reply::text(&text), Value::Null).await, "{schema}");
+        assert!(
+            !passes(&layer, Reply::text(&text), Value::Null).await,
+            "{schema}"
+        );
     }
 }
 
@@ -88,7 +120,10 @@ async fn a_schema_too_deep_to_parse_is_not_passed_off_as_checked() {
     let gemini = |member: &str| json!({ "generationConfig": { "responseMimeType": "application/json", member: "HERE" } });
     let bodies = [
         ("/v1/chat/completions", format(json!("HERE"))),
-        ("http://provider.test/v1/responses", json!({ "text": { "format": demand } })),
+        (
+            "http://provider.test/v1/responses",
+            json!({ "text": { "format": demand } }),
+        ),
         (
             "http://provider.test/v1/messages",
             json!({ "output_config": { "format": demand } }),
@@ -158,7 +193,8 @@ async fn recursion_that_doubles_at_each_level_ends_on_a_deep_answer() {
 
 #[tokio::test]
 async fn a_recursive_schema_is_checked_down_to_the_deepest_answer() {
-    let schema = json!({ "anyOf": [{ "type": "array", "items": { "$ref": "#" } }, { "type": "null" }] });
+    let schema =
+        json!({ "anyOf": [{ "type": "array", "items": { "$ref": "#" } }, { "type": "null" }] });
     let nested = |core: &str| format!("{}{core}{}", "[".repeat(126), "]".repeat(126));
     assert!(fits(&schema, &nested("")).await);
     assert!(!fits(&schema, &nested("1")).await);

@@ -59,7 +59,9 @@ impl Format for Chat {
     }
 
     fn uses_stored_state(&self, request: &Object) -> bool {
-        stored::is_pointed_at(request, &["messages"])
+        let extra_body = request.raw("extra_body").unwrap_or_default();
+        facts::mentions(extra_body, "\"cached_content\"")
+            || stored::is_pointed_at(request, &["messages", "tools"])
     }
 
     fn uses_live_data(&self, request: &Object) -> bool {
