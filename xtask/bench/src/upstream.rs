@@ -59,11 +59,12 @@ fn acceptor(authority_file: &Path) -> Result<TlsAcceptor> {
     let key = KeyPair::generate()?;
     let certificate = CertificateParams::new(["127.0.0.1".into()])?.signed_by(&key, &authority)?;
     let key = PrivatePkcs8KeyDer::from(key.serialize_der());
-    let mut config =
-        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate.into()], key.into())?;
+    #[allow(deprecated, reason = "ring is what the gateway uses")]
+    let ring = rustls::crypto::ring::default_provider();
+    let mut config = ServerConfig::builder_with_provider(ring.into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate.into()], key.into())?;
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config).into())
 }
