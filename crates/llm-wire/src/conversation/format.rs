@@ -23,6 +23,8 @@ pub(crate) struct Layout {
     pub(crate) folds_case: bool,
     /// Whether the user must speak first, and no later turn can be the system's.
     pub(crate) alternates: bool,
+    /// Whether it can limit the model to some of the tools that it is shown.
+    pub(crate) has_allowed_tools: bool,
     /// Whether it has Anthropic's `cache_control`.
     pub(crate) has_cache_marks: bool,
 }

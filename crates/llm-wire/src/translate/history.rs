@@ -179,7 +179,8 @@ fn file_as_text(
         let gap = if title.is_empty() { "" } else { "\\n\\n" };
         return Some(Text::concat(&[title, gap, text.escaped()]));
     }
-    if place.role == Role::User && format.takes_file(file) && !target.facts.rejects("files") {
+    let is_taken = file.is_portable() && format.takes_file(file) && !target.facts.rejects("files");
+    if place.role == Role::User && is_taken {
         return None;
     }
     let kind = file.media_type.replace('/', ".").replace(".*", "");

@@ -71,7 +71,7 @@ impl Wire {
             optional: Vec::new(),
             cap: None,
         };
-        tools::arrange(&mut conversation, &mut target);
+        tools::arrange(&mut conversation, format.layout(), &mut target);
         history::arrange(&mut conversation, format, &mut target);
         let body = format.write(conversation, &mut target).into_body();
         losses.verdict(to.strict)?;

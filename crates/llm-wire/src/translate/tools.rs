@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     compose::object,
-    conversation::{Content, Conversation, Tool, ToolChoice, schema, target::Target},
+    conversation::{Content, Conversation, Tool, ToolChoice, format::Layout, schema, target::Target},
     json::verbatim::{Json, Text},
     restore::{CallerTool, ToolInput},
 };
@@ -15,13 +15,9 @@ const USUAL_MAX_NAME: usize = 64;
 /// The namespace of the tools that are in no other.
 const DEFAULT_NAMESPACE: &str = "functions";
 
-pub(super) fn arrange(conversation: &mut Conversation<'_>, target: &mut Target<'_>) {
+pub(super) fn arrange(conversation: &mut Conversation<'_>, layout: &Layout, target: &mut Target<'_>) {
     conversation.tools = without_repeats(std::mem::take(&mut conversation.tools));
-    if let Some(allowed) = &conversation.allowed_tools {
-        conversation
-            .tools
-            .retain(|tool| allowed.contains(&tool.name));
-    }
+    limit_to_allowed(conversation, layout, target);
     check_choice(conversation, target);
     if conversation.tools.is_empty() {
         conversation.tool_choice = ToolChoice::Auto;
@@ -56,6 +52,29 @@ fn without_repeats(tools: Vec<Tool<'_>>) -> Vec<Tool<'_>> {
         }
     }
     distinct
+}
+
+/// Callers limit the choice instead of the list, so that the prompt's start stays cached. Where the route has no
+/// way to say that, the other tools go.
+fn limit_to_allowed(conversation: &mut Conversation<'_>, layout: &Layout, target: &mut Target<'_>) {
+    let Some(allowed) = conversation.allowed_tools.take() else {
+        return;
+    };
+    let allowed: HashSet<_> = allowed.into_iter().collect();
+    let names = conversation.tools.iter().map(|tool| tool.name.clone());
+    let names: Vec<_> = names.filter(|name| allowed.contains(name)).collect();
+    match (&conversation.tool_choice, &names[..]) {
+        (ToolChoice::Required, [only]) => conversation.tool_choice = ToolChoice::Named(only.clone()),
+        (ToolChoice::None, _) => {}
+        _ if names.len() == conversation.tools.len() => {}
+        (_, [_, ..]) if layout.has_allowed_tools && target.tries("allowed_tools") => {
+            conversation.allowed_tools = Some(names);
+        }
+        _ => {
+            conversation.tools.retain(|tool| allowed.contains(&tool.name));
+            target.losses.stand_in("allowed_tools");
+        }
+    }
 }
 
 fn check_choice(conversation: &Conversation<'_>, target: &Target<'_>) {
@@ -118,6 +137,9 @@ fn rename(conversation: &mut Conversation<'_>, target: &mut Target<'_>) {
         declared.map_or_else(undeclared, |sent| Text::concat(&[sent.escaped()]))
     };
     if let ToolChoice::Named(name) = &mut conversation.tool_choice {
+        *name = sent_name(None, name);
+    }
+    for name in conversation.allowed_tools.iter_mut().flatten() {
         *name = sent_name(None, name);
     }
     for block in conversation.turns.iter_mut().flat_map(|it| &mut it.blocks) {

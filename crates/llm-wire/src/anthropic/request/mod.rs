@@ -27,7 +27,8 @@ impl RequestFormat for Requests {
             system: &["system"],
             folds_case: false,
             alternates: true,
-            has_cache_marks: true,
+            has_allowed_tools: false,
+has_cache_marks: true,
         }
     }
 

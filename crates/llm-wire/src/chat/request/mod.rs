@@ -26,7 +26,8 @@ impl RequestFormat for Requests {
             system: &[],
             folds_case: false,
             alternates: false,
-            has_cache_marks: false,
+            has_allowed_tools: false,
+has_cache_marks: false,
         }
     }
 

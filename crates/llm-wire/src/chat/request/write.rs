@@ -46,6 +46,9 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
     let cache_key = target.optional("prompt_cache_key", conversation.cache_key.as_ref());
     body.add_some("prompt_cache_key", cache_key);
     body.add_some("stream", target.streams.then_some(true));
+    if target.streams && target.tries("stream_options") {
+        body.add("stream_options", object! { "include_usage": true });
+    }
     body
 }
 

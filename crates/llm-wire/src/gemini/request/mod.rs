@@ -26,7 +26,8 @@ impl RequestFormat for Requests {
             system: &["systemInstruction", "system_instruction"],
             folds_case: true,
             alternates: true,
-            has_cache_marks: false,
+            has_allowed_tools: true,
+has_cache_marks: false,
         }
     }
 

@@ -67,16 +67,13 @@ fn read_tools<'a>(mut tools: Fields<'a>, conversation: &mut Conversation<'a>) {
 
 fn tool_choice<'a>(mut config: Fields<'a>, conversation: &mut Conversation<'a>) {
     let allowed = config.texts("allowedFunctionNames");
-    conversation.tool_choice = match (&*config.word("mode").to_ascii_uppercase(), &allowed[..]) {
-        ("ANY", [only]) => return conversation.tool_choice = ToolChoice::Named(only.clone()),
-        ("ANY", _) => ToolChoice::Required,
-        ("NONE", _) => ToolChoice::None,
-        ("" | "AUTO" | "VALIDATED" | "MODE_UNSPECIFIED", _) => ToolChoice::Auto,
-        (other, _) => return config.refuse_value("mode", other),
+    conversation.tool_choice = match &*config.word("mode").to_ascii_uppercase() {
+        "ANY" => ToolChoice::Required,
+        "NONE" => ToolChoice::None,
+        "" | "AUTO" | "VALIDATED" | "MODE_UNSPECIFIED" => ToolChoice::Auto,
+        other => return config.refuse_value("mode", other),
     };
-    if !allowed.is_empty() {
-        conversation.allowed_tools = Some(allowed.into_iter().collect());
-    }
+    conversation.allowed_tools = Some(allowed).filter(|names| !names.is_empty());
 }
 
 fn thinking(mut config: Fields<'_>) -> Thinking {
@@ -187,7 +184,11 @@ fn read_part<'a>(part: &mut Fields<'a>) -> Option<Content<'a>> {
         return Some(Content::Result(result(part.object("functionResponse"))));
     }
     if has("inlineData") || has("fileData") {
-        return Some(Content::File(file(part)));
+        let file = file(part);
+        if !file.is_portable() {
+            part.losses.refuse("a `fileData.fileUri` that only Google can read");
+        }
+        return Some(Content::File(file));
     }
     let kind = part.first_name()?.to_owned();
     Some(match &*kind {
@@ -227,10 +228,6 @@ fn file<'a>(part: &mut Fields<'a>) -> File<'a> {
         File::inline(&media_type, standard_base64(data.required_text("data")))
     } else {
         let url = data.required_text("fileUri");
-        if !super::write::is_public(&url.decode()) {
-            part.losses
-                .refuse("a `fileData.fileUri` that only Google can read");
-        }
         File::at(
             url,
             if media_type.is_empty() {

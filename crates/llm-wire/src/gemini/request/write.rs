@@ -1,7 +1,5 @@
 //! Writes a Gemini `generateContent` request.
 
-use http::Uri;
-
 use crate::{
     compose::{Member, object},
     conversation::{
@@ -127,21 +125,18 @@ fn calling_config(
     conversation: &Conversation<'_>,
     target: &mut Target<'_>,
 ) -> Option<Json<'static>> {
-    let (mode, name) = match &conversation.tool_choice {
+    let allowed = conversation.allowed_tools.as_deref();
+    let (mode, names) = match &conversation.tool_choice {
+        ToolChoice::Auto if allowed.is_some() => ("VALIDATED", allowed),
         ToolChoice::Auto => {
             let is_strict = conversation.tools.iter().any(|tool| tool.strict);
-            (
-                target.optional("strict", is_strict.then_some("VALIDATED"))?,
-                None,
-            )
+            (target.optional("strict", is_strict.then_some("VALIDATED"))?, None)
         }
         ToolChoice::None => ("NONE", None),
-        ToolChoice::Required => ("ANY", None),
-        ToolChoice::Named(name) => ("ANY", Some([name])),
+        ToolChoice::Required => ("ANY", allowed),
+        ToolChoice::Named(name) => ("ANY", Some(std::slice::from_ref(name))),
     };
-    Some(Json::of(
-        object! { "mode": mode, ..some("allowedFunctionNames", name) },
-    ))
+    Some(Json::of(object! { "mode": mode, ..some("allowedFunctionNames", names) }))
 }
 
 pub(super) fn turn(turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {
@@ -219,9 +214,6 @@ pub(super) fn media_type<'f>(file: &'f File<'_>) -> Option<&'f str> {
         return Some(kind);
     };
     let url = url.decode();
-    if !is_public(&url) {
-        return None;
-    }
     if kind != IMAGE {
         return Some(kind);
     }
@@ -232,13 +224,4 @@ pub(super) fn media_type<'f>(file: &'f File<'_>) -> Option<&'f str> {
         "webp" => Some("image/webp"),
         _ => None,
     }
-}
-
-/// Any other address would reach files stored under the route's key, which may be another caller's.
-pub(super) fn is_public(url: &str) -> bool {
-    url.parse::<Uri>().is_ok_and(|url| {
-        let is_store = |host: &str| host.to_ascii_lowercase().contains("generativelanguage");
-        matches!(url.scheme_str(), Some("http" | "https"))
-            && url.host().is_some_and(|host| !is_store(host))
-    })
 }

@@ -26,7 +26,8 @@ impl RequestFormat for Requests {
             system: &["instructions"],
             folds_case: false,
             alternates: false,
-            has_cache_marks: false,
+            has_allowed_tools: true,
+has_cache_marks: false,
         }
     }
 

@@ -38,7 +38,7 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
         object! { "type": "function", ..openai::function(tool), "strict": strict }
     });
     body.add_list("tools", tools.collect());
-    body.add_some("tool_choice", tool_choice(&conversation.tool_choice));
+    body.add_some("tool_choice", tool_choice(&conversation));
     let one_call = target.asks_for_one_call(&conversation);
     body.add_some("parallel_tool_calls", one_call.then_some(false));
     body.add_some("text", format.map(|format| object! { "format": format }));
@@ -77,13 +77,19 @@ fn thinking(conversation: &Conversation<'_>, target: &mut Target<'_>, body: &mut
     }
 }
 
-fn tool_choice(choice: &ToolChoice<'_>) -> Option<Json<'static>> {
-    Some(match choice {
-        ToolChoice::Auto => return None,
-        ToolChoice::None => Json::of("none"),
-        ToolChoice::Required => Json::of("required"),
-        ToolChoice::Named(name) => Json::of(object! { "type": "function", "name": name }),
-    })
+fn tool_choice(conversation: &Conversation<'_>) -> Option<Json<'static>> {
+    let function = |name| object! { "type": "function", "name": name };
+    let mode = match &conversation.tool_choice {
+        ToolChoice::Named(name) => return Some(Json::of(function(name))),
+        ToolChoice::Auto => "auto",
+        ToolChoice::None => "none",
+        ToolChoice::Required => "required",
+    };
+    let Some(allowed) = &conversation.allowed_tools else {
+        return (mode != "auto").then(|| Json::of(mode));
+    };
+    let tools: List = allowed.iter().map(function).collect();
+    Some(Json::of(object! { "type": "allowed_tools", "mode": mode, "tools": tools }))
 }
 
 fn turn(turn: &Turn<'_>, out: &mut List) {
