@@ -246,3 +246,41 @@ async fn without_stream_flags_a_request_is_its_whole_twin() {
         );
     }
 }
+
+fn chat_body(chat: llm_http::Chat) -> Value {
+    serde_json::from_slice(chat.into_request().unwrap().body().as_bytes().unwrap()).unwrap()
+}
+
+#[test]
+fn a_chat_adds_to_the_messages_that_were_set() {
+    let chat = llm_http::Chat::new()
+        .user("Q")
+        .set("messages", [turn("system", "S")]);
+    assert_eq!(
+        chat_body(chat.clone())["messages"],
+        json!([turn("system", "S"), turn("user", "Q")])
+    );
+    let error = chat.set("messages", "S").into_request().unwrap_err();
+    assert!(error.to_string().contains("not a list"), "{error}");
+}
+
+#[test]
+fn a_chat_pairs_results_with_calls_that_have_no_id() {
+    let calls = ["f", "g"].map(|name| ToolCall::new("", name, "{}"));
+    let answer = Answer::of_parts(calls.clone().map(Part::ToolCall).into(), Finish::ToolCalls);
+    let chat = llm_http::Chat::from("Q").answer(&answer);
+    let chat = chat
+        .tool_error(&calls[1], "No")
+        .tool_result(&calls[0], "18");
+    let messages = &chat_body(chat)["messages"];
+    let id = |at: usize| &messages[1]["tool_calls"][at]["id"];
+    assert_ne!(id(0), id(1));
+    assert_eq!(
+        messages[2],
+        json!({ "role": "tool", "tool_call_id": id(1), "content": "Error: No" })
+    );
+    assert_eq!(
+        messages[3],
+        json!({ "role": "tool", "tool_call_id": id(0), "content": "18" })
+    );
+}

@@ -1,6 +1,6 @@
 //! What a route's name, address and settings mean for translation.
 
-use llm_core::{Call, Position};
+use llm_core::{Attempt, Call, Position};
 use llm_http::{Api, Http, Request, Route, Wire};
 use llm_wire::{Facts, Models, Profile};
 
@@ -71,22 +71,20 @@ pub(super) fn wire(route: &Route, facts: &Facts<'_>) -> Wire {
     route.spoken_wire().unwrap_or(usual)
 }
 
-/// Whether the request may have been written for another model than `model`, which is about to get it: the caller
-/// named another that the table knows, or the chain has passed over another route.
+/// Whether the request may have been written for another model than `model`, which is about to get it.
 pub(super) fn stands_in(call: &Call<Http>, model: &str, models: &Models) -> bool {
-    let named = call.request.model().unwrap_or_default();
-    if named == model {
-        return false;
-    }
-    let route = call.cx.route().map(|route| route.name());
-    let follows_another = || {
-        call.cx.report().is_some_and(|report| {
-            report.with_attempts(|all| all.iter().any(|it| Some(it.route_name()) != route))
-        })
+    let is_another = |attempt: &Attempt| {
+        let tried = attempt.route_name().split_once('/');
+        let is_this_route = call.cx.route().is_some_and(|it| it.name() == attempt.route_name());
+        !is_this_route && tried.is_some_and(|(_, tried)| tried != model && tried != "*")
     };
-    call.cx.position() == Position::Last
-        || follows_another()
-        || models.facts(&[], &named).is_known()
+    let report = call.cx.report();
+    if report.is_some_and(|report| report.with_attempts(|all| all.iter().any(is_another))) {
+        return true;
+    }
+    // Any other name than a known model's is that of a policy, whose first route the caller has in mind.
+    let named = call.request.model().unwrap_or_default();
+    named != model && (call.cx.position() == Position::Last || models.facts(&[], &named).is_known())
 }
 
 /// The callers that no route of a chain can serve, or can serve only in part, each with the reason.

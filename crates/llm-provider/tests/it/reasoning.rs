@@ -94,7 +94,8 @@ async fn services_that_relay_to_the_signer_get_it_too() {
 
 #[tokio::test]
 async fn unsigned_reasoning_returns_to_chat_routes_alone() {
-    let request = next_request(&compatible("vllm/qwen3"), MESSAGES).await;
+    let mut request = next_request(&claude(), MESSAGES).await;
+    request["messages"][1]["content"][0]["signature"] = "llm-stack:none:".into();
     let body = sent(
         compatible("deepseek/deepseek-reasoner"),
         MESSAGES,

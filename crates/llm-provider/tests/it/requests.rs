@@ -1,5 +1,12 @@
 //! What each route is sent.
 
+mod agents;
+mod learning;
+mod losses;
+mod own_wire;
+mod round_trip;
+mod trip;
+
 use llm_core::{Failure, Kind};
 use llm_http::Route;
 use llm_mock::{Mock, Reply};

@@ -100,4 +100,3 @@ impl<'a> File<'a> {
         matches!(self.data, FileData::Base64(_))
     }
 }
-

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    Block, Content, Conversation, File, FileData, IMAGE, Output, OutputSchema, PDF, Role, Tool,
+    Block, Content, Conversation, File, IMAGE, Output, OutputSchema, PDF, Role, Tool,
     ToolChoice,
     fields::Fields,
     losses::identifier,
@@ -282,19 +282,18 @@ pub(crate) fn read_file<'a>(file: &mut Fields<'a>) -> Content<'a> {
         File::at(data, PDF)
     };
     Content::File(File {
-        name: file.text("filename"),
+        name: file.text("filename").filter(|it| it.escaped() != UNNAMED_PDF),
         ..read
     })
 }
 
+const UNNAMED_PDF: &str = "document.pdf";
+
 /// The name that OpenAI requires for an inline PDF.
-pub(crate) fn filename<'a>(file: &File<'a>) -> Option<Text<'a>> {
-    let name = file
-        .name
-        .clone()
-        .filter(|name| name.escaped().ends_with(".pdf"));
-    matches!(file.data, FileData::Base64(_))
-        .then(|| name.unwrap_or_else(|| Text::new("document.pdf")))
+pub(crate) fn filename(file: &File<'_>) -> Option<Text<'static>> {
+    let name = file.name.as_ref().map_or(UNNAMED_PDF, Text::escaped);
+    let ending = if name.ends_with(".pdf") { "" } else { ".pdf" };
+    file.is_inline().then(|| Text::concat(&[name, ending]))
 }
 
 /// A tool's members. `strict` is left to the caller, since the two formats differ in its default.

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     compose::object,
-    conversation::{Content, Conversation, Tool, ToolChoice, format::Layout, schema, target::Target},
+    conversation::{
+        Content, Conversation, Tool, ToolChoice, format::Layout, schema, target::Target,
+    },
     json::verbatim::{Json, Text},
     restore::{CallerTool, ToolInput},
 };
@@ -15,7 +17,11 @@ const USUAL_MAX_NAME: usize = 64;
 /// The namespace of the tools that are in no other.
 const DEFAULT_NAMESPACE: &str = "functions";
 
-pub(super) fn arrange(conversation: &mut Conversation<'_>, layout: &Layout, target: &mut Target<'_>) {
+pub(super) fn arrange(
+    conversation: &mut Conversation<'_>,
+    layout: &Layout,
+    target: &mut Target<'_>,
+) {
     conversation.tools = without_repeats(std::mem::take(&mut conversation.tools));
     limit_to_allowed(conversation, layout, target);
     check_choice(conversation, target);
@@ -64,14 +70,18 @@ fn limit_to_allowed(conversation: &mut Conversation<'_>, layout: &Layout, target
     let names = conversation.tools.iter().map(|tool| tool.name.clone());
     let names: Vec<_> = names.filter(|name| allowed.contains(name)).collect();
     match (&conversation.tool_choice, &names[..]) {
-        (ToolChoice::Required, [only]) => conversation.tool_choice = ToolChoice::Named(only.clone()),
+        (ToolChoice::Required, [only]) => {
+            conversation.tool_choice = ToolChoice::Named(only.clone())
+        }
         (ToolChoice::None, _) => {}
         _ if names.len() == conversation.tools.len() => {}
         (_, [_, ..]) if layout.has_allowed_tools && target.tries("allowed_tools") => {
             conversation.allowed_tools = Some(names);
         }
         _ => {
-            conversation.tools.retain(|tool| allowed.contains(&tool.name));
+            conversation
+                .tools
+                .retain(|tool| allowed.contains(&tool.name));
             target.losses.stand_in("allowed_tools");
         }
     }

@@ -28,7 +28,7 @@ impl RequestFormat for Requests {
             folds_case: false,
             alternates: true,
             has_allowed_tools: false,
-has_cache_marks: true,
+            has_cache_marks: true,
         }
     }
 

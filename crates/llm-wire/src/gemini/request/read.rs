@@ -186,7 +186,8 @@ fn read_part<'a>(part: &mut Fields<'a>) -> Option<Content<'a>> {
     if has("inlineData") || has("fileData") {
         let file = file(part);
         if !file.is_portable() {
-            part.losses.refuse("a `fileData.fileUri` that only Google can read");
+            part.losses
+                .refuse("a `fileData.fileUri` that only Google can read");
         }
         return Some(Content::File(file));
     }

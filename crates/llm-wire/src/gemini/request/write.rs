@@ -39,6 +39,10 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
     if conversation.cache_key.is_some() {
         target.losses.leave_out("prompt_cache_key");
     }
+    let blocks = conversation.turns.iter().flat_map(|turn| &turn.blocks);
+    if blocks.filter_map(Block::file).any(|it| it.name.is_some()) {
+        target.losses.stand_in("filename");
+    }
 
     let mut body = Members::default();
     let system = take_system_prompt(&mut conversation);
@@ -130,13 +134,18 @@ fn calling_config(
         ToolChoice::Auto if allowed.is_some() => ("VALIDATED", allowed),
         ToolChoice::Auto => {
             let is_strict = conversation.tools.iter().any(|tool| tool.strict);
-            (target.optional("strict", is_strict.then_some("VALIDATED"))?, None)
+            (
+                target.optional("strict", is_strict.then_some("VALIDATED"))?,
+                None,
+            )
         }
         ToolChoice::None => ("NONE", None),
         ToolChoice::Required => ("ANY", allowed),
         ToolChoice::Named(name) => ("ANY", Some(std::slice::from_ref(name))),
     };
-    Some(Json::of(object! { "mode": mode, ..some("allowedFunctionNames", names) }))
+    Some(Json::of(
+        object! { "mode": mode, ..some("allowedFunctionNames", names) },
+    ))
 }
 
 pub(super) fn turn(turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {

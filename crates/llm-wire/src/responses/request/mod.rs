@@ -27,7 +27,7 @@ impl RequestFormat for Requests {
             folds_case: false,
             alternates: false,
             has_allowed_tools: true,
-has_cache_marks: false,
+            has_cache_marks: false,
         }
     }
 

@@ -89,7 +89,9 @@ fn tool_choice(conversation: &Conversation<'_>) -> Option<Json<'static>> {
         return (mode != "auto").then(|| Json::of(mode));
     };
     let tools: List = allowed.iter().map(function).collect();
-    Some(Json::of(object! { "type": "allowed_tools", "mode": mode, "tools": tools }))
+    Some(Json::of(
+        object! { "type": "allowed_tools", "mode": mode, "tools": tools },
+    ))
 }
 
 fn turn(turn: &Turn<'_>, out: &mut List) {
