@@ -75,7 +75,10 @@ pub(super) fn wire(route: &Route, facts: &Facts<'_>) -> Wire {
 pub(super) fn stands_in(call: &Call<Http>, model: &str, models: &Models) -> bool {
     let is_another = |attempt: &Attempt| {
         let tried = attempt.route_name().split_once('/');
-        let is_this_route = call.cx.route().is_some_and(|it| it.name() == attempt.route_name());
+        let is_this_route = call
+            .cx
+            .route()
+            .is_some_and(|it| it.name() == attempt.route_name());
         !is_this_route && tried.is_some_and(|(_, tried)| tried != model && tried != "*")
     };
     let report = call.cx.report();

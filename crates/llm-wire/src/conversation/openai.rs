@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    Block, Content, Conversation, File, IMAGE, Output, OutputSchema, PDF, Role, Tool,
-    ToolChoice,
+    Block, Content, Conversation, File, IMAGE, Output, OutputSchema, PDF, Role, Tool, ToolChoice,
     fields::Fields,
     losses::identifier,
     schema::{MAX_DEPTH, STRUCTURAL, keyword},
@@ -282,7 +281,9 @@ pub(crate) fn read_file<'a>(file: &mut Fields<'a>) -> Content<'a> {
         File::at(data, PDF)
     };
     Content::File(File {
-        name: file.text("filename").filter(|it| it.escaped() != UNNAMED_PDF),
+        name: file
+            .text("filename")
+            .filter(|it| it.escaped() != UNNAMED_PDF),
         ..read
     })
 }

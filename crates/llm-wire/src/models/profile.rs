@@ -167,7 +167,7 @@ impl Profile {
 const NAMES: &str = "
     temperature top_p top_k seed frequency_penalty presence_penalty stop parallel_tool_calls strict
     max_tokens max_completion_tokens json_schema reasoning_effort reasoning summary thinking budget_tokens
-    reasoning_content reasoning_details signature cache_control prompt_cache_key include store
+    reasoning_content reasoning_details signature prompt_cache_key include store
     stream_options user metadata service_tier safety_identifier verbosity provider enable_thinking prefix
     adaptive_thinking thinking_level effort_with_tools json_with_tools allowed_tools forced_tool_choice system_turns
     user_after_tool any_call_id unsigned_calls calls_without_reasoning files responses";
