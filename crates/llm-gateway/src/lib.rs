@@ -30,6 +30,7 @@ mod pattern;
 mod probe;
 mod process;
 mod redis;
+mod secrets;
 mod server;
 mod service;
 mod setup;

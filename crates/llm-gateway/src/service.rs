@@ -15,7 +15,7 @@ use tower::Service;
 
 use crate::{
     Config, admin,
-    data::{self, Owners, ResponseBody},
+    data::{self, ResponseBody},
     server::{PortService, PortSettings},
     state::State,
 };
@@ -44,7 +44,6 @@ use crate::{
 #[derive(Clone)]
 pub struct GatewayService {
     pub(crate) state: Arc<State>,
-    owners: Arc<Owners>,
 }
 
 /// The status page, metrics and controls of a [`GatewayService`].
@@ -60,7 +59,6 @@ impl GatewayService {
     ) -> Result<Self, ConfigError> {
         Ok(Self {
             state: Arc::new(State::new(&config, Box::new(env)).await?),
-            owners: Arc::default(),
         })
     }
 
@@ -99,9 +97,7 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let state = self.state.clone();
-        data::handle(state, self.owners.clone(), request.map(Body::new))
-            .map(Ok)
-            .boxed()
+        data::handle(state, request.map(Body::new)).map(Ok).boxed()
     }
 }
 

@@ -13,11 +13,13 @@ use serde_json::json;
 
 use crate::{
     Config, Env,
+    secrets::Secrets,
     setup::{Lasting, Setup},
 };
 
 pub(crate) struct State {
     pub(crate) setup: ArcSwap<Setup>,
+    pub(crate) secrets: ArcSwap<Secrets>,
     /// Why the latest reload was refused, if it was.
     pub(crate) reload_error: Mutex<Option<String>>,
     /// Held for a whole reload, so that each starts from the one before it.
@@ -32,6 +34,7 @@ impl State {
         let setup = Setup::new(config, &env, lasting.with_spend_file(config)?, None)?;
         Ok(Self {
             setup: ArcSwap::from_pointee(setup),
+            secrets: ArcSwap::from_pointee(Secrets::default().renewed(config, &env)),
             reload_error: Mutex::default(),
             reloading: Mutex::default(),
             is_draining: AtomicBool::new(false),
@@ -59,6 +62,8 @@ impl State {
         allowed.map_err(|error| config.locate(error))?;
         let lasting = running.lasting.clone().with_spend_file(config)?;
         let setup = Setup::new(config, &self.env, lasting, Some(&running))?;
+        let secrets = self.secrets.load().renewed(config, &self.env);
+        self.secrets.store(Arc::new(secrets));
         self.setup.store(Arc::new(setup));
         Ok(())
     }

@@ -18,7 +18,6 @@ use tracing::{Instrument, Span};
 
 pub use self::body::ResponseBody;
 use self::endpoint::{Endpoint, callers_wire};
-pub(crate) use self::stored::Owners;
 use crate::{
     clients::Client,
     log,
@@ -29,7 +28,6 @@ use crate::{
 
 pub(crate) async fn handle(
     state: Arc<State>,
-    owners: Arc<Owners>,
     request: http::Request<Body>,
 ) -> Response<ResponseBody> {
     let (mut parts, body) = request.into_parts();
@@ -38,7 +36,7 @@ pub(crate) async fn handle(
     let upload = Upload::new(body, state.setup.load().config.client_timeout());
     let answer = async {
         let answered = match Endpoint::of(&parts) {
-            Endpoint::Model => call_model(&state, owners, parts, upload, wire).await,
+            Endpoint::Model => call_model(&state, parts, upload, wire).await,
             Endpoint::ModelList(name) => {
                 models::respond(&state.setup.load(), &parts, wire.api(), name).map(plain)
             }
@@ -53,7 +51,6 @@ pub(crate) async fn handle(
 
 async fn call_model(
     state: &State,
-    owners: Arc<Owners>,
     parts: Parts,
     upload: Upload,
     wire: Wire,
@@ -73,7 +70,7 @@ async fn call_model(
     })?;
     let policy = models::find_policy(&state.setup.load(), &client, &model)?.clone();
     let streams = request.streams();
-    let call = send(owners, client, policy, request, wire)?;
+    let call = send(state, &client, policy, request)?;
 
     let mut response = if streams {
         let interval = state.setup.load().config.keep_alive();
@@ -117,19 +114,20 @@ async fn read_request(
 
 /// The call to `policy`, unless the request refers to something stored that is not `client`'s.
 fn send(
-    owners: Arc<Owners>,
-    client: Arc<Client>,
+    state: &State,
+    client: &Client,
     policy: Policy,
     request: Request,
-    wire: Wire,
-) -> Result<impl Future<Output = Response<Body>> + Send + 'static, Failure> {
-    if !client.stored_state {
-        owners.check(&client.name, &request)?;
-    }
+) -> Result<impl Future<Output = Response<Body>> + Send + use<>, Failure> {
+    let mut admitted = request.clone();
+    let secrets = state.secrets.load_full();
+    let marker = stored::admit(&mut admitted, client, policy.stack.routes(), secrets)?;
     Ok(async move {
         // Keeping `request` also keeps it on the memory budget while the stack sends edited copies, which are on none.
-        let Ok(response) = policy.service().oneshot(request.to_http()).await;
-        owners.note(&client.name, wire, &response);
+        let Ok(mut response) = policy.service().oneshot(admitted.into_http()).await;
+        if let Some(marker) = marker {
+            marker.mark(&mut response);
+        }
         count::or_estimate(&request, response)
     })
 }

@@ -189,41 +189,6 @@ async fn the_admin_key_guards_the_admin_port() {
 }
 
 #[tokio::test]
-async fn a_client_can_continue_only_its_own_stored_response() {
-    let rig = Rig::start(&[CHAIN, CLIENTS].concat()).await;
-    let first = rig
-        .data
-        .post(
-            "/v1/responses",
-            &[ACME],
-            json!({ "model": "p", "input": "Hi" }),
-        )
-        .await
-        .json();
-    let mut next = json!({ "model": "p", "input": "More", "previous_response_id": first["id"] });
-    assert_eq!(
-        rig.data
-            .post("/v1/responses", &[ZENITH], next.clone())
-            .await
-            .status,
-        403
-    );
-    assert_eq!(
-        rig.data
-            .post("/v1/responses", &[ACME], next.clone())
-            .await
-            .status,
-        200
-    );
-    next["conversation"] = "conv_1".into();
-    assert_eq!(
-        rig.data.post("/v1/responses", &[ACME], next).await.status,
-        403
-    );
-    assert_eq!(rig.providers.a.calls(), 2);
-}
-
-#[tokio::test]
 async fn other_stored_things_need_the_operators_word() {
     let policies = "policies.o.chain = ['a/m']\npolicies.c.chain = ['claude/m']\npolicies.g.chain = ['gemini/m']";
     let rig = Rig::start(&format!(

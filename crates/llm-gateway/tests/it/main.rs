@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod agents;
+mod cache_format;
 mod cli;
 mod compression;
 mod config;
@@ -27,4 +28,5 @@ mod replace;
 mod rig;
 mod sdk_keep_alive;
 mod serving;
+mod stored;
 mod tls;
