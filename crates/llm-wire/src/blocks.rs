@@ -165,7 +165,7 @@ impl<W: BlockWriter + ?Sized> Blocks<W> {
             Piece::Signature(signature) => self.sign(signature.clone(), out),
             Piece::CallStart(call) => self.open_call(call, out),
             Piece::Arguments(more) => self.grow(more, out),
-            Piece::CallEnd(_) => self.close(out),
+            Piece::CallEnd(_) | Piece::CallCut => self.close(out),
             Piece::Other => return Err(untranslatable()),
         }
         Ok(true)

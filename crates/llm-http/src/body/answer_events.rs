@@ -111,7 +111,6 @@ impl AnswerEvents {
                 Piece::Commentary(text) => AnswerEvent::Commentary(text.into()),
                 Piece::Reasoning(text) => AnswerEvent::Reasoning(text.into()),
                 Piece::Refusal(text) => AnswerEvent::Refusal(text.into()),
-                // The output cap can cut a call short, and such a call must not be run.
                 Piece::CallEnd(call) if call.is_well_formed() => {
                     AnswerEvent::ToolCall(call.clone())
                 }

@@ -72,11 +72,13 @@ async fn text_comes_as_it_arrives_and_a_cut_is_the_last_item() {
 
 #[tokio::test]
 async fn a_broken_call_is_never_an_event() {
-    for (finish, last) in [
-        ("tool_calls", "invalid_output"),
-        ("length", "end Truncated"),
-    ] {
-        let reply = calls::stream(&[(Some(0), "a", "f", r#"{"a":"#)], finish);
+    let cases = [
+        (r#"{"a":"#, "tool_calls", "invalid_output"),
+        (r#"{"a":"#, "length", "end Truncated"),
+        ("{}", "length", "end Truncated"),
+    ];
+    for (arguments, finish, last) in cases {
+        let reply = calls::stream(&[(Some(0), "a", "f", arguments)], finish);
         assert_eq!(lines(Wire::OpenAiChat, true, reply).await, [last]);
     }
 }

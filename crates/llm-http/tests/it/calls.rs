@@ -135,17 +135,32 @@ async fn a_whole_answer_with_a_malformed_call_is_not_translated() {
 }
 
 #[tokio::test]
-async fn a_call_that_the_cap_cut_before_its_arguments_is_left_out() {
-    for to in TALKING_WIRES {
+async fn a_call_that_the_cap_cut_before_its_arguments_is_shown_as_each_vendor_would() {
+    let cases = [
+        (OpenAiChat, r#""name":"g","arguments":"""#, true),
+        (
+            OpenAiResponses,
+            r#""status":"incomplete","call_id":"b","name":"g","arguments":"""#,
+            true,
+        ),
+        (AnthropicMessages, r#""name":"g","input":{}"#, true),
+        // Gemini has no form for half a call, and its SDKs run every call that they see.
+        (Gemini, r#""name":"g""#, false),
+    ];
+    for (to, call, is_shown) in cases {
         let reply = stream(
             &[(Some(0), "a", "f", r#"{"a":1}"#), (Some(1), "b", "g", "")],
             "length",
         );
         let seen = translated(OpenAiChat, to, true, reply).await;
-        let expected = vec![r#"call f {"a":1}"#.to_owned()];
         assert_eq!(
-            (seen.verdict(), parts(&seen.answer)),
-            ("truncated", expected)
+            (seen.verdict(), text(&seen.bytes).contains(call)),
+            ("truncated", is_shown)
+        );
+        assert!(
+            seen.answer
+                .tool_calls()
+                .all(|it| it.name == "f" || it.arguments.is_empty())
         );
     }
 }

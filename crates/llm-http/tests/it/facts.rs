@@ -5,7 +5,7 @@ use llm_http::{
 };
 use serde_json::{Value, json};
 
-use crate::rig::{ask, ask_with, buffered};
+use crate::rig::{ask_with, buffered};
 
 async fn request(wire: Wire, body: Value) -> Request {
     buffered(ask_with(wire, false, body)).await

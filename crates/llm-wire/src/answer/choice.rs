@@ -153,7 +153,7 @@ impl Choice {
     }
 
     /// Whether the finish reason tells the caller that the last part may be incomplete.
-    pub(crate) fn is_cut_short(&self) -> bool {
+    pub(super) fn is_cut_short(&self) -> bool {
         matches!(self.finish, Some(Finish::Truncated | Finish::Refused))
     }
 

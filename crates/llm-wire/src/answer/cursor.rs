@@ -17,6 +17,8 @@ pub enum Piece<'a> {
     CallStart(&'a ToolCall),
     Arguments(&'a str),
     CallEnd(&'a ToolCall),
+    /// In place of the end of a call that may be incomplete, because the answer was cut short there.
+    CallCut,
     /// See [`Part::Other`].
     Other,
 }
@@ -63,13 +65,10 @@ impl Cursor {
                 Part::HostedTool => ("", Piece::Text),
                 Part::Signature(signature) => return Ok(self.pass(Piece::Signature(signature))),
                 Part::Other => return Ok(self.pass(Piece::Other)),
-                // With `{}` for the arguments that never came, it would be another call.
-                Part::ToolCall(call)
-                    if is_last && choice.is_cut_short() && !call.has_arguments() =>
-                {
-                    return Ok(None);
+                Part::ToolCall(call) => {
+                    let is_cut = is_last && choice.is_cut_short();
+                    return Ok(self.next_of_call(call, is_last, is_cut, has_ended));
                 }
-                Part::ToolCall(call) => return Ok(self.next_of_call(call, is_last, has_ended)),
             };
             if let Some(unread) = self.unread(text) {
                 return Ok(Some(piece(unread)));
@@ -86,13 +85,15 @@ impl Cursor {
         &mut self,
         call: &'a ToolCall,
         is_last: bool,
+        is_cut: bool,
         has_ended: bool,
     ) -> Option<Piece<'a>> {
         if !self.in_call {
             self.in_call = has_ended || (!call.name.is_empty() && call.has_begun_arguments());
             return self.in_call.then_some(Piece::CallStart(call));
         }
-        let arguments = if call.freeform {
+        // With `{}` for arguments that the cut left out, the call would look complete.
+        let arguments = if call.freeform || is_cut {
             &call.arguments
         } else {
             call.arguments_json()
@@ -108,6 +109,9 @@ impl Cursor {
             if self.is_interleaved {
                 return None;
             }
+        }
+        if is_cut && !(call.has_arguments() && call.is_complete()) {
+            return self.pass(Piece::CallCut);
         }
         self.pass(Piece::CallEnd(call))
     }

@@ -229,10 +229,19 @@ impl Block<'_> {
                 value: self.data.text().into_owned(),
                 redacted: true,
             })),
-            "tool_use" => emit(Delta::Call(ToolCall {
-                index,
-                ..ToolCall::new(self.id.text(), self.name.text(), self.input.text_or_json())
-            })),
+            "tool_use" => {
+                // A stream starts every call with `{}`, and the real arguments follow.
+                let is_placeholder = index.is_some() && !self.input.is_said();
+                let input = if is_placeholder {
+                    Raw::default()
+                } else {
+                    self.input
+                };
+                emit(Delta::Call(ToolCall {
+                    index,
+                    ..ToolCall::new(self.id.text(), self.name.text(), input.text_or_json())
+                }))
+            }
             // The provider's own fallback: what follows is another model's.
             "fallback" => {
                 let model = self.to.each::<Message>().member(|to| to.model);

@@ -25,10 +25,12 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 pub(super) fn whole(head: &Head, mut blocks: Vec<Block>) -> Option<Vec<u8>> {
-    // An input must be an object, and an empty one in place of broken arguments would be another call. Such a
-    // call can be left out only where the stop reason says that the turn was cut short.
+    // An input must be an object. Anthropic gives an empty one for a call that was cut before its arguments, but in
+    // place of broken arguments that would be another call. Such a call can be left out only where the stop reason
+    // says that the turn was cut short.
     let count = blocks.len();
-    blocks.retain(|it| !matches!(it.kind, BlockKind::Call(_)) || it.arguments().is_some());
+    let is_call = |block: &Block| matches!(block.kind, BlockKind::Call(_));
+    blocks.retain(|it| !is_call(it) || it.text.is_empty() || it.arguments().is_some());
     if blocks.len() < count && head.finish == Finish::ToolCalls {
         return None;
     }

@@ -113,7 +113,7 @@ impl Restorer {
             }
             // The route goes on after a stop sequence, but the caller's answer ends there.
             if choice.stop_sequence.is_none() {
-                self.add(piece, original.is_cut_short(), choice)?;
+                self.add(piece, choice)?;
             }
         }
         if has_ended {
@@ -129,12 +129,7 @@ impl Restorer {
         Ok(())
     }
 
-    fn add(
-        &mut self,
-        piece: Piece<'_>,
-        is_cut_short: bool,
-        choice: &mut Choice,
-    ) -> Result<(), Failure> {
+    fn add(&mut self, piece: Piece<'_>, choice: &mut Choice) -> Result<(), Failure> {
         let is_extra_call = self.one_call && self.calls_seen > 0;
         match piece {
             Piece::Text(text) => match &mut self.unfencer {
@@ -155,18 +150,14 @@ impl Restorer {
             Piece::Arguments(more) if self.streams_call => {
                 choice.apply(Delta::Arguments(self.calls_seen, more));
             }
-            Piece::Arguments(_) => {}
+            Piece::Arguments(_) | Piece::CallCut => {}
             Piece::CallEnd(call) => {
                 if !is_extra_call && !self.streams_call {
-                    match free_text(call) {
-                        Ok(arguments) => choice.apply(Delta::Call(ToolCall {
-                            arguments,
-                            freeform: true,
-                            ..self.renamed(call)
-                        })),
-                        Err(_) if is_cut_short => {}
-                        Err(failure) => return Err(failure),
-                    }
+                    choice.apply(Delta::Call(ToolCall {
+                        arguments: free_text(call)?,
+                        freeform: true,
+                        ..self.renamed(call)
+                    }));
                 }
                 self.calls_seen += 1;
             }
