@@ -24,10 +24,11 @@ pub(crate) fn on_answer(
 }
 
 /// The answer without its reasoning, which dwells on the wording of the question that it was written for.
-/// `None` if it calls tools, whose arguments can copy that wording, or holds what cannot be written anew.
+/// `None` if it calls tools, whose arguments can copy that wording, or has citations or the like
+/// beside its text.
 pub(crate) fn text_only(answer: &Answer) -> Option<Answer> {
     let mut tool_calls = answer.choices.iter().flat_map(Choice::tool_calls);
-    if !answer.is_plain() || tool_calls.next().is_some() {
+    if !answer.is_unannotated() || tool_calls.next().is_some() {
         return None;
     }
     let mut kept = answer.clone();

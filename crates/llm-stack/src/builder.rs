@@ -99,12 +99,14 @@ impl StackBuilder {
         use crate::{SemanticLayer, set::Set};
 
         let semantic = self.semantic.clone();
+        let store = self.shared.as_ref().map(|shared| shared.semantic.clone());
         |caches| {
+            let store = store.unwrap_or_else(|| (&caches.invalidator).into());
             let mut steps = Steps::default();
             steps.push_some(semantic.map(|semantic| {
                 semantic
                     .namespace(caches.namespace.clone())
-                    .sharing(&caches.invalidator)
+                    .sharing(&store)
                     .set_some(caches.contract.clone(), SemanticLayer::contract)
             }));
             steps

@@ -8,14 +8,32 @@ use crate::affinity::Holders;
 /// schemas, and which route holds each stored thing.
 ///
 /// Clones are the same state. A stack built anew with other settings carries on from the old one's.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Shared {
     circuits: Circuits,
     counters: Counters,
     cache: CacheStore,
+    #[cfg(feature = "semantic")]
+    pub(crate) semantic: llm_semantic::SemanticStore,
     pub(crate) holders: Holders,
     #[cfg(feature = "validate")]
     pub(crate) schemas: llm_validate::SchemaStore,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        let cache = CacheStore::default();
+        Self {
+            circuits: Circuits::default(),
+            counters: Counters::default(),
+            #[cfg(feature = "semantic")]
+            semantic: (&cache).into(),
+            cache,
+            holders: Holders::default(),
+            #[cfg(feature = "validate")]
+            schemas: llm_validate::SchemaStore::default(),
+        }
+    }
 }
 
 impl Shared {
@@ -31,7 +49,12 @@ impl Shared {
 
     /// Keeps cached answers in `cache`.
     pub fn with_cache(self, cache: CacheStore) -> Self {
-        Self { cache, ..self }
+        Self {
+            #[cfg(feature = "semantic")]
+            semantic: (&cache).into(),
+            cache,
+            ..self
+        }
     }
 
     /// Shares all of it with the other instances on `redis`. Call it last: it builds on the counters and cache given
@@ -42,16 +65,14 @@ impl Shared {
         redis: &llm_redis::Redis,
         secret: &str,
     ) -> Result<Self, llm_core::ConfigError> {
-        let cache = self.cache.shared(redis.clone(), secret)?;
+        let cache = self.cache.clone().shared(redis.clone(), secret)?;
         redis.share_circuits(&self.circuits);
-        Ok(Self {
-            cache,
-            counters: self
-                .counters
-                .share_limits(redis.clone())
-                .share_budgets(redis.clone()),
-            ..self
-        })
+        let counters = self
+            .counters
+            .clone()
+            .share_limits(redis.clone())
+            .share_budgets(redis.clone());
+        Ok(self.with_cache(cache).with_counters(counters))
     }
 
     /// Every route's circuit, to read, watch or steer.

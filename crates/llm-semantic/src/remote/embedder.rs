@@ -1,6 +1,5 @@
 use llm_core::ConfigError;
 use llm_http::{Api, HttpService, Route, Wire};
-use serde::Deserialize;
 use serde_json::json;
 
 use super::Client;
@@ -27,16 +26,6 @@ impl RouteEmbedder {
     }
 }
 
-#[derive(Deserialize)]
-struct Embeddings {
-    data: [Embedding; 1],
-}
-
-#[derive(Deserialize)]
-struct Embedding {
-    embedding: Vec<f32>,
-}
-
 impl Embedder for RouteEmbedder {
     fn name(&self) -> &str {
         self.0.route.name()
@@ -48,11 +37,8 @@ impl Embedder for RouteEmbedder {
                 .0
                 .post(Wire::OpenAiEmbeddings, json!({ "input": question }))
                 .await?;
-            let Embeddings {
-                data: [Embedding { embedding }],
-            } = serde_json::from_slice(&reply.bytes().await?)
-                .map_err(|_| "the reply is not one embedding")?;
-            Ok(embedding)
+            let mut vectors = Wire::read_vectors(&reply.bytes().await?, 1)?;
+            Ok(vectors.pop().unwrap_or_default())
         })
     }
 }

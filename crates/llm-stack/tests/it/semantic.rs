@@ -1,7 +1,11 @@
 use llm_stack::{ConfigError, Stack};
 
 fn stack(models_url: &str, semantic: &str) -> Result<Stack, ConfigError> {
-    let text = format!(
+    Stack::from_toml(&config(models_url, semantic), "help")
+}
+
+fn config(models_url: &str, semantic: &str) -> String {
+    format!(
         r#"
         providers.main = {{ wire = "openai", base_url = "http://127.0.0.1:1/v1" }}
         providers.aid = {{ wire = "openai", base_url = "{models_url}/v1" }}
@@ -11,8 +15,7 @@ fn stack(models_url: &str, semantic: &str) -> Result<Stack, ConfigError> {
         cache = {{ ttl = "1m" }}
         semantic = {{ ttl = "1m", {semantic} }}
         "#
-    );
-    Stack::from_toml(&text, "help")
+    )
 }
 
 #[cfg(not(feature = "semantic"))]
@@ -54,16 +57,10 @@ fn a_model_that_cannot_work_is_named() {
 #[tokio::test]
 async fn it_serves_behind_the_exact_cache_and_is_invalidated_with_it() {
     use llm_mock::{Mock, Reply, chat};
-    use llm_stack::{Layer, Selector, Wire};
+    use llm_stack::{Layer, Selector};
     use tower::ServiceExt;
 
-    let models = Mock::from_fn(|request| match request.wire() {
-        Some(Wire::OpenAiEmbeddings) => {
-            Reply::raw(200, "application/json", r#"{"data":[{"embedding":[1]}]}"#)
-        }
-        _ => Reply::text("YES"),
-    });
-    let server = models.serve().unwrap();
+    let server = agreeable_models().serve().unwrap();
     let stack = stack(
         &server.url(),
         r#"embedder = "aid/a", verifier = "aid/b", timeout = "1m""#,
@@ -88,4 +85,43 @@ async fn it_serves_behind_the_exact_cache_and_is_invalidated_with_it() {
         .unwrap();
     assert_eq!(served("How can I reset my password?").await, "primary");
     assert_eq!(stack.semantic_stats().unwrap().hits, 2);
+}
+
+#[cfg(feature = "semantic")]
+#[tokio::test]
+async fn entries_survive_a_reload_unless_the_embedder_changes() {
+    use llm_mock::{Mock, Reply, chat};
+    use llm_stack::{
+        Layer, Shared,
+        config::{Settings, parse},
+    };
+    use tower::ServiceExt;
+
+    let server = agreeable_models().serve().unwrap();
+    let shared = Shared::new();
+    for (embedder, question, served) in [
+        ("a", "How do I reset my password?", "primary"),
+        ("a", "How can I reset my password?", "semantic"),
+        ("c", "How could I reset my password?", "primary"),
+    ] {
+        let models = format!(r#"embedder = "aid/{embedder}", verifier = "aid/b", timeout = "1m""#);
+        let settings: Settings = parse(&config(&server.url(), &models)).unwrap();
+        let stacks = settings.build(&shared, |_| None).unwrap();
+        let service = stacks["help"].layer(Mock::new([Reply::text("Hello")]));
+        let response = service.oneshot(chat(question)).await.unwrap();
+        assert_eq!(response.headers()["x-llm-served"], served);
+    }
+}
+
+/// An embedder and a verifier that find all questions the same.
+#[cfg(feature = "semantic")]
+fn agreeable_models() -> llm_mock::Mock {
+    use llm_mock::{Mock, Reply};
+
+    Mock::from_fn(|request| match request.wire() {
+        Some(llm_stack::Wire::OpenAiEmbeddings) => {
+            Reply::raw(200, "application/json", r#"{"data":[{"embedding":[1]}]}"#)
+        }
+        _ => Reply::text("YES"),
+    })
 }

@@ -25,20 +25,19 @@ impl SemanticSettings {
         let timeout = positive("timeout", self.timeout).map_err(|error| error.under(key))?;
         let wrong = |member: &str, cause: String| ConfigError::new(member, cause).under(key);
         let backend = TranslateLayer::new().layer(HttpBackend::new());
-        let embedder: Arc<dyn Embedder> = match is_local(&self.embedder) {
-            true => local::embedder(&self.embedder, &self.beside),
-            false => RouteEmbedder::new(backend.clone(), route("embedder", &self.embedder)?)
-                .map(|embedder| Arc::new(embedder) as _)
-                .map_err(|error| error.to_string()),
-        }
-        .map_err(|cause| wrong("embedder", cause))?;
-        let verifier: Arc<dyn Verifier> = match is_local(&self.verifier) {
-            true => local::verifier(&self.verifier, &self.beside)
-                .map_err(|cause| wrong("verifier", cause))?,
-            false => Arc::new(RouteVerifier::new(
-                backend,
-                route("verifier", &self.verifier)?,
-            )?),
+        let embedder: Arc<dyn Embedder> = if is_local(&self.embedder) {
+            local::embedder(&self.embedder, &self.beside)
+                .map_err(|cause| wrong("embedder", cause))?
+        } else {
+            let embedder = RouteEmbedder::new(backend.clone(), route("embedder", &self.embedder)?);
+            Arc::new(embedder.map_err(|error| wrong("embedder", error.to_string()))?)
+        };
+        let verifier: Arc<dyn Verifier> = if is_local(&self.verifier) {
+            local::verifier(&self.verifier, &self.beside)
+                .map_err(|cause| wrong("verifier", cause))?
+        } else {
+            let verifier = RouteVerifier::new(backend, route("verifier", &self.verifier)?);
+            Arc::new(verifier.map_err(|error| wrong("verifier", error.to_string()))?)
         };
         let semantic = SemanticLayer::new(self.ttl.0, embedder, verifier)
             .shadow(self.shadow)
