@@ -27,13 +27,13 @@ impl Wire {
         Some(request.value(self.requests()?.layout().turns))
     }
 
-    /// Gives `ask` the turns of `list`, unless there are none.
+    /// Gives `ask` the turns of `list`, unless there are none or too many.
     fn with_turns<T>(self, list: Raw<'_>, ask: impl FnOnce(&[Turn<'_>]) -> Option<T>) -> Option<T> {
         let losses = Losses::default();
         let mut conversation = Conversation::default();
         self.requests()?
             .read_turns(list, &mut conversation, &losses);
-        if conversation.turns.is_empty() {
+        if conversation.turns.is_empty() || !losses.is_all_read() {
             return None;
         }
         ask(&conversation.turns)

@@ -75,9 +75,9 @@ impl<'a> Fields<'a> {
         member.map_or_else(Raw::default, |(_, value)| *value)
     }
 
-    /// The name of the first member that is left.
-    pub(crate) fn first_name(&self) -> Option<&str> {
-        self.members.first().map(|(name, _)| &**name)
+    /// The names of the members that are left.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.members.iter().map(|(name, _)| &**name)
     }
 
     pub(crate) fn raw(&mut self, name: &str) -> Option<Raw<'a>> {
@@ -130,9 +130,14 @@ impl<'a> Fields<'a> {
     }
 
     /// A string or a list of them.
-    pub(crate) fn texts(&mut self, name: &str) -> Vec<Text<'a>> {
-        let read = |list: Raw<'a>| list.elements().into_iter().map(Text::of).collect();
-        self.read(name, read).unwrap_or_default()
+    pub(crate) fn texts(&mut self, name: &'static str) -> Vec<Text<'a>> {
+        let mut texts = Vec::new();
+        self.each(name, |item| texts.push(Text::of(item.source)));
+        let texts: Option<Vec<_>> = texts.into_iter().collect();
+        if texts.is_none() {
+            self.refuse(name, " in this form");
+        }
+        texts.unwrap_or_default()
     }
 
     /// A nested object; one with no members if it is absent.
@@ -149,7 +154,11 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) fn visit(&self, holder: &'static str, list: Raw<'a>, mut read: impl FnMut(Self)) {
-        list.visit_entries(|source, members| read(self.child(holder, true, source, members)));
+        list.visit_entries(|source, members| {
+            if self.losses.admits_item() {
+                read(self.child(holder, true, source, members));
+            }
+        });
     }
 
     /// Reads content that is a string or a list of typed blocks, which `read` knows by their type.
@@ -158,7 +167,7 @@ impl<'a> Fields<'a> {
         name: &'static str,
         mut read: impl FnMut(&str, &mut Self) -> Option<Content<'a>>,
     ) -> Vec<Block<'a>> {
-        let mut blocks = Vec::new();
+        let mut blocks = Vec::with_capacity(1);
         self.each(name, |mut block| {
             let cache_mark = block.raw("cache_control");
             let content = match Text::of(block.source) {

@@ -7,6 +7,9 @@ use llm_core::{Failure, Kind};
 /// The names go into a header and a log line, so a request cannot add any number of them.
 const MAX_NAMES: usize = 32;
 
+/// The most turns, blocks and tools that are read. Each takes far more memory than the few bytes that can write one.
+const MAX_ITEMS: usize = 200_000;
+
 /// Readers and writers never fail: they note here what they could not carry, and go on. So the same reader
 /// serves an edit, which needs only the turns, and a translation, which then asks for the [`verdict`](Self::verdict).
 #[derive(Default)]
@@ -17,6 +20,7 @@ struct Noted {
     names: Vec<String>,
     first_hint: Option<String>,
     obstacle: Option<String>,
+    items: usize,
 }
 
 impl Losses {
@@ -47,6 +51,21 @@ impl Losses {
             .borrow_mut()
             .obstacle
             .get_or_insert_with(|| what.to_string());
+    }
+
+    /// Counts an item of a list. Returns whether it may still be read.
+    pub(crate) fn admits_item(&self) -> bool {
+        self.0.borrow_mut().items += 1;
+        if !self.is_all_read() {
+            self.refuse(format_args!(
+                "more than {MAX_ITEMS} turns, blocks and tools"
+            ));
+        }
+        self.is_all_read()
+    }
+
+    pub(crate) fn is_all_read(&self) -> bool {
+        self.0.borrow().items <= MAX_ITEMS
     }
 
     pub(crate) fn names(&self) -> Vec<String> {

@@ -50,6 +50,9 @@ pub(crate) struct Conversation<'a> {
     pub(crate) cache_mark: Option<Raw<'a>>,
 }
 
+/// Claude Code starts its system prompt with this line, which changes with every request.
+pub(crate) const BILLING_LINE: &str = "x-anthropic-billing-header";
+
 /// The numbers that steer sampling, each under its usual name and Gemini's.
 pub(crate) const SAMPLING: [(&str, &str); 6] = [
     ("temperature", "temperature"),
@@ -280,7 +283,11 @@ impl<'a> Arguments<'a> {
 
     /// That object in a string.
     pub(crate) fn encoded(&self) -> Text<'a> {
-        Text::new(self.object().raw().json())
+        let is_object = |json: &str| Raw::parse(json).is_some_and(|it| it.json().starts_with('{'));
+        match self {
+            Self::Encoded(text) if is_object(&text.decode()) => text.clone(),
+            _ => Text::new(self.object().raw().json()),
+        }
     }
 }
 

@@ -6,14 +6,11 @@
 use super::pairing;
 use crate::{
     conversation::{
-        Block, Content, Conversation, File, Role, Turn, format::RequestFormat, losses::identifier,
-        target::Target,
+        BILLING_LINE, Block, Content, Conversation, File, Role, Turn, format::RequestFormat,
+        losses::identifier, target::Target,
     },
     json::{Raw, verbatim::Text},
 };
-
-/// Claude Code starts its system prompt with this line, which changes with every request.
-const BILLING_LINE: &str = "x-anthropic-billing-header:";
 
 pub(super) fn arrange(
     conversation: &mut Conversation<'_>,
@@ -36,6 +33,9 @@ pub(super) fn arrange(
             is_last: Some(at) > last_answer,
             is_result: false,
         };
+        if turn.role == Role::Assistant {
+            join_pieces(&mut turn.blocks);
+        }
         fit_blocks(&mut turn.blocks, place, format, target);
         if let Some(speaker) = turn.speaker.take().filter(|_| !is_model) {
             name_speaker(turn, &speaker);
@@ -158,12 +158,24 @@ fn fit_blocks(
     });
 }
 
+/// An answer's text is split at citations and stream chunks, even within a word.
+fn join_pieces(blocks: &mut Vec<Block<'_>>) {
+    blocks.dedup_by(|next, earlier| match (&mut earlier.content, next.text()) {
+        (Content::Text(text), Some(more)) => {
+            text.push(more.escaped());
+            earlier.cache_mark = next.cache_mark.or(earlier.cache_mark);
+            true
+        }
+        _ => false,
+    });
+}
+
 fn remove_billing_line(text: &mut Text<'_>, target: &Target<'_>) {
     if text.escaped().starts_with(BILLING_LINE) {
         let whole = text.decode();
         let rest = Text::new(whole.split_once('\n').map_or("", |(_, rest)| rest));
         *text = rest;
-        target.losses.stand_in("x-anthropic-billing-header");
+        target.losses.stand_in(BILLING_LINE);
     }
 }
 

@@ -73,6 +73,9 @@ fn fit_names(format: &'static dyn RequestFormat, fitter: &mut Fitter<'_>) {
     }
     let unread = Losses::default();
     let conversation = format.read(request, &unread);
+    if !unread.is_all_read() {
+        return;
+    }
     let is_long = |name: &Text<'_>| name.escaped().len() > most;
     let mut names: Vec<_> = conversation.tools.iter().map(|tool| &tool.name).collect();
     for tool in conversation.tools.iter().filter(|tool| is_long(&tool.name)) {

@@ -1,5 +1,7 @@
 //! Reads a route's rejection for what the request could do without.
 
+use std::collections::BTreeSet;
+
 use crate::models::profile::Profile;
 
 /// The other words by which providers name a parameter, in lower case and without underscores.
@@ -38,12 +40,11 @@ const SIGNATURE: [&str; 5] = [
     "encrypted",
     "encryptedcontent",
 ];
-const CAP: [&str; 5] = [
+const CAP: [&str; 4] = [
     "maxtokens",
     "maxcompletiontokens",
     "maxoutputtokens",
     "maxnewtokens",
-    "tokens",
 ];
 
 /// What a request that was sent could have done without.
@@ -88,8 +89,15 @@ impl Optional {
         {
             return lesson(Profile::default().rejects(["signature"]), false);
         }
-        if let Some(limit) = self.lower_cap(message).filter(|_| mentions(&CAP)) {
-            return lesson(Profile::default().max_output_tokens(limit), true);
+        if mentions(&CAP) || (mentions(&["output", "completion"]) && mentions(&["tokens"])) {
+            // What is left of the context depends on this request's prompt.
+            let is_about_context = mentions(&["context"]);
+            if let Some(limit) = self.lower_cap(message, is_about_context) {
+                return lesson(
+                    Profile::default().max_output_tokens(limit),
+                    !is_about_context,
+                );
+            }
         }
         let is_named = |name: &&str| {
             let others = SPELLINGS.iter().find(|(known, _)| known == name);
@@ -107,15 +115,68 @@ impl Optional {
         lesson(Profile::default().rejects(named), !is_about_a_schema)
     }
 
-    /// The limit in a message such as "max_tokens is too large: 32000. This model supports at most 16384".
-    fn lower_cap(&self, message: &str) -> Option<u32> {
+    /// The limit in a message such as "max_tokens is too large: 32000. This model supports at most 16384", or in one
+    /// that gives the size of the context and that of the prompt.
+    fn lower_cap(&self, message: &str, is_about_context: bool) -> Option<u32> {
         // Smaller numbers are statuses, versions and the lower ends of ranges.
         const LEAST: u32 = 1000;
+        let cap = self.cap?;
         let words = message.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != ',');
         let numbers = words.filter_map(|word| word.replace(',', "").parse::<u32>().ok());
-        let limit = numbers
-            .filter(|it| (LEAST..self.cap.unwrap_or(0)).contains(it))
-            .max()?;
+        let numbers: BTreeSet<_> = numbers.filter(|number| *number != cap).collect();
+        let is_lower = |limit: &u32| (LEAST..cap).contains(limit);
+        if is_about_context {
+            // The message may also give the sum of the prompt and the cap.
+            let is_sum = |number: u32| number > cap && numbers.contains(&(number - cap));
+            let mut sizes = numbers.iter().rev().filter(|number| !is_sum(**number));
+            return Some(sizes.next()? - sizes.next()?).filter(is_lower);
+        }
+        let limit = numbers.into_iter().rfind(is_lower)?;
         Some(limit - u32::from(message.contains("exclusive")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cap_is_read_from_each_wording() {
+        let sent = Optional {
+            parameters: vec!["max_completion_tokens"],
+            cap: Some(32_000),
+        };
+        for (message, limit, lasts) in [
+            (
+                "Invalid max_tokens value, the valid range is [1, 8192]",
+                8192,
+                true,
+            ),
+            (
+                "maxOutputTokens must be from 1 (inclusive) to 8193 (exclusive)",
+                8192,
+                true,
+            ),
+            (
+                "m-2026-01-01 writes at most 16,384 completion tokens.",
+                16_384,
+                true,
+            ),
+            (
+                "max_tokens is too large: 32000. The context length is 32768, and the input 5000.",
+                27_768,
+                false,
+            ),
+            (
+                "The context is 32768 tokens, but you asked for 37000 (5000 in the prompt, 32000 in the completion).",
+                27_768,
+                false,
+            ),
+        ] {
+            let lesson = sent.lesson(message).unwrap();
+            let row = Profile::default().max_output_tokens(limit);
+            assert_eq!((lesson.row, lesson.lasts), (row, lasts), "{message}");
+        }
+        assert!(sent.lesson("The image is 5000 pixels wide.").is_none());
     }
 }

@@ -176,6 +176,26 @@ async fn geminis_files_and_schemas_become_standard() {
     );
 }
 
+#[tokio::test]
+async fn an_answer_that_was_kept_in_pieces_is_one_text_again() {
+    let said = |role, text| json!({ "role": role, "parts": [{ "text": text }] });
+    let contents = [
+        said("user", "Hi"),
+        said("model", "Hel"),
+        said("model", "lo"),
+        said("model", " "),
+        said("model", "you"),
+        said("user", "And?"),
+    ];
+    let trip = trip(
+        Gemini,
+        json!({ "contents": contents }),
+        route_on(OpenAiChat),
+    )
+    .await;
+    assert_eq!(trip.sent()["messages"][1]["content"], "Hello you");
+}
+
 fn turns_of(body: &mut Value) -> &mut Vec<Value> {
     let name = ["messages", "input", "contents"]
         .into_iter()

@@ -98,6 +98,13 @@ async fn a_request_cannot_fill_the_header() {
 }
 
 #[tokio::test]
+async fn a_request_of_very_many_parts_is_refused() {
+    let body = format!(r#"{{"input":[{}"Hi"]}}"#, r#""a","#.repeat(200_000));
+    let trip = trip(OpenAiResponses, body, route_on(Gemini)).await;
+    trip.assert_refused_for("more than 200000");
+}
+
+#[tokio::test]
 async fn what_changes_the_answer_is_refused_by_name() {
     let said = |part| json!({ "messages": [user(json!([part]))] });
     let prefill = json!({ "messages": [user("Hi"), { "role": "assistant", "content": "{" }] });

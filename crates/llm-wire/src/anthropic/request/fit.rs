@@ -1,6 +1,11 @@
 //! Fits an Anthropic messages request to a route on the same API.
 
-use crate::{compose::object, conversation::fitter::Fitter, signed};
+use crate::{
+    compose::object,
+    conversation::{BILLING_LINE, fitter::Fitter},
+    signed,
+    wire::Api,
+};
 
 pub(super) fn reasoning(fitter: &mut Fitter<'_>) {
     let is_rejected = fitter.rejects_signatures();
@@ -59,6 +64,15 @@ pub(super) fn settings(fitter: &mut Fitter<'_>) {
         fitter.edits.replace(budget, lowered / 2);
     }
 
+    if fitter.stands_in && facts.maker() != Some(Api::Anthropic) {
+        let system = request.value("system").items().unwrap_or_default();
+        let is_billing_line = |text: &str| text.starts_with(BILLING_LINE) && !text.contains('\n');
+        if let [first, _, ..] = system[..]
+            && is_billing_line(&first.field("text").text())
+        {
+            fitter.leave_out(BILLING_LINE, first);
+        }
+    }
     if facts.rejects("system_turns") && fitter.mentions("messages", "\"system\"") {
         for message in request.value("messages").elements() {
             let role = message.field("role");

@@ -81,6 +81,10 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
     };
     target.write_sampling(&conversation, spelling, 1.0, &mut body);
     body.add_some("thinking", thinking);
+    let is_off = conversation.thinking.level() == Some(Effort::None);
+    if is_off && target.facts.accepts("adaptive_thinking") && target.tries("thinking") {
+        body.add("thinking", object! { "type": "disabled" });
+    }
     body.add_list(
         "stop_sequences",
         target.stop_sequences(&conversation, usize::MAX),

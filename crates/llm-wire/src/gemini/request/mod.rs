@@ -38,9 +38,9 @@ impl RequestFormat for Requests {
     fn read_turn<'a>(
         &self,
         item: &mut Fields<'a>,
-        _conversation: &mut Conversation<'a>,
+        conversation: &mut Conversation<'a>,
     ) -> Turn<'a> {
-        read::turn(item)
+        read::turn(item, conversation)
     }
 
     fn takes_file(&self, file: &File<'_>) -> bool {

@@ -59,10 +59,10 @@ fn read_tools<'a>(mut tools: Fields<'a>, conversation: &mut Conversation<'a>) {
             ..Tool::new(function.required_text("name"), function.text("description"))
         });
     });
-    while let Some(hosted) = tools.first_name().map(str::to_owned) {
-        tools.ignore(&[&hosted]);
-        conversation.hosted_tools.push(identifier(&hosted).into());
-    }
+    conversation
+        .hosted_tools
+        .extend(tools.names().map(|it| identifier(it).into()));
+    tools.ignore_the_rest();
 }
 
 fn tool_choice<'a>(mut config: Fields<'a>, conversation: &mut Conversation<'a>) {
@@ -114,13 +114,25 @@ fn output<'a>(config: &mut Fields<'a>) -> Output<'a> {
     }
 }
 
-pub(super) fn turn<'a>(content: &mut Fields<'a>) -> Turn<'a> {
+pub(super) fn turn<'a>(content: &mut Fields<'a>, conversation: &mut Conversation<'a>) -> Turn<'a> {
     let role = match &*content.word("role") {
         "model" | "assistant" => Role::Assistant,
         "system" => Role::System,
         _ => Role::User,
     };
-    Turn::new(role, parts(content))
+    let mut blocks = parts(content);
+    // Google's SDKs keep each chunk of a streamed answer as a turn of its own. Their texts belong together.
+    if role == Role::Assistant
+        && let Some(earlier) = conversation.turns.last_mut().filter(|it| it.role == role)
+        && earlier
+            .blocks
+            .last()
+            .is_some_and(|last| last.text().is_some())
+    {
+        earlier.blocks.append(&mut blocks);
+        blocks = std::mem::take(&mut earlier.blocks);
+    }
+    Turn::new(role, blocks)
 }
 
 fn parts<'a>(content: &mut Fields<'a>) -> Vec<Block<'a>> {
@@ -166,7 +178,7 @@ fn read_part<'a>(part: &mut Fields<'a>) -> Option<Content<'a>> {
             return Some(Content::Reasoning(text, None));
         }
         // A part that holds something else may also have an empty text.
-        if !text.is_empty() || part.first_name().is_none() {
+        if !text.is_empty() || part.names().next().is_none() {
             return Some(Content::Text(text));
         }
     }
@@ -191,7 +203,7 @@ fn read_part<'a>(part: &mut Fields<'a>) -> Option<Content<'a>> {
         }
         return Some(Content::File(file));
     }
-    let kind = part.first_name()?.to_owned();
+    let kind = part.names().next()?.to_owned();
     Some(match &*kind {
         "executableCode" | "codeExecutionResult" | "toolCall" | "toolResponse" => {
             part.record(&kind)
