@@ -22,7 +22,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let answers =
         try_join_all((0..200).map(|number| client.ask(format!("Summarise report {number}"))))
             .await?;
-    let cost: f64 = answers.iter().map(|answer| answer.report().cost()).sum();
+    let cost: Option<f64> = answers.iter().map(|answer| answer.report().cost()).sum();
+    let cost = cost.ok_or("the cost of some answer is unknown")?;
 
     println!(
         "{} answers for ${cost:.4} in {:.0?} of simulated time",

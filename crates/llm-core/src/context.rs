@@ -1,13 +1,14 @@
 mod routing;
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
 use self::routing::{Affinity, RouteRun};
 pub use self::routing::{CircuitView, Deferral, Position};
 use crate::{
-    Attempt, Deadline, Failure, Kind, Note, Report, Reservation, RouteInfo, Scope, Served, Verdict,
+    Attempt, Billing, Deadline, Failure, Kind, Note, Report, Reservation, RouteInfo, Scope, Served,
+    Verdict,
     report::{Author, Leg, Record},
     saturating_add,
 };
@@ -30,7 +31,6 @@ struct Facts {
     /// Absent only until the request enters its first layer.
     report: Option<Report>,
     reservations: Vec<Arc<dyn Reservation>>,
-    ledger: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Context {
@@ -96,16 +96,6 @@ impl Context {
         self.edit().scope = Some(scope);
     }
 
-    /// What the layer that admitted the request left for its attempts to be charged to.
-    pub fn ledger<T: Any>(&self) -> Option<&T> {
-        self.0.ledger.as_deref()?.downcast_ref()
-    }
-
-    /// Has the attempts under this copy of the context charged to `ledger`.
-    pub fn set_ledger(&mut self, ledger: Arc<dyn Any + Send + Sync>) {
-        self.edit().ledger = Some(ledger);
-    }
-
     /// What the layers that admitted the request left for its attempts to be charged to.
     #[doc(hidden)]
     pub fn reservations(&self) -> &[Arc<dyn Reservation>] {
@@ -169,9 +159,6 @@ impl Context {
         self.record(|record| record.dropped.push((self.leg(), member.into())));
     }
 
-    #[doc(hidden)]
-    pub fn give_up(&self) {}
-
     /// Changes the verdict on this route's latest attempt.
     #[doc(hidden)]
     pub fn amend(&self, kind: Kind) {
@@ -208,6 +195,8 @@ impl Context {
             first_content: Duration::ZERO,
             latency: Duration::ZERO,
             usage: None,
+            billing: Billing::Free,
+            price: self.route().and_then(RouteInfo::price).copied(),
             model: None,
             request_id: None,
             leg: self.leg(),

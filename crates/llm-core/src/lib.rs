@@ -35,6 +35,7 @@
 //! ```
 
 mod backstop;
+mod billing;
 mod call;
 mod config_error;
 mod context;
@@ -63,6 +64,7 @@ pub use tower_layer::Layer;
 #[doc(hidden)]
 pub use crate::{
     backstop::Backstop,
+    billing::Billing,
     call::Backend,
     context::{CircuitView, Deferral, Position},
     custom::{FromFailure, NoScope, Outer, Refuse, RefuseWith, ScopeFor, Scoped, TenantBlind},
@@ -87,7 +89,7 @@ pub use crate::{
     failure::Failure,
     future::ResponseFuture,
     kind::Kind,
-    price::{LongPrompt, Price},
+    price::{LongPrompt, Price, PriceList},
     protocol::{Estimate, Protocol, SizeLimits},
     report::{Attempt, Note, Report, Served, Verdict},
     route::RouteInfo,
@@ -101,7 +103,7 @@ pub use crate::{
 pub mod common {
     pub use crate::{
         Attempt, Classified, ConfigError, Context, Contract, Custom, Deadline, Failure, Kind,
-        Layer, Note, Price, Report, RouteInfo, Scope, Served, SizeLimits, Tier, Typed, Usage,
-        Verdict,
+        Layer, Note, Price, PriceList, Report, RouteInfo, Scope, Served, SizeLimits, Tier, Typed,
+        Usage, Verdict,
     };
 }

@@ -1,3 +1,5 @@
+use std::{collections::HashMap, fmt, sync::Arc};
+
 use crate::{Tier, Usage};
 
 /// A one-hour cache write costs this many times the input rate, wherever there is such a thing.
@@ -10,6 +12,18 @@ const USUAL_OTHER_FEE: f64 = 0.03;
 const USUAL_PREMIUM_FACTOR: f64 = 2.0;
 
 /// What a route charges. Rates for tokens are in USD per million, and fees are in USD each.
+///
+/// ```
+/// use llm_core::{Price, Usage};
+///
+/// let price = Price::new(2.0, 8.0);
+/// let usage = Usage { input: 500_000, output: 125_000, ..Usage::default() };
+/// assert_eq!(price.cost(&usage), Some(2.0));
+///
+/// let searched = Usage { web_searches: 25, ..usage };
+/// assert_eq!(price.cost(&searched), None);
+/// assert_eq!(Price { web_search: Some(0.01), ..price }.cost(&searched), Some(2.25));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[cfg_attr(
     feature = "serde",
@@ -67,6 +81,38 @@ pub struct LongPrompt {
     pub output: f64,
 }
 
+/// The prices of one provider's models, by name. Clones share one table.
+#[derive(Clone, Default)]
+pub struct PriceList(Arc<HashMap<String, Price>>);
+
+impl PriceList {
+    /// Sets the price of `model`.
+    pub fn insert(&mut self, model: impl Into<String>, price: Price) {
+        Arc::make_mut(&mut self.0).insert(model.into(), price);
+    }
+
+    /// The price of `model`, if it is listed.
+    pub fn get(&self, model: &str) -> Option<&Price> {
+        self.0.get(model)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn is_valid(&self) -> bool {
+        self.0.values().all(Price::is_valid)
+    }
+}
+
+impl fmt::Debug for PriceList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PriceList")
+            .field("models", &self.0.len())
+            .finish()
+    }
+}
+
 /// What a call costs in USD, as far as can be told.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Charge {
@@ -87,6 +133,10 @@ impl Charge {
         }
         price.map(|price| price.charge(usage)).unwrap_or_default()
     }
+
+    pub(crate) fn exact(self) -> Option<f64> {
+        self.is_exact.then_some(self.usd)
+    }
 }
 
 impl Price {
@@ -99,9 +149,9 @@ impl Price {
         }
     }
 
-    /// What `usage` costs in USD.
-    pub fn cost(&self, usage: &Usage) -> f64 {
-        Charge::of(usage, Some(self)).usd
+    /// What `usage` costs in USD, or `None` if it holds something that has no price here.
+    pub fn cost(&self, usage: &Usage) -> Option<f64> {
+        Charge::of(usage, Some(self)).exact()
     }
 
     fn charge(&self, usage: &Usage) -> Charge {
@@ -181,4 +231,94 @@ fn rescale(amount: f64, tokens: u64, old_rate: f64, new_rate: f64) -> f64 {
         return tokens as f64 * new_rate;
     }
     amount * new_rate / old_rate
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MILLION: u64 = 1_000_000;
+
+    fn tokens(input: u64, output: u64) -> Usage {
+        Usage {
+            input,
+            output,
+            ..Usage::default()
+        }
+    }
+
+    #[test]
+    fn each_part_of_the_prompt_has_its_own_rate() {
+        let price = Price {
+            cached_input: Some(0.25),
+            cache_write: Some(5.0),
+            ..Price::new(4.0, 16.0)
+        };
+        let usage = Usage {
+            cached_input: MILLION,
+            cache_write: 2 * MILLION,
+            cache_write_1h: MILLION,
+            ..tokens(4 * MILLION, 0)
+        };
+        assert_eq!(price.cost(&usage), Some(4.0 + 0.25 + 5.0 + 8.0));
+    }
+
+    #[test]
+    fn a_tier_multiplies_tokens_but_not_fees() {
+        let price = Price {
+            priority_factor: Some(2.5),
+            web_search: Some(0.5),
+            ..Price::new(2.0, 8.0)
+        };
+        let usage = Usage {
+            tier: Tier::Priority,
+            web_searches: 2,
+            ..tokens(MILLION, MILLION)
+        };
+        assert_eq!(price.cost(&usage), Some(26.0));
+    }
+
+    #[test]
+    fn a_long_prompt_raises_the_rates_of_the_whole_call() {
+        let price = Price {
+            long_prompt: Some(LongPrompt {
+                above: MILLION,
+                input: 4.0,
+                output: 12.0,
+            }),
+            ..Price::new(2.0, 8.0)
+        };
+        assert_eq!(price.cost(&tokens(MILLION, MILLION)), Some(10.0));
+        assert_eq!(price.cost(&tokens(2 * MILLION, MILLION)), Some(20.0));
+    }
+
+    #[test]
+    fn what_has_no_price_is_unknown_and_still_charged() {
+        let price = Price::new(2.0, 8.0);
+        let edits: [fn(&mut Usage); 5] = [
+            |usage| usage.web_searches = 1,
+            |usage| usage.file_searches = 1,
+            |usage| usage.other_fees = 1,
+            |usage| usage.tier = Tier::Priority,
+            |usage| usage.tier = Tier::Fast,
+        ];
+        for edit in edits {
+            let mut usage = tokens(MILLION, 0);
+            edit(&mut usage);
+            assert_eq!(price.cost(&usage), None, "{usage:?}");
+            assert!(Charge::of(&usage, Some(&price)).usd > 2.0, "{usage:?}");
+        }
+    }
+
+    #[test]
+    fn the_providers_own_figure_outranks_the_price() {
+        let billed = Usage {
+            billed_nano_usd: Some(500_000_000),
+            ..tokens(MILLION, 0)
+        };
+        assert_eq!(Price::new(2.0, 8.0).cost(&billed), Some(0.5));
+        assert_eq!(Charge::of(&billed, None).exact(), Some(0.5));
+        let partly_billed: Usage = [billed, tokens(1, 1)].into_iter().sum();
+        assert_eq!(partly_billed.billed_nano_usd, None);
+    }
 }

@@ -1,6 +1,6 @@
 use std::{fmt, time::Duration};
 
-use crate::{End, Failure, Headroom, RouteInfo, Summary};
+use crate::{End, Failure, Headroom, Price, RouteInfo, Summary};
 
 /// The request, response and error types that a layer works on, and the little that it must know of them.
 ///
@@ -27,6 +27,10 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     /// What a backend returns, before it has been classified.
     #[doc(hidden)]
     type Incoming: Send + 'static;
+
+    /// Whether [`lower_cap`](Self::lower_cap) has any effect.
+    #[doc(hidden)]
+    const CAN_LOWER_CAP: bool = false;
 
     /// Calls `hook` exactly once: now for a whole response, and when it ends or is dropped for a stream.
     fn on_end(response: &mut Self::Response, hook: impl FnOnce(&End<'_>) + Send + 'static);
@@ -131,6 +135,16 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     fn describe(_request: &Self::Request) -> RequestSummary {
         RequestSummary::default()
     }
+
+    /// What the request costs on `route`.
+    #[doc(hidden)]
+    fn price(_request: &Self::Request, route: &RouteInfo) -> Option<Price> {
+        route.price().copied()
+    }
+
+    /// Sends at most `cap` as the request's output cap, or with `None` its own. See [`Self::CAN_LOWER_CAP`].
+    #[doc(hidden)]
+    fn lower_cap(_request: &mut Self::Request, _cap: Option<u64>) {}
 
     /// Makes a stream report its usage. A caller who did not ask for it does not see it.
     #[doc(hidden)]

@@ -1,7 +1,8 @@
 use tokio::time::Instant;
 
 use crate::{
-    Attempt, Context, End, Ending, Kind, Outcome, Protocol, Summary, Verdict, report::Author,
+    Attempt, Billing, Context, End, Ending, Kind, Outcome, Price, Protocol, Summary, Verdict,
+    report::Author,
 };
 
 /// Puts one call to a backend on the trail, however it ends.
@@ -15,6 +16,7 @@ pub struct Recorder<'a> {
     /// How many attempts the route had when the call began; `None` once the call is recorded.
     earlier_attempts: Option<usize>,
     request_id: Option<String>,
+    price: Option<Price>,
 }
 
 impl<'a> Recorder<'a> {
@@ -24,8 +26,14 @@ impl<'a> Recorder<'a> {
             cx,
             started: Instant::now(),
             request_id: None,
+            price: None,
             earlier_attempts: cx.record(|record| count_under(cx, &record.attempts)),
         }
+    }
+
+    /// Gives the price of the model that is called, where the route's own price may not be it.
+    pub fn set_price(&mut self, price: Option<Price>) {
+        self.price = price;
     }
 
     /// Notes the provider's id for the call.
@@ -50,7 +58,9 @@ impl<'a> Recorder<'a> {
             Err(failed) => {
                 let mut summary = failed.response().and_then(P::summary).unwrap_or_default();
                 summary.usage = summary.usage.or(failed.failure.usage());
-                let is_written = self.write(Verdict::Failed(failed.kind()), Some(summary));
+                let has_response = failed.response().is_some();
+                let billing = Billing::of_failure(&failed.failure, &summary, has_response);
+                let is_written = self.write(Verdict::Failed(failed.kind()), Some(summary), billing);
                 // Middleware that gave up on a layer further in has left its attempt on the trail as cancelled.
                 if !is_written && failed.is_inner_error() {
                     self.amend(failed.kind());
@@ -58,7 +68,9 @@ impl<'a> Recorder<'a> {
             }
             Ok(response) => {
                 let summary = P::summary(response);
-                if self.write(Verdict::of_answer(summary), summary) && !P::is_whole(response) {
+                let is_whole = P::is_whole(response);
+                let billing = Billing::of_answer(&summary.unwrap_or_default(), is_whole);
+                if self.write(Verdict::of_answer(summary), summary, billing) && !is_whole {
                     let cx = self.cx.clone();
                     P::on_end(response, move |end| record_stream_end(&cx, end));
                 }
@@ -67,7 +79,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Returns whether the attempt was written here, rather than by a layer further in.
-    fn write(&mut self, verdict: Verdict, summary: Option<Summary<'_>>) -> bool {
+    fn write(&mut self, verdict: Verdict, summary: Option<Summary<'_>>, billing: Billing) -> bool {
         let Some(earlier_attempts) = self.earlier_attempts.take() else {
             return false;
         };
@@ -78,6 +90,8 @@ impl<'a> Recorder<'a> {
             }
             let mut attempt = self.cx.attempt(verdict, self.started);
             attempt.called = true;
+            attempt.billing = billing;
+            attempt.price = self.price.or(attempt.price);
             attempt.request_id = self.request_id.take();
             update(&mut attempt, summary);
             attempt.first_content = attempt.latency;
@@ -91,7 +105,8 @@ impl<'a> Recorder<'a> {
 impl Drop for Recorder<'_> {
     fn drop(&mut self) {
         if self.earlier_attempts.is_some() {
-            self.write(Verdict::Failed(self.cx.drop_reason()), None);
+            let billing = Billing::CutOff { output: 0 };
+            self.write(Verdict::Failed(self.cx.drop_reason()), None, billing);
         }
     }
 }
@@ -119,6 +134,10 @@ fn record_stream_end(cx: &Context, end: &End<'_>) {
         // A layer that turned the stream down has given the better reason.
         if attempt.verdict == Verdict::Ok {
             attempt.verdict = verdict;
+        }
+        if end.summary.is_some() || attempt.billing != Billing::Reported {
+            let is_complete = matches!(end.ending, Ending::Completed);
+            attempt.billing = Billing::of_answer(&end.summary.unwrap_or_default(), is_complete);
         }
         update(attempt, end.summary);
     });

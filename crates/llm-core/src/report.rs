@@ -7,7 +7,9 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::{Ending, Failure, Kind, Outcome, Protocol, RouteInfo, Summary, Usage, lock};
+use crate::{
+    Billing, Ending, Failure, Kind, Outcome, Price, Protocol, RouteInfo, Summary, Usage, lock,
+};
 
 /// How an answer was produced: the header `x-llm-served`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,6 +53,8 @@ pub enum Note {
     Reasked,
     /// Two calls ran at once.
     Hedged,
+    /// The output cap was lowered to what a budget can pay for.
+    CapLowered,
     /// The request's own schema could not be checked.
     Unchecked,
 }
@@ -62,6 +66,7 @@ impl Note {
             Self::Shrunk => "shrunk",
             Self::Reasked => "reasked",
             Self::Hedged => "hedged",
+            Self::CapLowered => "cap_lowered",
             Self::Unchecked => "unchecked",
         }
     }
@@ -117,6 +122,11 @@ pub struct Attempt {
     pub latency: Duration,
     /// What the provider said it used.
     pub usage: Option<Usage>,
+    /// How far `usage` can be trusted as the provider's bill.
+    #[doc(hidden)]
+    pub billing: Billing,
+    /// The price of the model that was called.
+    pub price: Option<Price>,
     /// The model as the provider named it, which server-side fallback can change.
     pub model: Option<String>,
     /// The provider's id for the call, which its support asks for.
@@ -136,11 +146,6 @@ impl Attempt {
         self.route
             .as_ref()
             .map_or(RouteInfo::UNNAMED, RouteInfo::name)
-    }
-
-    /// What the reported usage costs at the route's price, in USD.
-    pub fn cost(&self) -> Option<f64> {
-        Some(self.route.as_ref()?.price()?.cost(self.usage.as_ref()?))
     }
 }
 
@@ -354,14 +359,10 @@ impl Report {
         self.with_attempts(|attempts| attempts.iter().filter_map(|attempt| attempt.usage).sum())
     }
 
-    /// What that usage costs in USD, over the routes that have a price.
-    pub fn cost(&self) -> f64 {
-        self.with_attempts(|attempts| {
-            attempts
-                .iter()
-                .filter_map(Attempt::cost)
-                .fold(0.0, |sum, usd| sum + usd)
-        })
+    /// What the request cost in USD, or `None` if the [cost of any attempt](Attempt::cost) is unknown.
+    pub fn cost(&self) -> Option<f64> {
+        let add = |sum: f64, attempt: &Attempt| Some(sum + attempt.cost()?);
+        self.with_attempts(|attempts| attempts.iter().try_fold(0.0, add))
     }
 
     /// The members of the request that the answering route was not sent, since it has no counterpart for them.

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::{ConfigError, Price, lock};
+use crate::{ConfigError, Price, PriceList, lock};
 
 /// A route's name and price: all that a layer knows of it on any protocol. Clones are cheap.
 ///
@@ -20,6 +20,7 @@ pub struct RouteInfo(Arc<Fields>);
 struct Fields {
     name: Arc<str>,
     price: Option<Price>,
+    price_list: PriceList,
     error: Option<ConfigError>,
     standing: Arc<Standing>,
 }
@@ -41,6 +42,7 @@ impl RouteInfo {
         let route = Self(Arc::new(Fields {
             name: name.into(),
             price: None,
+            price_list: PriceList::default(),
             error: None,
             standing: Arc::default(),
         }));
@@ -59,6 +61,15 @@ impl RouteInfo {
             return self.with_error(ConfigError::new("price", "must be finite and not negative"));
         }
         Arc::make_mut(&mut self.0).price = Some(price);
+        self
+    }
+
+    /// Gives the prices of the provider's models, for a route that has no price of its own or that sends another model.
+    pub fn price_list(mut self, prices: &PriceList) -> Self {
+        if !prices.is_valid() {
+            return self.with_error(ConfigError::new("price", "must be finite and not negative"));
+        }
+        Arc::make_mut(&mut self.0).price_list = prices.clone();
         self
     }
 
@@ -105,7 +116,25 @@ impl RouteInfo {
 
     /// What the route charges, if that is known.
     pub fn price(&self) -> Option<&Price> {
-        self.0.price.as_ref()
+        let listed = || self.0.price_list.get(self.model()?);
+        self.0.price.as_ref().or_else(listed)
+    }
+
+    /// Whether the route has a price, or prices for the models that requests may name.
+    #[doc(hidden)]
+    pub fn is_priced(&self) -> bool {
+        self.price().is_some() || (self.model().is_none() && !self.0.price_list.is_empty())
+    }
+
+    /// The price of a call that sends `model`, which is looked at only if there is a list of prices.
+    #[doc(hidden)]
+    pub fn price_of(&self, model: impl FnOnce() -> Option<String>) -> Option<Price> {
+        if self.0.price_list.is_empty() {
+            return self.0.price;
+        }
+        let other_model = model().filter(|model| self.model() != Some(model));
+        let listed = other_model.and_then(|model| self.0.price_list.get(&model));
+        listed.or(self.price()).copied()
     }
 
     /// Whether the route takes calls, as far as its breaker has said.

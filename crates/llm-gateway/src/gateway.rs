@@ -100,6 +100,9 @@ impl Gateway {
 }
 
 fn check_files(config: &Config, env: &crate::Env) -> Result<Setup, ConfigError> {
+    if let Some(file) = config.spend_file() {
+        llm_stack::Counters::check_spend_file(file).map_err(|error| config.locate(error))?;
+    }
     Setup::new(config, env, Lasting::default(), None)
 }
 

@@ -1,83 +1,92 @@
-//! Token counts without a tokenizer.
+//! What a request may use on its route, and the lower output cap that a budget can give it.
 
-use llm_core::Estimate;
-use llm_wire::{Answer, Part, Wire};
+use llm_core::{Context, Estimate, Note, Price, RouteInfo};
+use llm_wire::{Wire, json::Object};
 
 use crate::Request;
 
-const BYTES_PER_TOKEN: usize = 4;
-/// About what providers charge for a large image, whatever its size in bytes.
-const ATTACHMENT_TOKENS: usize = 1600;
+const CONVERSATIONS: [Wire; 4] = [
+    Wire::OpenAiChat,
+    Wire::OpenAiResponses,
+    Wire::AnthropicMessages,
+    Wire::Gemini,
+];
+const NOTHING: Estimate = Estimate {
+    input: 0,
+    max_output: Some(0),
+};
+
+/// The most output that the request's budgets pay for. The edge applies it last, since a route may set a cap too.
+#[derive(Clone, Copy)]
+struct AffordableOutput(u64);
 
 impl Request {
-    /// A token for every four bytes of the body, and at most 1,600 for each inline attachment. Nothing on an
-    /// unknown wire.
+    /// About how many tokens the prompt has, and the output cap that will be sent. Both are zero on an unknown
+    /// wire.
     pub fn estimate(&self) -> Estimate {
-        let (Some(wire), Some(body)) = (self.wire(), self.bytes()) else {
-            return Estimate {
-                input: 0,
-                max_output: Some(0),
-            };
+        let (Some(wire), Ok(json)) = (self.wire(), self.json()) else {
+            return NOTHING;
         };
-        let max_output = if wire == Wire::OpenAiEmbeddings {
-            Some(0)
-        } else {
-            self.max_output_tokens()
+        let Some(route) = self.route().filter(|it| it.overrides().next().is_some()) else {
+            return estimate(wire, json);
         };
-        let bytes =
-            (body.len() - attachment_excess(body)).saturating_sub_signed(self.growth_from_asking());
+        if route.speaks(wire) {
+            return estimate(wire, &route.overridden(json.clone()));
+        }
+        // The route's members are in its own format, and replace what translation writes.
+        let callers = estimate(wire, json);
+        let set = route.overridden(Object::default());
+        let wires = CONVERSATIONS.into_iter().filter(|it| route.speaks(*it));
+        let set_cap = wires.filter_map(|it| estimate(it, &set).max_output).max();
         Estimate {
-            input: tokens(bytes),
-            max_output,
+            max_output: set_cap.or(callers.max_output),
+            ..callers
         }
+    }
+
+    /// The [`estimate`](Self::estimate), unless the provider answers such a request for free.
+    pub(crate) fn billed_estimate(&self) -> Estimate {
+        if self.wire().is_some_and(Wire::counts_tokens) {
+            return NOTHING;
+        }
+        self.estimate()
+    }
+
+    /// The price on `route` of the model that this request would name there.
+    pub(crate) fn price_on(&self, route: &RouteInfo) -> Option<Price> {
+        route.price_of(|| match self.route() {
+            Some(chosen) => chosen.model_for(self),
+            None => route.model().map(str::to_owned).or_else(|| self.model()),
+        })
+    }
+
+    pub(crate) fn set_affordable_output(&mut self, tokens: Option<u64>) {
+        if let Some(tokens) = tokens {
+            self.parts_mut().extensions.insert(AffordableOutput(tokens));
+        } else if self.extensions().get::<AffordableOutput>().is_some() {
+            self.parts_mut().extensions.remove::<AffordableOutput>();
+        }
+    }
+
+    /// This request, with its cap lowered if its budgets pay for less.
+    pub(crate) fn with_affordable_cap(self, cx: &Context) -> Self {
+        let Some(&AffordableOutput(tokens)) = self.extensions().get() else {
+            return self;
+        };
+        let (Some(wire), Ok(mut json)) = (self.wire(), self.json().cloned()) else {
+            return self;
+        };
+        if !wire.lower_output_cap(&mut json, tokens) {
+            return self;
+        }
+        cx.note(Note::CapLowered);
+        self.with_json(json)
     }
 }
 
-fn tokens(bytes: usize) -> u64 {
-    bytes.div_ceil(BYTES_PER_TOKEN) as u64
-}
-
-/// The bytes of base64 attachments beyond what they count for. Every wire has them as a `data:` URL or as the
-/// value of a member whose name ends in `data`.
-fn attachment_excess(body: &[u8]) -> usize {
-    const COUNTED: usize = ATTACHMENT_TOKENS * BYTES_PER_TOKEN;
-    let (mut excess, mut start) = (0, 0);
-    // Only a long run between quotes matters, so each step goes to the last quote within that length.
-    while let Some(window) = body[start..].get(..=COUNTED) {
-        if let Some(quote) = memchr::memrchr(b'"', window) {
-            start += quote + 1;
-            continue;
-        }
-        let Some(length) = memchr::memchr(b'"', &body[start..]) else {
-            break;
-        };
-        let run = &body[start..start + length];
-        let name = || {
-            body[..start]
-                .rsplit(|byte| *byte == b'"')
-                .nth(2)
-                .unwrap_or_default()
-        };
-        if memchr::memchr(b' ', run).is_none()
-            && (run.starts_with(b"data:") || name().ends_with(b"data"))
-        {
-            excess += length - COUNTED;
-        }
-        start += length + 1;
+fn estimate(wire: Wire, request: &Object) -> Estimate {
+    Estimate {
+        input: wire.estimate_prompt(request),
+        max_output: wire.format().max_output_tokens(request),
     }
-    excess
-}
-
-/// The tokens in the content so far, for a stream that ends before its provider has said.
-pub(crate) fn output_tokens(answer: &Answer) -> u64 {
-    let bytes = answer
-        .choices
-        .iter()
-        .flat_map(|choice| &choice.parts)
-        .map(|part| match part {
-            Part::Text(text) | Part::Refusal(text) | Part::Reasoning(text) => text.len(),
-            Part::ToolCall(call) => call.name.len() + call.arguments.len(),
-            _ => 0,
-        });
-    tokens(bytes.sum())
 }

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use http::Response;
-use llm_core::{End, Estimate, Failure, Headroom, Protocol, RequestSummary, Summary};
+use llm_core::{
+    End, Estimate, Failure, Headroom, Price, Protocol, RequestSummary, RouteInfo, Summary,
+};
 use llm_wire::{Answer, Api, Wire, classify};
 
-use crate::{Body, InnerError, Request, Route, address, estimate};
+use crate::{Body, InnerError, Request, Route, address};
 
 /// The [`Protocol`] of `http` requests and responses that carry a provider's own JSON.
 #[derive(Debug)]
@@ -19,6 +21,8 @@ impl Protocol for Http {
     type Route = Route;
     type Outgoing = http::Request<Body>;
     type Incoming = Response<Body>;
+
+    const CAN_LOWER_CAP: bool = true;
 
     fn on_end(response: &mut Response<Body>, hook: impl FnOnce(&End<'_>) + Send + 'static) {
         response.body_mut().on_end(|end| {
@@ -68,7 +72,15 @@ impl Protocol for Http {
     }
 
     fn estimate(request: &Request) -> Estimate {
-        request.estimate()
+        request.billed_estimate()
+    }
+
+    fn price(request: &Request, route: &RouteInfo) -> Option<Price> {
+        request.price_on(route)
+    }
+
+    fn lower_cap(request: &mut Request, cap: Option<u64>) {
+        request.set_affordable_output(cap);
     }
 
     fn set_route(request: &mut Request, route: &Route) {
@@ -138,7 +150,7 @@ fn summarise(answer: &Answer) -> Summary<'_> {
         id: Some(answer.id.as_str()).filter(|id| !id.is_empty()),
         model: Some(answer.model.as_str()).filter(|model| !model.is_empty()),
         usage: answer.usage,
-        estimated_output: estimate::output_tokens(answer),
+        estimated_output: answer.estimated_output(),
         is_finished: answer.is_finished(),
         is_truncated: answer.is_truncated(),
     }

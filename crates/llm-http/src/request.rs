@@ -36,8 +36,6 @@ enum Content {
 #[derive(Clone)]
 pub(crate) struct InjectedUsageOption {
     content: Content,
-    /// How many bytes the asking took.
-    growth: isize,
 }
 
 impl Request {
@@ -205,10 +203,8 @@ impl Request {
     pub fn asking_for_usage(&self) -> Option<Self> {
         let edited = self.wire()?.format().ask_for_usage(&self.view()?)?;
         let mut asking = self.with_json(edited);
-        let growth = asking.bytes()?.len().cast_signed() - self.bytes()?.len().cast_signed();
         asking.parts_mut().extensions.insert(InjectedUsageOption {
             content: self.content.clone(),
-            growth,
         });
         Some(asking)
     }
@@ -221,13 +217,6 @@ impl Request {
             route: self.route.clone(),
             content: content.clone(),
         })
-    }
-
-    /// The bytes that [`asking_for_usage`](Self::asking_for_usage) added, which are no part of the prompt.
-    pub(crate) fn growth_from_asking(&self) -> isize {
-        self.extensions()
-            .get()
-            .map_or(0, |injected: &InjectedUsageOption| injected.growth)
     }
 
     pub(crate) fn prompt_prefix(&self) -> Option<Bytes> {

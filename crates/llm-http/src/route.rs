@@ -2,7 +2,7 @@ use std::{fmt, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, header, request::Parts};
-use llm_core::{ConfigError, Failure, Price, RouteInfo};
+use llm_core::{ConfigError, Failure, Price, PriceList, RouteInfo};
 use llm_wire::{Api, Signals, Wire, json::Object};
 use serde::Serialize;
 
@@ -254,6 +254,22 @@ impl Route {
     /// What the route charges, for reports, budgets and ordering by price.
     pub fn priced(self, price: Price) -> Self {
         self.change_info(|info| info.priced(price))
+    }
+
+    /// The prices of the provider's models, for a route that has no price of its own or that sends another model.
+    pub fn price_list(self, prices: &PriceList) -> Self {
+        self.change_info(|info| info.price_list(prices))
+    }
+
+    /// `request` with the members that the route sets or removes.
+    pub(crate) fn overridden(&self, mut request: Object) -> Object {
+        for (name, value) in &self.0.overrides {
+            match value {
+                Some(value) => request.set_raw(name, value.clone()),
+                None => request.remove(name),
+            }
+        }
+        request
     }
 
     /// Keeps `error` for [`check`](Self::check), unless there was an earlier one.

@@ -204,13 +204,14 @@ impl<S: HttpService> Next<Http> for Inner<S> {
             request.parts_mut().extensions.insert(signals);
         }
         let mut outgoing = match request.route() {
-            Some(route) => address(&request, route)?,
-            None => request.to_http(),
+            Some(route) => address(&request, route, &cx)?,
+            None => request.clone().with_affordable_cap(&cx).into_http(),
         };
         outgoing.extensions_mut().insert(cx.clone());
         // The usage that a step here asked for must reach this layer, so no layer further in may hide it.
         outgoing.extensions_mut().remove::<InjectedUsageOption>();
         let mut recorder = Recorder::start(&cx);
+        recorder.set_price(cx.route().and_then(|route| request.price_on(route)));
         let send = async |outgoing| match &backend {
             Some(backend) => backend.send(outgoing).await,
             None => {

@@ -8,7 +8,7 @@ use crate::store::Rate;
 #[derive(Default)]
 pub(crate) struct Bucket {
     taken: f64,
-    /// When `taken` was last true, and the rate since.
+    /// When `taken` was last brought up to date, and the rate since then.
     since: Option<(Instant, Rate)>,
 }
 
@@ -31,7 +31,7 @@ impl Bucket {
         Duration::try_from_secs_f64(missing / rate.per_second).unwrap_or(Duration::MAX)
     }
 
-    /// Takes `amount`, into debt if need be, or gives a negative one back.
+    /// Takes `amount`, going into debt if need be. A negative amount is a refund.
     pub(crate) fn take(&mut self, amount: f64) {
         // One absurd usage figure must not close a route for good.
         const MOST_SECONDS_OF_DEBT: f64 = 600.0;

@@ -4,18 +4,25 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+#[cfg(feature = "file")]
+use llm_core::ConfigError;
 use llm_core::{Failure, Kind};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    gate::Gate,
+    budget::{Balance, Budget, Owner},
+    history::Histories,
     ledger::Ledger,
-    limit::Holder,
-    pace::Paces,
-    store::{BudgetStore, Claim, Funds, Key, LimitStore, Period, Unavailable},
+    limit::Subject,
+    limiter::{Limiter, Permit, PermitRequest},
+    pace::Pacers,
+    store::{BudgetStore, Claim, Funds, Hold, Key, LimitStore, Period, Unavailable},
     table::Table,
 };
+
+/// How often one reservation is tried again after the shared store has come back.
+const MAX_STORE_RETRIES: u32 = 2;
 
 /// Where layers count requests, tokens, calls in flight and spend. Clones share the counts.
 ///
@@ -27,19 +34,32 @@ pub struct Counters(Arc<Parts>);
 
 #[derive(Clone)]
 struct Parts {
-    routes: Arc<Gates>,
-    tenants: Arc<Gates>,
-    paces: Arc<Paces>,
+    routes: Arc<Limiters>,
+    tenants: Arc<Limiters>,
+    pacers: Arc<Pacers>,
+    histories: Arc<Histories>,
     ledger: Ledger,
     limit_store: Option<Arc<dyn LimitStore>>,
     budget_store: Option<Arc<dyn BudgetStore>>,
     spends_unchecked: bool,
     capacity: usize,
-    /// One moment, on tokio's clock and since 1970.
+    /// One moment, on tokio's clock and as the time since 1970.
     epoch: (Instant, Duration),
 }
 
-type Gates = Mutex<Table<Key, Arc<Gate>>>;
+type Limiters = Mutex<Table<Key, Arc<Limiter>>>;
+
+/// Why [`Counters::set_spent`] changed nothing.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CorrectionError {
+    /// The amount is negative or not a number.
+    #[error("the amount must be finite and not negative")]
+    InvalidAmount,
+    /// The spend file or the shared store failed.
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
 
 impl Counters {
     /// Counts in memory.
@@ -47,8 +67,9 @@ impl Counters {
         Self(Arc::new(Parts {
             routes: Arc::default(),
             tenants: Arc::default(),
-            paces: Arc::default(),
-            ledger: Ledger::default(),
+            pacers: Arc::default(),
+            histories: Arc::default(),
+            ledger: Ledger::in_memory(),
             limit_store: None,
             budget_store: None,
             spends_unchecked: false,
@@ -58,21 +79,21 @@ impl Counters {
     }
 
     /// Keeps spend in the file at `path`, which is made if need be, so that a restart hands out no fresh budget.
+    /// Several processes on one machine may use it at once.
     ///
-    /// A file that is in use, damaged or of a newer format is an error, and is left as it is.
+    /// A file that is damaged or of a newer format is an error, and is left as it is.
     #[cfg(feature = "file")]
-    pub fn spend_file(
-        self,
-        path: impl AsRef<std::path::Path>,
-    ) -> Result<Self, llm_core::ConfigError> {
-        let path = path.as_ref();
-        let (file, used) = crate::file::SpendFile::open(path).map_err(|error| {
-            llm_core::ConfigError::new(
-                "spend_file",
-                format_args!("cannot use {}: {error}", path.display()),
-            )
-        })?;
-        Ok(self.change(|parts| parts.ledger = Ledger::in_file(file, used)))
+    pub fn spend_file(self, path: impl AsRef<std::path::Path>) -> Result<Self, ConfigError> {
+        let file = crate::file::SpendFile::open(path.as_ref(), self.now())?;
+        let counters = self.change(|parts| parts.ledger = Ledger::in_file(file));
+        counters.carry_all_over();
+        Ok(counters)
+    }
+
+    /// Fails where [`spend_file`](Self::spend_file) would, but changes nothing and leaves no file behind.
+    #[cfg(feature = "file")]
+    pub fn check_spend_file(path: impl AsRef<std::path::Path>) -> Result<(), ConfigError> {
+        crate::file::SpendFile::check(path.as_ref())
     }
 
     /// Shares rates and calls in flight with other instances through `store`.
@@ -80,13 +101,15 @@ impl Counters {
         self.change(|parts| parts.limit_store = Some(Arc::new(store)))
     }
 
-    /// Shares budgets with other instances through `store`.
+    /// Shares budgets with other instances through `store`. What the spend file holds is added to it once.
     pub fn share_budgets(self, store: impl BudgetStore) -> Self {
-        self.change(|parts| parts.budget_store = Some(Arc::new(store)))
+        let counters = self.change(|parts| parts.budget_store = Some(Arc::new(store)));
+        counters.carry_all_over();
+        counters
     }
 
     /// While the shared store is unavailable, counts spend in this instance alone instead of refusing. Each
-    /// instance can then spend the whole budget once more.
+    /// instance can then spend the whole budget once more. That spend is added to the store afterwards.
     pub fn spend_unchecked(self, allowed: bool) -> Self {
         self.change(|parts| parts.spends_unchecked = allowed)
     }
@@ -102,6 +125,42 @@ impl Counters {
         self.change(|parts| parts.epoch = (Instant::now(), since_1970(now)))
     }
 
+    /// Where the `budget` of `owner` stands.
+    pub async fn balance(&self, owner: Owner<'_>, budget: Budget) -> Result<Balance, Unavailable> {
+        let period = budget.period(budget.key(owner), self.now());
+        let totals = match &self.0.budget_store {
+            Some(store) => {
+                self.carry_over(period);
+                store.totals(period).await?
+            }
+            None => self.0.ledger.totals(period, self.now())?,
+        };
+        Ok(budget.balance(period, totals))
+    }
+
+    /// Corrects what `owner` has spent of `budget` in the current period. The amount is in the budget's unit.
+    /// Calls in flight are charged on top of it when they end.
+    pub async fn set_spent(
+        &self,
+        owner: Owner<'_>,
+        budget: Budget,
+        amount: f64,
+    ) -> Result<Balance, CorrectionError> {
+        if !amount.is_finite() || amount < 0.0 {
+            return Err(CorrectionError::InvalidAmount);
+        }
+        let period = budget.period(budget.key(owner), self.now());
+        let spent = budget.stored(amount);
+        match &self.0.budget_store {
+            Some(store) => {
+                self.carry_over(period);
+                store.set_spent(period, spent).await?;
+            }
+            None => self.0.ledger.set_spent(period, spent, self.now())?,
+        }
+        Ok(self.balance(owner, budget).await?)
+    }
+
     fn change(mut self, edit: impl FnOnce(&mut Parts)) -> Self {
         edit(Arc::make_mut(&mut self.0));
         self
@@ -110,61 +169,86 @@ impl Counters {
     /// Seconds since 1970. Tokio's clock can be run ahead, but it stands still while the machine sleeps.
     pub(crate) fn now(&self) -> u64 {
         let (instant, then) = self.0.epoch;
-        then.saturating_add(instant.elapsed())
-            .max(since_1970(SystemTime::now()))
-            .as_secs()
+        let by_tokio = then.saturating_add(instant.elapsed());
+        by_tokio.max(since_1970(SystemTime::now())).as_secs()
     }
 
-    pub(crate) fn gate(&self, holder: Holder, key: Key) -> Result<Arc<Gate>, Failure> {
-        let Parts {
-            routes,
-            tenants,
-            capacity,
-            ..
-        } = &*self.0;
-        let mut gates = if holder == Holder::Route {
-            routes.lock()
-        } else {
-            tenants.lock()
+    /// Waits for room under the limit of a route or a tenant.
+    pub(crate) async fn acquire(&self, request: PermitRequest<'_>) -> Result<Permit, Failure> {
+        let limiter = self.limiter(request.subject, request.key)?;
+        let store = self.0.limit_store.as_deref();
+        limiter.acquire(request, store).await
+    }
+
+    fn limiter(&self, subject: Subject, key: Key) -> Result<Arc<Limiter>, Failure> {
+        let mut limiters = match subject {
+            Subject::Route => self.0.routes.lock(),
+            Subject::Tenant => self.0.tenants.lock(),
         };
-        gates
-            .entry(key, *capacity, |_, gate| gate.counts(), Arc::default)
-            .cloned()
-            .ok_or_else(|| {
-                Failure::new(
-                    Kind::Throttled,
-                    format!("{capacity} {}s are being counted already", holder.name()),
-                )
-            })
+        let capacity = self.0.capacity;
+        let limiter = limiters.entry(key, capacity, |_, limiter| limiter.is_in_use());
+        limiter.cloned().ok_or_else(|| {
+            let cause = format!("{capacity} {}s are being counted already", subject.name());
+            Failure::new(Kind::Throttled, cause)
+        })
     }
 
-    pub(crate) fn paces(&self) -> &Paces {
-        &self.0.paces
+    pub(crate) fn pacers(&self) -> &Pacers {
+        &self.0.pacers
     }
 
-    pub(crate) fn limit_store(&self) -> Option<&dyn LimitStore> {
-        self.0.limit_store.as_deref()
+    pub(crate) fn histories(&self) -> &Histories {
+        &self.0.histories
     }
 
-    pub(crate) async fn reserve(&self, claim: Claim, now: u64) -> Result<Funds, Unavailable> {
+    /// Tells apart budgets of the same key that different `Counters` count.
+    pub(crate) fn budget_id(&self, key: Key) -> [u8; 16] {
+        let id = u128::from_le_bytes(key.0) ^ Arc::as_ptr(&self.0.routes).addr() as u128;
+        id.to_le_bytes()
+    }
+
+    /// Reserves `claim` in the shared store, or else in this instance. An `earlier` hold on `period` is replaced.
+    pub(crate) async fn reserve(
+        &self,
+        period: Period,
+        claim: Claim,
+        mut earlier: Option<Box<dyn Hold>>,
+    ) -> Result<(Box<dyn Hold>, Funds), Unavailable> {
         if let Some(store) = &self.0.budget_store {
-            let funds = store.reserve(claim).await;
-            if funds.is_ok() || !self.0.spends_unchecked {
-                return funds;
+            self.carry_over(period);
+            let mut hold = earlier.take().unwrap_or_else(|| store.hold(period));
+            for retries in 0.. {
+                match hold.reserve(claim).await {
+                    Ok(funds) => return Ok((hold, funds)),
+                    Err(_) if self.0.spends_unchecked => break,
+                    Err(_) if retries < MAX_STORE_RETRIES && store.recovers().await => {}
+                    Err(error) => return Err(error),
+                }
             }
         }
-        self.0.ledger.reserve(claim, now, self.0.capacity)
+        let ledger = &self.0.ledger;
+        let mut hold = earlier.unwrap_or_else(|| ledger.hold(period, self.now(), self.0.capacity));
+        let funds = hold.reserve(claim).await?;
+        Ok((hold, funds))
     }
 
-    pub(crate) async fn used(&self, period: Period) -> Result<u64, Unavailable> {
-        match &self.0.budget_store {
-            Some(store) => store.used(period).await,
-            None => Ok(self.0.ledger.used(period)),
+    fn carry_all_over(&self) {
+        if self.0.budget_store.is_some() {
+            for period in self.0.ledger.periods() {
+                self.carry_over(period);
+            }
         }
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0.routes, &other.0.routes)
+    /// Tells the shared store what was spent without it: before it was added, or while it was down.
+    fn carry_over(&self, period: Period) {
+        // A spend file that cannot be read now is carried over once it can.
+        if let Some(store) = &self.0.budget_store
+            && let Ok(local) = self.0.ledger.totals(period, self.now())
+            && local.spent > 0
+        {
+            store.carry_over(period, self.0.ledger.id(), local.spent);
+        }
     }
 }
 

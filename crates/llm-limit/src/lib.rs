@@ -25,29 +25,36 @@
 mod adaptive;
 mod bucket;
 mod budget;
+mod claim;
 mod counters;
 #[cfg(feature = "file")]
 mod file;
-mod gate;
+mod history;
 mod ledger;
 mod limit;
-mod line;
+mod limiter;
 mod meter;
 mod pace;
+mod queue;
 mod quota;
+mod reservation;
 mod route;
 pub mod store;
-mod tab;
 mod table;
+mod tenants;
 mod window;
 
 pub use llm_core::{Estimate, common::*};
+#[cfg(feature = "http")]
 pub use llm_http::common::*;
 
 pub use crate::{
-    budget::{Balance, Budget, Per},
-    counters::Counters,
+    budget::{Balance, Budget, Budgets, Owner, Per},
+    counters::{CorrectionError, Counters},
     limit::Limit,
-    quota::{Quota, QuotaLayer, WithQuota},
-    route::{LimitLayer, WithLimit},
+    quota::QuotaLayer,
+    route::LimitLayer,
+    tenants::{Quota, Tenants},
 };
+#[cfg(feature = "http")]
+pub use crate::{quota::WithQuota, route::WithLimit};

@@ -3,13 +3,13 @@ use std::time::Duration;
 use llm_core::{ConfigError, Context};
 use serde::Deserialize;
 
-use crate::{store::Rate, window::Trial};
+use crate::{store::Rate, window::InitialBurst};
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// The longest wait while another route remains.
-const BRIEF: Duration = Duration::from_secs(2);
+const MAX_WAIT_BEFORE_FALLBACK: Duration = Duration::from_secs(2);
 /// The calls that a route may make at once until its provider objects.
-const TRIAL_BURST: f64 = 20.0;
+const INITIAL_BURST_CALLS: f64 = 20.0;
 
 /// How much a route or a tenant may do. The default is no limit at all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -28,13 +28,12 @@ pub struct Limit {
 
 /// Whose limit it is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Holder {
-    /// The provider enforces it too, with a clock of its own and perhaps second by second.
+pub(crate) enum Subject {
     Route,
     Tenant,
 }
 
-impl Holder {
+impl Subject {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Route => "route",
@@ -43,6 +42,7 @@ impl Holder {
     }
 
     fn rate(self, per_minute: u64, burst: Duration) -> Rate {
+        // A route's provider enforces the limit too, on a clock of its own, so the route stays a little under it.
         let margin = if self == Self::Route { 0.98 } else { 1.0 };
         let per_minute = per_minute as f64;
         Rate {
@@ -66,7 +66,7 @@ impl Limit {
         }
     }
 
-    /// Tokens a minute, input and output together. A request that may use more than that is refused at once.
+    /// Tokens a minute, input and output together. A prompt that is longer than that is refused at once.
     pub fn tpm(self, tokens: impl Into<Option<u64>>) -> Self {
         Self {
             tpm: tokens.into(),
@@ -127,10 +127,10 @@ impl Limit {
                 "must be at least 1; leave it out for no limit",
             ));
         }
-        match self.burst > Some(MINUTE) {
-            true => Err(ConfigError::new("burst", "must be at most a minute")),
-            false => Ok(()),
+        if self.burst > Some(MINUTE) {
+            return Err(ConfigError::new("burst", "must be at most a minute"));
         }
+        Ok(())
     }
 
     pub(crate) fn has_numbers(&self) -> bool {
@@ -141,22 +141,23 @@ impl Limit {
         self.has_numbers() || self.adaptive
     }
 
-    pub(crate) fn requests(&self, holder: Holder) -> Option<Rate> {
-        let usual = if holder == Holder::Route {
+    pub(crate) fn requests(&self, subject: Subject) -> Option<Rate> {
+        let usual = if subject == Subject::Route {
             Duration::from_millis(500)
         } else {
             MINUTE
         };
-        Some(holder.rate(self.rpm?, self.burst.unwrap_or(usual)))
+        Some(subject.rate(self.rpm?, self.burst.unwrap_or(usual)))
     }
 
-    /// The looser pace that a route is tried at, where that allows more at once than [`requests`](Self::requests).
-    pub(crate) fn trial(&self, holder: Holder) -> Option<Trial> {
+    /// The burst that a route may make until its provider objects, where that allows more at once than [`requests`](Self::requests).
+    pub(crate) fn initial_burst(&self, subject: Subject) -> Option<InitialBurst> {
         let rpm = self
             .rpm
-            .filter(|_| holder == Holder::Route && self.burst.is_none())?;
-        let (strict, burst) = (self.requests(holder)?, TRIAL_BURST.min(rpm as f64));
-        (burst > strict.burst).then(|| Trial {
+            .filter(|_| subject == Subject::Route && self.burst.is_none())?;
+        let strict = self.requests(subject)?;
+        let burst = INITIAL_BURST_CALLS.min(rpm as f64);
+        (burst > strict.burst).then(|| InitialBurst {
             rate: Rate { burst, ..strict },
             calls: rpm as usize,
             span: Duration::from_secs_f64(rpm as f64 / strict.per_second),
@@ -164,13 +165,13 @@ impl Limit {
     }
 
     /// Whether a request that found no room while other routes remained would wait for it on the last one.
-    pub(crate) fn would_wait_as_last(&self, wait: Option<Duration>) -> bool {
+    pub(crate) fn would_wait_on_last_route(&self, wait: Option<Duration>) -> bool {
         self.max_wait
-            .is_none_or(|longest| longest > wait.unwrap_or_default().max(BRIEF))
+            .is_none_or(|longest| longest > wait.unwrap_or_default().max(MAX_WAIT_BEFORE_FALLBACK))
     }
 
-    pub(crate) fn tokens(&self, holder: Holder) -> Option<Rate> {
-        Some(holder.rate(self.tpm?, MINUTE))
+    pub(crate) fn tokens(&self, subject: Subject) -> Option<Rate> {
+        Some(subject.rate(self.tpm?, MINUTE))
     }
 
     pub(crate) fn queue(&self) -> u32 {
@@ -180,15 +181,12 @@ impl Limit {
     /// How long a request may wait in all, where a call takes about `latency`.
     pub(crate) fn patience(&self, cx: &Context, latency: Duration) -> Duration {
         let remaining = cx.remaining();
-        let patience = match cx.others_remain() {
-            true => (remaining / 10).min(BRIEF),
-            // A call that starts as the deadline passes is paid for, lost, and blamed on the route.
-            false => {
-                remaining
-                    - latency
-                        .saturating_mul(2)
-                        .clamp(remaining / 50, remaining / 2)
-            }
+        let patience = if cx.others_remain() {
+            (remaining / 10).min(MAX_WAIT_BEFORE_FALLBACK)
+        } else {
+            // A call that starts as the deadline passes would be paid for, lost, and blamed on the route.
+            let time_to_answer = latency.saturating_mul(2);
+            remaining - time_to_answer.clamp(remaining / 50, remaining / 2)
         };
         patience.min(self.max_wait.unwrap_or(Duration::MAX))
     }

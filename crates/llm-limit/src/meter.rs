@@ -1,37 +1,16 @@
-//! What a call is expected to use, and what it is charged in the end.
+//! What one layer holds for a call, and what the call is charged in the end.
 
 use std::sync::Arc;
 
-use llm_core::{Call, End, Ending, Estimate, Kind, Kinds, Outcome, Protocol, Report, Usage};
-
-use crate::{
-    gate::Pass,
-    tab::{Bill, Tab},
+use llm_core::{
+    Attempt, Billing, Call, Context, Custom, Estimate, Forecast, Kind, Outcome, Protocol,
+    Reservation, Usage, Verdict,
 };
 
-/// The output that is reserved for a request with no cap of its own.
-const ASSUMED_OUTPUT: u64 = 1024;
+use crate::{counters::Counters, limit::Subject, limiter::Permit, store::Key};
 
-/// What must be free under `limit` for a call to go ahead, and what it should reserve.
-///
-/// A guessed output takes at most a quarter of the limit, so that it does not block other calls.
-pub(crate) fn assumed(estimate: Estimate, limit: u64, cost: impl Fn(&Usage) -> u64) -> (u64, u64) {
-    let usage = |input, output| Usage {
-        input,
-        output,
-        ..Usage::default()
-    };
-    let least = cost(&usage(estimate.input, estimate.max_output.unwrap_or(0)));
-    let guess = if estimate.max_output.is_none() {
-        cost(&usage(0, ASSUMED_OUTPUT))
-    } else {
-        0
-    };
-    (
-        least.max(guess.min(1)),
-        least.saturating_add(guess.min(limit.div_ceil(4))),
-    )
-}
+/// How fast a model is taken to have written while nothing arrived, in tokens a second.
+const OUTPUT_PER_SECOND: f64 = 100.0;
 
 type EstimateFn<P> = dyn Fn(&<P as Protocol>::Request) -> Estimate + Send + Sync;
 type UsageFn<P> = dyn Fn(&<P as Protocol>::Response) -> Option<Usage> + Send + Sync;
@@ -39,6 +18,7 @@ type UsageFn<P> = dyn Fn(&<P as Protocol>::Response) -> Option<Usage> + Send + S
 /// Reads tokens from requests and responses.
 pub(crate) struct Reader<P: Protocol> {
     pub(crate) estimate: Box<EstimateFn<P>>,
+    /// Only for a user's own types. On HTTP the edge has recorded the usage already.
     pub(crate) usage: Box<UsageFn<P>>,
 }
 
@@ -51,171 +31,172 @@ impl<P: Protocol> Default for Reader<P> {
     }
 }
 
-/// All that one layer holds for one call. Dropping it settles, so that happens exactly once.
+impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static> Reader<Custom<Req, Res, Err>> {
+    pub(crate) fn custom(
+        estimate: impl Fn(&Req) -> Estimate + Send + Sync + 'static,
+        usage: impl Fn(&Res) -> Option<Usage> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            estimate: Box::new(estimate),
+            usage: Box::new(move |response| usage(response)),
+        }
+    }
+}
+
+impl<P: Protocol> Reader<P> {
+    /// Puts the usage that the user's closure finds in `outcome` on the request's report.
+    pub(crate) fn report_usage(&self, outcome: &Outcome<P>, cx: &Context) {
+        let response = match outcome {
+            Ok(response) => Some(response),
+            Err(failed) => failed.response(),
+        };
+        if let Some(usage) = response.and_then(&self.usage) {
+            cx.record_usage(usage);
+        }
+    }
+}
+
+/// A call's permit and reservations. Dropping the meter settles them, so that happens exactly once.
+///
+/// It charges the calls that the report has gained in the meantime. So it is right whether one attempt, several or
+/// none ran inside the layer.
 pub(crate) struct Meter {
-    pub(crate) pass: Option<Pass>,
-    pub(crate) tab: Option<Arc<Tab>>,
-    /// Only where tokens are counted.
-    pub(crate) estimate: Option<Estimate>,
-    /// For a layer that may have several attempts inside it, or none: the report, and its length before them.
-    attempts: Option<(Report, usize)>,
-    bill: Bill,
+    pub(crate) permit: Option<Permit>,
+    pub(crate) reservations: Vec<Arc<dyn Reservation>>,
+    /// `None` where no limit or budget counts tokens.
+    forecast: Option<Forecast>,
+    counters: Counters,
+    history: Key,
+    cx: Context,
+    /// How many calls the report held when the request went on; `None` until it has.
+    calls_before: Option<usize>,
+    /// How many it held when the request came back. A stream can outlive the start of a later call.
+    calls_after: usize,
 }
 
 impl Meter {
-    pub(crate) fn new(estimate: Option<Estimate>) -> Self {
-        let bill = Bill::Used(Usage::default());
+    /// A meter that goes by, and adds to, the history of answers under `history`.
+    pub(crate) fn new<P: Protocol>(
+        counters: &Counters,
+        history: Key,
+        estimate: Option<Estimate>,
+        cx: &Context,
+    ) -> Self {
+        let forecast = estimate.map(|estimate| Forecast {
+            can_lower_cap: P::CAN_LOWER_CAP,
+            ..counters.histories().forecast(history, estimate)
+        });
         Self {
-            pass: None,
-            tab: None,
-            estimate,
-            attempts: None,
-            bill,
+            permit: None,
+            reservations: Vec::new(),
+            forecast,
+            counters: counters.clone(),
+            history,
+            cx: cx.clone(),
+            calls_before: None,
+            calls_after: usize::MAX,
         }
     }
 
-    /// Charges by the attempts that `report` gains from now on.
-    pub(crate) fn follow(&mut self, report: Option<&Report>) {
-        self.attempts = report.map(|report| (report.clone(), report.with_attempts(<[_]>::len)));
+    pub(crate) fn forecast(&self) -> Forecast {
+        self.forecast.unwrap_or_default()
     }
 
-    /// Readies `call` to go out. From here on, dropping the meter charges the estimate.
-    pub(crate) fn send<P: Protocol>(&mut self, call: &mut Call<P>) {
-        self.bill = Bill::Estimate;
-        if self.estimate.is_some() {
-            P::ask_for_usage(&mut call.request);
+    /// Readies `call` to go on, with the cap that its reservations pay for.
+    pub(crate) fn start<P: Protocol>(&mut self, call: &mut Call<P>) {
+        self.calls_before = Some(self.cx.calls().len());
+        if let Some(permit) = &mut self.permit {
+            permit.mark_sent();
         }
-        self.pass.iter_mut().for_each(Pass::send);
-        if let Some(tab) = &self.tab {
-            call.cx.set_ledger(tab.clone());
-        }
-    }
-
-    /// Settles now, or moves into the body of a stream and settles at its end.
-    pub(crate) fn finish<P: Protocol>(
-        mut self: Box<Self>,
-        outcome: &mut Outcome<P>,
-        reader: &Reader<P>,
-    ) {
-        if let Some(pass) = &self.pass {
-            pass.answered(outcome.as_ref().err().map(|failed| &failed.failure));
-        }
-        let response = match outcome {
-            Ok(response) => response,
-            Err(failed) => {
-                self.charge_failure(failed.kind());
-                let is_answer = failed.failure.is_answer();
-                match failed.response_mut() {
-                    Some(response) if is_answer || (reader.usage)(response).is_some() => response,
-                    _ => return,
-                }
-            }
+        let Some(forecast) = &mut self.forecast else {
+            return;
         };
-
-        let stated = (reader.usage)(response);
-        P::on_end(response, move |end| {
-            self.charge(
-                stated
-                    .or_else(|| self.seen(end))
-                    .map_or(Bill::Estimate, Bill::Used),
-            )
-        });
+        P::ask_for_usage(&mut call.request);
+        let reservations = call.cx.reservations().iter();
+        let lowered_cap = reservations.filter_map(|it| it.lowered_cap()).min();
+        forecast.cap = lowered_cap.or(forecast.cap);
+        P::lower_cap(&mut call.request, lowered_cap);
     }
 
-    fn prompt(&self) -> Usage {
-        Usage {
-            input: self.estimate.map_or(0, |estimate| estimate.input),
-            ..Usage::default()
+    /// Settles now, or at the end of the stream in `outcome`.
+    pub(crate) fn finish<P: Protocol>(mut self: Box<Self>, outcome: &mut Outcome<P>) {
+        self.calls_after = self.cx.calls().len();
+        if let Some(permit) = &self.permit {
+            permit.record_outcome(outcome.as_ref().err().map(|failed| &failed.failure));
         }
-    }
-
-    fn charge(&mut self, bill: Bill) {
-        self.bill = bill;
-        if let Some(pass) = &mut self.pass {
-            pass.used = if let Bill::Used(usage) = bill {
-                Some(usage.total())
-            } else {
-                None
-            };
-        }
-    }
-
-    fn charge_failure(&mut self, kind: Kind) {
-        let prompt = self.prompt();
-        self.charge(match kind {
-            // The model may well have written its whole answer.
-            Kind::Timeout | Kind::Cancelled | Kind::InvalidOutput => Bill::Estimate,
-            Kind::Interrupted => Bill::Used(prompt),
-            _ => Bill::Used(Usage::default()),
-        });
-        // Providers bill no error, but count its prompt against their rate limit.
-        let reached_provider =
-            self.attempts.is_none() && kind != Kind::Network && !Kinds::LOCAL.contains(kind);
-        if let Some(pass) = self
-            .pass
-            .as_mut()
-            .filter(|pass| reached_provider && pass.used.is_some())
-        {
-            pass.used = Some(prompt.input);
-        }
-    }
-
-    /// The provider's own figures, made up from what arrived where they are missing or not final.
-    fn seen(&self, end: &End<'_>) -> Option<Usage> {
-        let answer = end.summary?;
-        let stated = answer.usage.unwrap_or_default();
-        if matches!(end.ending, Ending::Completed) && stated.total() > 0 {
-            return Some(stated);
-        }
-        let input = if stated.input > 0 {
-            stated.input
-        } else {
-            self.prompt().input
+        let answer = match outcome {
+            Ok(response) => Some(response),
+            Err(failed) if failed.failure.is_answer() => failed.response_mut(),
+            Err(_) => None,
         };
-        let is_final = stated.output > 0 && answer.is_finished;
-        let output = if is_final {
-            stated.output
-        } else {
-            stated.output.max(answer.estimated_output)
-        };
-        Some(Usage {
-            input,
-            output,
-            ..stated
-        })
+        if let Some(answer) = answer {
+            P::on_end(answer, move |_| drop(self));
+        }
     }
 }
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        let (mut price, mut others) = (None, Vec::new());
-        if let Some((report, before)) = self.attempts.take().filter(|_| self.estimate.is_some()) {
-            report.with_attempts(|attempts| {
-                let calls = attempts
-                    .iter()
-                    .skip(before)
-                    .filter(|attempt| attempt.called);
-                let mut calls = calls.map(|it| {
-                    (
-                        it.usage,
-                        it.route.as_ref().and_then(|it| it.price().copied()),
-                    )
-                });
-                match calls.next_back() {
-                    // A cache inside answered, or no route took the request.
-                    None => self.charge(Bill::Used(Usage::default())),
-                    Some((usage, last)) => {
-                        price = last;
-                        if let (Bill::Estimate, Some(usage)) = (self.bill, usage) {
-                            self.charge(Bill::Used(usage));
-                        }
-                    }
+        let (Some(forecast), Some(calls_before)) = (self.forecast, self.calls_before) else {
+            for reservation in &self.reservations {
+                reservation.settle(&[]);
+            }
+            return;
+        };
+        let calls = self.cx.calls();
+        let mut charges = Vec::new();
+        for call in calls.iter().take(self.calls_after).skip(calls_before) {
+            let usage = charged_usage(call, &forecast);
+            if call.billing == Billing::Reported {
+                let histories = self.counters.histories();
+                histories.record(self.history, usage.output, forecast.cap, call.started);
+            }
+            if let Some(permit) = &mut self.permit {
+                permit.charge(usage.total());
+                if permit.subject() == Subject::Route && is_error_from_provider(call) {
+                    permit.charge(forecast.input);
                 }
-                others.extend(calls.filter_map(|(usage, price)| Some((usage?, price))));
-            });
+            }
+            charges.push((usage, call.price));
         }
-        if let Some(tab) = &self.tab {
-            tab.settle(self.bill, price, &others);
+        for reservation in &self.reservations {
+            reservation.settle(&charges);
         }
+    }
+}
+
+/// Providers do not bill an error, but they count its prompt against their rate limit.
+fn is_error_from_provider(call: &Attempt) -> bool {
+    call.billing == Billing::Free && call.verdict != Verdict::Failed(Kind::Network)
+}
+
+/// The provider's own figures, completed with estimates where they are missing or not final.
+fn charged_usage(call: &Attempt, forecast: &Forecast) -> Usage {
+    let stated = call.usage.unwrap_or_default();
+    let output = match call.billing {
+        Billing::Free => return Usage::default(),
+        Billing::Reported => return stated,
+        Billing::Unreported { output: 0 } => forecast.typical_output,
+        Billing::Unreported { output } => output,
+        Billing::CutOff { output: arrived } => {
+            // The model may have been reasoning for as long as nothing arrived.
+            let silence = match arrived {
+                0 => call.latency,
+                _ => call.first_content,
+            };
+            let unseen = (silence.as_secs_f64() * OUTPUT_PER_SECOND) as u64;
+            let longest = forecast.longest_output.max(forecast.assumed_output);
+            let most = longest.min(forecast.cap.unwrap_or(u64::MAX));
+            (arrived + unseen).min(most).max(arrived)
+        }
+    };
+    Usage {
+        input: match stated.input {
+            0 => forecast.input,
+            input => input,
+        },
+        output: output.max(stated.output),
+        billed_nano_usd: None,
+        ..stated
     }
 }

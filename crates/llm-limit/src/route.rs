@@ -1,40 +1,41 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use llm_core::{
-    Call, ConfigError, Custom, Estimate, Failure, Kind, Next, Outcome, Protocol, RouteInfo, Step,
-    Usage,
+    Call, ConfigError, Context, Custom, Estimate, Failure, Forecast, Kind, Next, Outcome, Protocol,
+    RouteInfo, Step, Usage,
 };
-use llm_http::Http;
 use tokio::time::Instant;
 
 use crate::{
-    Counters, Limit,
-    gate::Entry,
-    limit::Holder,
+    counters::Counters,
+    limit::{Limit, Subject},
+    limiter::PermitRequest,
     meter::{Meter, Reader},
-    pace::Turn,
+    pace::Draw,
     store::Key,
-    tab::Tab,
 };
 
 /// Keeps each route within its [`Limit`], and charges each attempt to the budgets that admitted the request.
 ///
-/// Put it inside retry and the breaker. Requests wait first come, first served: where another route remains for
-/// at most 2 s and a tenth of the time left, else for as long as an answer can still come in time. One that
-/// finds no room is `throttled`. Without a chain of routes, all calls count as one route's.
+/// Put it inside retry and the breaker. Requests wait first come, first served. Where another route remains, one
+/// waits for at most 2 s and a tenth of the time left; otherwise for as long as an answer can still come in time. A
+/// request that finds no room is `throttled`. Without a chain of routes, all calls count as one route's.
 ///
 /// Even with no limit, it slows down when the provider's headers say that little quota remains.
-pub struct LimitLayer<P: Protocol = Http>(Arc<Settings<P>>);
-
-struct Settings<P: Protocol> {
-    limit: Limit,
+pub struct LimitLayer<
+    #[cfg(feature = "http")] P: Protocol = llm_http::Http,
+    #[cfg(not(feature = "http"))] P: Protocol,
+> {
+    limit: Arc<Limit>,
     counters: Counters,
     reader: Arc<Reader<P>>,
 }
 
 llm_core::layer!(LimitLayer<P>);
+#[cfg(feature = "http")]
 llm_http::layer!(LimitLayer => WithLimit);
 
+#[cfg(feature = "http")]
 impl LimitLayer {
     /// No limit yet.
     pub fn new() -> Self {
@@ -45,154 +46,137 @@ impl LimitLayer {
 impl<Req: Send + 'static, Res: Send + 'static, Err: Send + 'static>
     LimitLayer<Custom<Req, Res, Err>>
 {
-    /// [`new`](LimitLayer::new), for your own types. A response with no `usage` is charged its `estimate`.
+    /// A layer with no limit yet, for your own types. `estimate` says what a request may use, and `usage` what a
+    /// response did, which also goes on the report. For a stream's usage, see `Classified::stream`.
     pub fn custom(
         estimate: impl Fn(&Req) -> Estimate + Send + Sync + 'static,
         usage: impl Fn(&Res) -> Option<Usage> + Send + Sync + 'static,
     ) -> Self {
-        let reader = Reader::<Custom<Req, Res, Err>> {
-            estimate: Box::new(estimate),
-            usage: Box::new(move |response| usage(response)),
-        };
-        Self::default().change(|settings| settings.reader = Arc::new(reader))
+        Self {
+            reader: Arc::new(Reader::custom(estimate, usage)),
+            ..Self::default()
+        }
     }
 }
 
 impl<P: Protocol> LimitLayer<P> {
     /// The limit of each route that passes through.
-    pub fn limit(self, limit: Limit) -> Result<Self, ConfigError> {
+    pub fn limit(mut self, limit: Limit) -> Result<Self, ConfigError> {
         limit.check()?;
-        Ok(self.change(|settings| settings.limit = limit))
+        self.limit = Arc::new(limit);
+        Ok(self)
     }
 
     /// Counts in `counters`, together with every other layer that does, instead of on its own.
-    pub fn sharing(self, counters: &Counters) -> Self {
-        self.change(|settings| settings.counters = counters.clone())
+    pub fn sharing(mut self, counters: &Counters) -> Self {
+        self.counters = counters.clone();
+        self
     }
 
-    fn change(self, edit: impl FnOnce(&mut Settings<P>)) -> Self {
-        let Settings {
-            limit,
-            counters,
-            reader,
-        } = &*self.0;
-        let mut settings = Settings {
-            limit: *limit,
-            counters: counters.clone(),
-            reader: reader.clone(),
-        };
-        edit(&mut settings);
-        Self(Arc::new(settings))
-    }
-
+    /// Waits for the budgets, the provider's quota and the route's limit, in that order.
     async fn admit(
         &self,
         call: &mut Call<P>,
-        partition: Option<[u8; 16]>,
-    ) -> Result<(Box<Meter>, Option<Turn>), Failure> {
-        let Settings {
-            limit,
-            counters,
-            reader,
-        } = &*self.0;
-        let (cx, arrived) = (&call.cx, Instant::now());
-        let outer = cx.ledger::<Tab>();
-        let counts_tokens = outer.is_some() || limit.tpm.is_some();
-        let mut meter = Box::new(Meter::new(
-            counts_tokens.then(|| (reader.estimate)(&call.request)),
-        ));
-        let estimate = meter.estimate.unwrap_or_default();
-        if outer.is_some() {
-            let (price, patience) = (
-                cx.route().and_then(RouteInfo::price),
-                limit.patience(cx, Duration::ZERO),
-            );
-            meter.tab = Some(Arc::new(
-                Tab::open(outer, Vec::new(), price.copied(), estimate, patience).await?,
-            ));
+        partition: Option<&[u8]>,
+    ) -> Result<(Box<Meter>, Option<Draw>), Failure> {
+        let arrived = Instant::now();
+        let key = Key::of(&["route", route_name(&call.cx)]);
+        let is_budgeted = !call.cx.reservations().is_empty();
+        let is_paced = self.counters.pacers().is_any_active();
+        let counts_tokens = is_budgeted || is_paced || self.limit.tpm.is_some();
+        let estimate = counts_tokens.then(|| (self.reader.estimate)(&call.request));
+        let mut meter = Box::new(Meter::new::<P>(&self.counters, key, estimate, &call.cx));
+        let forecast = meter.forecast();
+
+        if is_budgeted {
+            let route = call.cx.route();
+            let price = route.and_then(|route| P::price(&call.request, route));
+            let priced = Forecast { price, ..forecast };
+            let patience = self.limit.patience(&call.cx, Duration::ZERO);
+            for outer in call.cx.reservations() {
+                let own = outer.take_over(priced, patience).await?;
+                meter.reservations.push(own);
+            }
+            call.cx.set_reservations(meter.reservations.clone());
         }
-        let mut turn = None;
-        if counters.paces().any() {
-            let Estimate { input, max_output } = meter
-                .estimate
-                .unwrap_or_else(|| (reader.estimate)(&call.request));
-            // OpenAI counts the larger of the two.
-            let tokens = input.max(max_output.unwrap_or(0));
-            turn = counters
-                .paces()
-                .wait(paced(cx.route(), partition), tokens, limit, cx)
-                .await?;
+
+        let cx = &call.cx;
+        let mut draw = None;
+        if is_paced {
+            // OpenAI counts the larger of the prompt and the answer.
+            let tokens = forecast.input.max(forecast.typical_output);
+            let pacers = self.counters.pacers();
+            let pacer = pacer_key(cx, partition);
+            draw = pacers.wait(pacer, tokens, &self.limit, cx).await?;
         }
-        if limit.is_set() {
-            let was_usable = cx.route().is_some_and(RouteInfo::is_usable);
-            let key = Key::of(&["route", cx.route().map_or("", RouteInfo::name)]);
-            let entry = Entry {
-                holder: Holder::Route,
+
+        if self.limit.is_set() {
+            let was_open = cx.circuit_is_open();
+            let request = PermitRequest {
+                subject: Subject::Route,
                 key,
-                limit,
-                estimate,
+                limit: &self.limit,
+                forecast,
                 arrived,
-                partition,
+                cx,
             };
-            meter.pass = Some(entry.enter(counters, cx).await?);
-            // The breaker let this call through before it queued.
-            if cx.others_remain()
-                && was_usable
-                && cx.route().is_some_and(|route| !route.is_usable())
-            {
+            meter.permit = Some(self.counters.acquire(request).await?);
+            // The breaker let this call through before it queued, and the route may have failed since.
+            if cx.others_remain() && !was_open && cx.circuit_is_open() {
                 return Err(Kind::CircuitOpen.into());
             }
         }
-        meter.send(call);
-        Ok((meter, turn))
+        meter.start(call);
+        Ok((meter, draw))
+    }
+
+    fn refuse(&self, failure: Failure, cx: &Context) -> Failure {
+        let lacked_time =
+            failure.kind() == Kind::Throttled && failure.should_retry() != Some(false);
+        if lacked_time && self.limit.would_wait_on_last_route(failure.wait()) {
+            cx.defer(failure.wait());
+        }
+        cx.refuse(failure)
     }
 }
 
+fn route_name(cx: &Context) -> &str {
+    cx.route().map_or("", RouteInfo::name)
+}
+
 /// A provider counts by model and credential, so one caller's empty quota must not slow another.
-fn paced(route: Option<&RouteInfo>, partition: Option<[u8; 16]>) -> Key {
-    Key::of(&[
-        route.map_or("", RouteInfo::name).as_bytes(),
-        &partition.unwrap_or_default(),
-    ])
+fn pacer_key(cx: &Context, partition: Option<&[u8]>) -> Key {
+    Key::of(&[route_name(cx).as_bytes(), partition.unwrap_or_default()])
 }
 
 impl<P: Protocol> Step<P> for LimitLayer<P> {
     async fn run(&self, mut call: Call<P>, next: &impl Next<P>) -> Outcome<P> {
-        let Settings {
-            limit,
-            counters,
-            reader,
-        } = &*self.0;
         let cx = call.cx.clone();
-        let partition = P::partition(&call.request)
-            .and_then(|parts| blake3::hash(&parts).as_bytes().first_chunk().copied());
+        let partition = P::partition(&call.request);
+        let partition = partition.as_deref();
+        let pacers = self.counters.pacers();
 
-        let (mut meter, mut turn) = (None, None);
-        if limit.is_set() || call.cx.ledger::<Tab>().is_some() || counters.paces().any() {
-            // Boxed, so that a stack with no limits does not carry this future's size.
+        let mut meter = None;
+        let mut draw = None;
+        if self.limit.is_set() || !cx.reservations().is_empty() || pacers.is_any_active() {
+            // The future is boxed, so that a stack with no limits does not carry its size.
             let admitted = Box::pin(self.admit(&mut call, partition)).await;
-            let admitted = admitted.map_err(|failure| {
-                let lacked_time =
-                    failure.kind() == Kind::Throttled && failure.should_retry() != Some(false);
-                if lacked_time && limit.would_wait_as_last(failure.wait()) {
-                    call.cx.defer(failure.wait());
-                }
-                call.cx.refuse(failure)
-            })?;
-            (meter, turn) = (Some(admitted.0), admitted.1);
+            let admitted = admitted.map_err(|failure| self.refuse(failure, &cx))?;
+            meter = Some(admitted.0);
+            draw = admitted.1;
         }
-        // A price is there to tell the cost, which a stream that reports no usage would leave out.
-        if cx.route().is_some_and(|route| route.price().is_some()) {
+        // A price is there to tell the cost, which takes the usage of streams too.
+        if cx.route().is_some_and(RouteInfo::is_priced) {
             P::ask_for_usage(&mut call.request);
         }
+
         let mut outcome = next.run(call).await;
+        self.reader.report_usage(&outcome, &cx);
         if let Ok(response) = &outcome {
-            counters
-                .paces()
-                .learn(P::headroom(response), turn, || paced(cx.route(), partition));
+            pacers.record(P::headroom(response), draw, || pacer_key(&cx, partition));
         }
         if let Some(meter) = meter {
-            meter.finish(&mut outcome, reader);
+            meter.finish(&mut outcome);
         }
         outcome
     }
@@ -200,22 +184,26 @@ impl<P: Protocol> Step<P> for LimitLayer<P> {
 
 impl<P: Protocol> Default for LimitLayer<P> {
     fn default() -> Self {
-        Self(Arc::new(Settings {
-            limit: Limit::new(),
+        Self {
+            limit: Arc::default(),
             counters: Counters::new(),
             reader: Arc::default(),
-        }))
+        }
     }
 }
 
 impl<P: Protocol> Clone for LimitLayer<P> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self {
+            limit: self.limit.clone(),
+            counters: self.counters.clone(),
+            reader: self.reader.clone(),
+        }
     }
 }
 
 impl<P: Protocol> fmt::Debug for LimitLayer<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("LimitLayer").field(&self.0.limit).finish()
+        f.debug_tuple("LimitLayer").field(&self.limit).finish()
     }
 }

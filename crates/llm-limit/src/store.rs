@@ -1,6 +1,6 @@
 //! Stores that let several instances count together. `llm-redis` implements them.
 //!
-//! A store holds only counts: each call brings its numbers along. Every call is atomic and bounded in time, and
+//! A store holds only counts: each call brings its limits along. Every call is atomic and bounded in time, and
 //! what a dropped call took must come back.
 
 use std::{borrow::Cow, fmt, time::Duration};
@@ -15,16 +15,15 @@ pub const MAX_AMOUNT: u64 = 1 << 53;
 pub struct Key(pub(crate) [u8; 16]);
 
 impl Key {
-    /// The key for `parts`. Spend files hold keys, so this never changes.
-    pub fn of<T: AsRef<[u8]>>(parts: &[T]) -> Self {
+    /// The key for `parts`. Stored spend goes by these keys, so the digest must never change.
+    pub(crate) fn of<T: AsRef<[u8]>>(parts: &[T]) -> Self {
         let mut hasher = blake3::Hasher::new();
         for part in parts.iter().map(T::as_ref) {
-            hasher
-                .update(&(part.len() as u64).to_le_bytes())
-                .update(part);
+            hasher.update(&(part.len() as u64).to_le_bytes());
+            hasher.update(part);
         }
         let mut key = [0; 16];
-        key.copy_from_slice(&hasher.finalize().as_bytes()[..16]);
+        hasher.finalize_xof().fill(&mut key);
         Self(key)
     }
 }
@@ -40,10 +39,10 @@ impl fmt::Display for Key {
 #[error("{0}")]
 pub struct Unavailable(pub Cow<'static, str>);
 
-/// What a store has set aside for one call.
-pub trait Lease: Send {
-    /// Frees it and charges `used`, or with `None` as much as was set aside. It must not block.
-    fn settle(self: Box<Self>, used: Option<u64>);
+/// What a store has set aside for one call. Dropping it frees that and charges nothing.
+pub trait Lease: fmt::Debug + Send {
+    /// Frees what is set aside and charges `used`. It must not block.
+    fn settle(self: Box<Self>, used: u64);
 }
 
 /// A token bucket.
@@ -71,7 +70,8 @@ pub struct Demand {
 }
 
 /// A store's answer to a [`Demand`].
-pub enum Room {
+#[derive(Debug)]
+pub enum Admission {
     /// All of it was taken.
     Granted(Box<dyn Lease>),
     /// None of it was taken. There is no room for at least this long; zero if it depends on calls ending.
@@ -81,7 +81,7 @@ pub enum Room {
 /// Shared rates and permits. While it is unavailable, each instance keeps to the limits by itself.
 pub trait LimitStore: Send + Sync + 'static {
     /// Takes all of `demand` or nothing.
-    fn enter(&self, demand: Demand) -> BoxFuture<'_, Result<Room, Unavailable>>;
+    fn try_acquire(&self, demand: Demand) -> BoxFuture<'_, Result<Admission, Unavailable>>;
 }
 
 /// One budget in one period.
@@ -93,56 +93,81 @@ pub struct Period {
     pub ends: u64,
 }
 
+/// Where a budget stands, in tokens or billionths of a dollar.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// What calls that have ended were charged.
+    pub spent: u64,
+    /// What is set aside for calls in flight.
+    pub reserved: u64,
+}
+
 /// One call's claim on a budget, in tokens or billionths of a dollar.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Claim {
-    /// What it is charged to.
-    pub period: Period,
     /// The budget.
     pub limit: u64,
-    /// What must be free for the call to go ahead.
+    /// With less than this unspent, the call is refused.
     pub least: u64,
-    /// What to set aside, as far as it is free.
+    /// With less than this free, the call waits for those in flight, if there are any.
+    pub enough: u64,
+    /// All that the call may use.
     pub most: u64,
+    /// What to charge if the process dies before the call is settled.
+    pub if_lost: u64,
+}
+
+impl Claim {
+    /// How much to set aside in a budget that stands at `totals`; `None` if the call cannot go ahead now.
+    ///
+    /// A call that does not fit whole takes half of what is free, so that it leaves room for others. So does one
+    /// that has the budget to itself, since a budget may be exceeded by one answer.
+    pub fn grant(&self, totals: Totals) -> Option<u64> {
+        let unspent = self.limit.saturating_sub(totals.spent);
+        let free = unspent.saturating_sub(totals.reserved);
+        let needed = self.enough.min(unspent);
+        if unspent < self.least || free < needed {
+            return None;
+        }
+        if self.most <= free && totals.reserved > 0 {
+            return Some(self.most);
+        }
+        Some(self.most.min(needed.max(free / 2)))
+    }
 }
 
 /// A store's answer to a [`Claim`].
-pub enum Funds {
-    /// The call may go ahead.
-    Reserved(Box<dyn Lease>),
-    /// There is enough only if calls in flight use less than they reserved.
-    Held {
-        /// What ended calls have used. While it moves, waiting is worthwhile.
-        spent: u64,
-    },
-    /// Too little is left in this period.
-    Spent,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Funds {
+    /// Where the budget stood without this call.
+    pub totals: Totals,
+    /// What [`Claim::grant`] made of that.
+    pub granted: Option<u64>,
+}
+
+/// One call's lease on a budget.
+pub trait Hold: Lease {
+    /// Frees whatever it held, and sets aside what `claim` is granted.
+    fn reserve(&mut self, claim: Claim) -> BoxFuture<'_, Result<Funds, Unavailable>>;
 }
 
 /// Shared budgets.
 pub trait BudgetStore: Send + Sync + 'static {
-    /// Sets `claim` aside, if there is room.
-    fn reserve(&self, claim: Claim) -> BoxFuture<'_, Result<Funds, Unavailable>>;
+    /// A lease on `period` that holds nothing yet.
+    fn hold(&self, period: Period) -> Box<dyn Hold>;
 
-    /// What is spent or set aside.
-    fn used(&self, period: Period) -> BoxFuture<'_, Result<u64, Unavailable>>;
-}
+    /// Where `period` stands.
+    fn totals(&self, period: Period) -> BoxFuture<'_, Result<Totals, Unavailable>>;
 
-impl fmt::Debug for Room {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Granted(_) => f.write_str("Granted"),
-            Self::Wait(wait) => f.debug_tuple("Wait").field(wait).finish(),
-        }
-    }
-}
+    /// Replaces what is spent in `period`.
+    fn set_spent(&self, period: Period, spent: u64) -> BoxFuture<'_, Result<(), Unavailable>>;
 
-impl fmt::Debug for Funds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Reserved(_) => "Reserved",
-            Self::Held { .. } => "Held",
-            Self::Spent => "Spent",
-        })
+    /// Says that `spent` in all was counted outside this store, in the spend file or the memory that `source` names.
+    /// The store adds the part that it has not had from that source before. It must not block.
+    fn carry_over(&self, period: Period, source: u64, spent: u64);
+
+    /// After a failure, waits out what may be only a brief outage. Returns whether the store is back.
+    fn recovers(&self) -> BoxFuture<'_, bool> {
+        Box::pin(async { false })
     }
 }

@@ -104,7 +104,7 @@ pub(crate) fn close(span: &Span, request: &Finished<'_>) {
         duration_ms = request.duration.as_micros() as f64 / 1e3,
         input_tokens = usage.input,
         output_tokens = usage.output,
-        cost_usd = (report.cost() * 1e9).round() / 1e9,
+        cost_usd = report.cost().map(|usd| (usd * 1e9).round() / 1e9),
     );
 }
 

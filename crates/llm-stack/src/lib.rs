@@ -58,7 +58,10 @@ pub use llm_cache::{CacheLayer, CacheStore, Invalidator, Namespace, Normalise, S
 pub use llm_core::{Estimate, common::*};
 pub use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
 pub use llm_http::common::*;
-pub use llm_limit::{Balance, Budget, Counters, Limit, LimitLayer, Per, Quota, QuotaLayer};
+pub use llm_limit::{
+    Balance, Budget, Budgets, CorrectionError, Counters, Limit, LimitLayer, Owner, Per, Quota,
+    QuotaLayer, Tenants,
+};
 pub use llm_observe::{Finished, ObserveLayer};
 #[cfg(feature = "cloud")]
 pub use llm_provider::Cloud;

@@ -28,6 +28,7 @@ pub mod classify;
 pub mod compose;
 mod conversation;
 mod embeddings;
+mod estimate;
 mod facts;
 mod format;
 mod gemini;

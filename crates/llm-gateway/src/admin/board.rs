@@ -119,7 +119,9 @@ impl Board {
             request.report.started() + request.duration,
             request.retries(),
         );
-        let (index, cost_usd) = (self.slot_at(ended), request.report.cost());
+        let index = self.slot_at(ended);
+        let known_costs = |attempts: &[Attempt]| attempts.iter().filter_map(Attempt::cost).sum();
+        let cost_usd: f64 = request.report.with_attempts(known_costs);
         request.report.with_attempts(|attempts| {
             let mut history = self.history.lock();
             if history.slots.back().is_none_or(|slot| slot.index < index) {

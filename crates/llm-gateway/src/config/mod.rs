@@ -184,9 +184,9 @@ impl Config {
         }
         match (&self.spend_file, &self.file) {
             (Some(named), Some(file)) => Some(file.with_file_name(named)),
-            // Redis keeps it, and several gateways may read one file.
-            (None, _) if self.redis.is_some() => None,
-            (None, Some(file)) => Some(file.with_added_extension("spend")),
+            // With Redis no file is made, but the spend in one from before is carried over.
+            (None, Some(file)) => Some(file.with_added_extension("spend"))
+                .filter(|usual| self.redis.is_none() || usual.exists()),
             (named, None) => named.clone(),
         }
     }

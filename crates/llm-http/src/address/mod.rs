@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Uri, header, request::Parts, uri::PathAndQuery};
-use llm_core::{Failure, Kind};
+use llm_core::{Context, Failure, Kind};
 use llm_wire::{Wire, json};
 
 use crate::{
@@ -24,16 +24,20 @@ struct Addressed(Route, Option<Wire>);
 ///
 /// A route that does not speak the request's wire gets its address and key but the caller's body, which a
 /// translation layer further in then rewrites.
-pub(crate) fn address(request: &Request, route: &Route) -> Result<http::Request<Body>, Failure> {
+pub(crate) fn address(
+    request: &Request,
+    route: &Route,
+    cx: &Context,
+) -> Result<http::Request<Body>, Failure> {
     if let Some(Addressed(earlier, wire)) = request.extensions().get()
         && Arc::ptr_eq(&earlier.0, &route.0)
         && *wire == request.wire()
     {
-        return Ok(request.to_http());
+        return Ok(request.clone().with_affordable_cap(cx).into_http());
     }
     let needs_translation = request.wire().is_some_and(|wire| !route.speaks(wire));
     let mut outgoing = match request.wire() {
-        Some(_) if !needs_translation => with_members(request, route)?,
+        Some(_) if !needs_translation => with_members(request, route)?.with_affordable_cap(cx),
         _ => request.clone(),
     };
     let head = outgoing.parts_mut();
@@ -76,13 +80,7 @@ fn with_members(request: &Request, route: &Route) -> Result<Request, Failure> {
     if let Some(model) = model {
         json.set_raw("model", model);
     }
-    for (name, value) in &route.0.overrides {
-        match value {
-            Some(value) => json.set_raw(name, value.clone()),
-            None => json.remove(name),
-        }
-    }
-    Ok(request.with_json(json))
+    Ok(request.with_json(route.overridden(json)))
 }
 
 /// Whether the body can go as it is: it names `model` and no other, and has no byte order mark.

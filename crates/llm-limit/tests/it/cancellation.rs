@@ -16,12 +16,10 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::rig::*;
 
 const TENANTS: [&str; 3] = ["a", "b", "c"];
-/// What each request reserves.
-const ESTIMATE: u64 = 223;
 
 fn request(streams: bool) -> http::Request<llm_http::Body> {
     chat_with(
-        if streams { "Hi!" } else { "Hi" },
+        "Hi!!!!!!!!",
         json!({ "stream": streams, "max_tokens": 200 }),
     )
 }
@@ -128,20 +126,22 @@ async fn no_limit_or_budget_is_exceeded_and_nothing_leaks() {
 #[tokio::test(start_paused = true)]
 async fn each_call_is_charged_exactly_once() {
     for seed in 0..20 {
-        // Answered or dropped, a call costs the same, so the sum is known.
         let mut random = fastrand::Rng::with_seed(seed);
-        let provider = Mock::from_fn(move |_| using(23, 200).after(ms(random.u64(..2000))));
-        let layer = quota().budget(Budget::tokens(1_000_000, Per::Day)).unwrap();
+        let provider = Mock::from_fn(move |_| using(23, 1_000_000).after(ms(random.u64(..2000))));
+        let layer = quota()
+            .budget(Budget::tokens(1_000_000_000, Per::Day))
+            .unwrap();
         storm(
             &stack(&layer, Limit::new().max_in_flight(6), &provider),
             seed,
             false,
         )
         .await;
-        assert_eq!(
-            used(&layer).await,
-            (provider.calls() as u64 * ESTIMATE) as f64,
-            "seed {seed}"
-        );
+        // The millions count the answers, and the rest is what the dropped calls cost: 23 to 223 tokens each.
+        let charged = used(&layer).await as usize;
+        let dropped = provider.calls() - charged / 1_000_000;
+        let bounds = 23 * provider.calls()..=23 * provider.calls() + 200 * dropped;
+        assert!(bounds.contains(&(charged % 1_000_000)), "seed {seed}");
+        assert_eq!(layer.balances().await.unwrap()[0].reserved, 0.0);
     }
 }

@@ -3,6 +3,8 @@
 mod adaptive;
 mod budgets;
 mod cancellation;
+mod caps;
+mod charges;
 mod custom;
 mod headroom;
 mod rig;

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use http::{Request, Response};
 use llm_core::{Deadline, Kind, Scope, Usage};
 use llm_http::{Body, HttpService, ResponseExt};
-use llm_limit::{Counters, Limit, LimitLayer, QuotaLayer};
+use llm_limit::{Budget, Counters, Limit, LimitLayer, Per, QuotaLayer};
 use llm_mock::Reply;
 use serde_json::json;
 use tokio::time::Instant;
@@ -42,6 +42,10 @@ pub(crate) fn quota() -> QuotaLayer {
     QuotaLayer::new().sharing(&counters(), "policy")
 }
 
+pub(crate) fn tokens(tokens: u64) -> QuotaLayer {
+    quota().budget(Budget::tokens(tokens, Per::Day)).unwrap()
+}
+
 pub(crate) async fn used(quota: &QuotaLayer) -> f64 {
     quota.balances().await.unwrap()[0].used
 }
@@ -53,9 +57,9 @@ pub(crate) fn hi() -> Request<Body> {
 
 pub(crate) const PROMPT: u64 = 15;
 
-/// A request that is estimated at `total` tokens in all, from 120 to 1,019.
+/// A request that is estimated at `total` tokens in all, of which 20 are the prompt.
 pub(crate) fn sized(total: u64) -> Request<Body> {
-    llm_mock::chat_with("Hi!", json!({ "max_tokens": total - 20 }))
+    llm_mock::chat_with("Hi!!!!!", json!({ "max_tokens": total - 20 }))
 }
 
 pub(crate) fn of(tenant: &str, mut request: Request<Body>) -> Request<Body> {

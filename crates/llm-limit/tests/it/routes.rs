@@ -166,11 +166,11 @@ async fn unused_tokens_come_back_and_used_ones_do_not() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_larger_than_the_bucket_never_waits() {
+async fn a_prompt_larger_than_the_bucket_never_waits() {
     let provider = Mock::new([ok()]);
     let service = limited(Limit::new().tpm(500)).layer(provider.clone());
     let start = Instant::now();
-    for request in [sized(501), chat(&"word ".repeat(500))] {
+    for request in [chat(&"한".repeat(500)), chat(&"word ".repeat(500))] {
         let refusal = send(&service, request)
             .await
             .error_for_failure()
@@ -183,7 +183,7 @@ async fn a_request_larger_than_the_bucket_never_waits() {
         );
     }
     assert_eq!((provider.calls(), start.elapsed()), (0, secs(0)));
-    assert_eq!(failure(&service, sized(500)).await, None);
+    assert_eq!(failure(&service, sized(5000)).await, None);
 }
 
 #[tokio::test(start_paused = true)]
@@ -207,7 +207,8 @@ async fn an_image_does_not_count_by_its_bytes() {
 #[tokio::test(start_paused = true)]
 async fn the_queue_sits_out_a_pause_that_the_provider_asks_for() {
     let provider = Mock::new([Reply::rate_limited(secs(20)).after(secs(1)), ok()]);
-    let service = limited(Limit::new().max_in_flight(1)).layer(provider.clone());
+    let route = (BreakerLayer::new(), limited(Limit::new().max_in_flight(1)));
+    let service = llm_http::Layered::new(provider.clone(), route);
     assert_eq!(answered(&service, (0..3).map(|_| hi())).await, 2);
     assert_eq!(provider.arrivals()[1] - provider.arrivals()[0], secs(21));
 }

@@ -106,12 +106,12 @@ async fn a_hit_costs_no_budget_and_every_billed_attempt_does() {
     let miss = ask(&service, chat("Hi")).await.report.unwrap();
     assert_eq!(
         (miss.usage().total(), miss.cost(), miss.served()),
-        (40, 40.0, Some(Served::Fallback))
+        (40, Some(40.0), Some(Served::Fallback))
     );
     let hit = ask(&service, chat("Hi")).await.report.unwrap();
     assert_eq!(
         (hit.cost(), hit.served(), hit.route()),
-        (0.0, Some(Served::Cache), Some("b/m".into()))
+        (Some(0.0), Some(Served::Cache), Some("b/m".into()))
     );
 }
 
@@ -219,7 +219,7 @@ async fn a_priced_stream_reports_its_cost_though_the_caller_asked_for_no_usage()
         .unwrap()
         .into_parts();
     assert!(!String::from_utf8_lossy(&body.bytes().await.unwrap()).contains("prompt_tokens"));
-    assert_eq!(parts.extensions.get::<Report>().unwrap().cost(), 20.0);
+    assert_eq!(parts.extensions.get::<Report>().unwrap().cost(), Some(20.0));
 }
 
 #[tokio::test(start_paused = true)]
