@@ -21,6 +21,11 @@ use crate::Env;
 pub(crate) struct RedisSettings {
     /// The environment variable that holds its URL: redis://, or rediss:// for TLS.
     url_env: String,
+    /// It is a cluster, and `url_env` holds the URLs of one or more of its nodes.
+    #[serde(default)]
+    cluster: bool,
+    /// The environment variable that holds the sentinels' URLs. The host in `url_env` is then the primary's name.
+    sentinels_env: Option<String>,
     /// The environment variable that holds the secret for cached answers: 32 characters or more, and the same for
     /// every gateway.
     secret_env: String,
@@ -38,7 +43,7 @@ pub(crate) struct RedisSettings {
 /// Settings that have been checked.
 pub(crate) struct Plan {
     options: RedisOptions,
-    secret: String,
+    pub(crate) secret: String,
     spend_unchecked: bool,
 }
 
@@ -48,8 +53,19 @@ impl RedisSettings {
         let read = |key: &str, name: &str| secret_from_env(key, name, env);
         let rename =
             |key: &'static str| move |error: ConfigError| ConfigError::new(key, error.cause());
-        let mut options =
-            RedisOptions::new(&read("url_env", &self.url_env)?).map_err(rename("url_env"))?;
+        let url = read("url_env", &self.url_env)?;
+        let options = if self.cluster {
+            RedisOptions::cluster(urls(&url))
+        } else {
+            RedisOptions::new(&url)
+        };
+        let mut options = options.map_err(rename("url_env"))?;
+        if let Some(variable) = &self.sentinels_env {
+            let sentinels = urls(&read("sentinels_env", variable)?);
+            options = options
+                .sentinels(sentinels)
+                .map_err(rename("sentinels_env"))?;
+        }
         if let Some(prefix) = &self.prefix {
             options = options.prefix(prefix);
         }
@@ -72,6 +88,17 @@ impl RedisSettings {
             spend_unchecked: self.spend_unchecked,
         })
     }
+}
+
+/// The URLs in a list that commas or spaces separate. A password may hold a comma too.
+fn urls(list: &str) -> Vec<String> {
+    let spaced = list.replace(",redis", " redis");
+    let urls = spaced
+        .split_whitespace()
+        .map(|url| url.trim_end_matches(','));
+    urls.filter(|url| !url.is_empty())
+        .map(String::from)
+        .collect()
 }
 
 impl Plan {

@@ -1,19 +1,39 @@
-//! The cache's second tier. llm-cache hashes the keys and seals the values and notices.
+//! The cache's second tier. llm-cache hashes the keys, and seals the values and notices.
 
 use std::{sync::LazyLock, time::Duration};
 
+use futures_util::future::{try_join, try_join_all};
 use llm_cache::{Found, Notices, SharedStore, StoreError, StoreKey};
-use redis::Script;
+use llm_limit::store::Unavailable;
+use redis::{Cmd, Script};
 
 use crate::{
-    Redis,
+    handle::Redis,
     link::{Topic, millis, unique},
 };
 
-/// A larger answer would hold up every other command on the connection, so it stays in memory.
+/// A larger answer would hold up every other command on the server, so it stays in memory.
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
-static GET: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/get.lua")));
+static VERSIONS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/versions.lua")));
+
+impl Redis {
+    async fn versions(&self, groups: &[StoreKey], keep: Duration) -> Result<Vec<u64>, Unavailable> {
+        // The keys of one script must be on one node of a cluster.
+        let is_cluster = self.bulk.options.server.is_cluster();
+        let per_script = if is_cluster { 1 } else { usize::MAX };
+        let read = async |groups: &[StoreKey]| {
+            let mut script = VERSIONS.arg(millis(keep));
+            script.arg(unique());
+            for group in groups {
+                script.key(self.bulk.key("group", group));
+            }
+            self.bulk.run::<Vec<u64>>(&script).await
+        };
+        let versions = try_join_all(groups.chunks(per_script).map(read)).await?;
+        Ok(versions.concat())
+    }
+}
 
 impl SharedStore for Redis {
     async fn get(
@@ -22,37 +42,28 @@ impl SharedStore for Redis {
         groups: &[StoreKey],
         keep: Duration,
     ) -> Result<Found, StoreError> {
-        let mut script = GET.key(self.link.key("answer", key));
-        script.arg(millis(keep)).arg(unique());
-        for group in groups {
-            script.key(self.link.key("group", group));
-        }
-        let (value, versions) = self.link.run(&script).await?;
+        let _transfer = self.transfers.acquire().await?;
+        let value = self.bulk.query(Cmd::get(self.bulk.key("answer", key)));
+        let (value, versions) = try_join(value, self.versions(groups, keep)).await?;
         Ok(Found { value, versions })
     }
 
     async fn put(&self, key: StoreKey, value: Vec<u8>, ttl: Duration) -> Result<(), StoreError> {
-        let key = self.link.key("answer", key);
-        let mut command = redis::pipe();
-        match value.len() > MAX_VALUE_BYTES {
-            true => command.del(key),
-            false => command.pset_ex(key, value, millis(ttl)),
+        let key = self.bulk.key("answer", key);
+        let command = if value.len() > MAX_VALUE_BYTES {
+            Cmd::del(key)
+        } else {
+            Cmd::pset_ex(key, value, millis(ttl))
         };
-        Ok(self
-            .link
-            .call(|mut connection| async move { command.exec_async(&mut connection).await })
-            .await?)
+        let _transfer = self.transfers.acquire().await?;
+        Ok(self.bulk.query(command).await?)
     }
 
     async fn invalidate(&self, group: StoreKey, notice: Vec<u8>) -> Result<(), StoreError> {
-        let mut commands = redis::pipe();
-        commands
-            .del(self.link.key("group", group))
-            .publish(self.link.channel(Topic::Cache), notice);
-        Ok(self
-            .link
-            .call(|mut connection| async move { commands.exec_async(&mut connection).await })
-            .await?)
+        let forget = Cmd::del(self.link.key("group", group));
+        self.link.query::<()>(forget).await?;
+        let announce = Cmd::publish(self.link.channel(Topic::Cache), notice);
+        Ok(self.link.query(announce).await?)
     }
 
     fn subscribe(&self, notices: Notices) {
@@ -62,8 +73,8 @@ impl SharedStore for Redis {
         });
     }
 
-    /// Longer than the link's own, which has to run out for Redis to be skipped.
+    /// This is longer than the link's own timeout, which has to run out for Redis to be skipped.
     fn timeout(&self) -> Duration {
-        self.link.options.timeout * 2
+        self.bulk.options.timeout * 2
     }
 }

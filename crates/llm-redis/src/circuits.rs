@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use llm_breaker::{CircuitId, Circuits, Event, State};
+use llm_breaker::{CircuitId, Circuits, Event, Source, State};
 use llm_limit::store::Unavailable;
 use redis::Script;
 use serde::{Deserialize, Serialize};
@@ -27,13 +27,16 @@ struct Message {
     sender: u64,
     route: String,
     partition: Option<[u8; 16]>,
-    #[serde(with = "Written")]
+    #[serde(with = "EventFormat")]
     event: Event,
+    /// Whose calls a circuit opened for, if not for everyone's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    source: Option<[u64; 2]>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Event", rename_all = "snake_case")]
-enum Written {
+enum EventFormat {
     Opened,
     Paused(Duration),
     Closed,
@@ -47,14 +50,17 @@ struct Sharing {
     sender: u64,
 }
 
-/// Listens from now on, and returns the work of telling.
+/// Applies other instances' changes from now on, and returns the task that publishes this one's.
 pub(crate) fn share(link: Arc<Link>, circuits: Circuits) -> impl Future<Output = ()> {
-    let (mut changes, sender, gap) = (circuits.watch(), unique(), Arc::new(Notify::new()));
-    let (listener, after_gap) = (circuits.clone(), gap.clone());
+    let mut changes = circuits.watch();
+    let sender = unique();
+    let gap = Arc::new(Notify::new());
+    let listener = circuits.clone();
+    let after_gap = gap.clone();
     link.listen(Topic::Circuits, move |message| {
         match message.map(serde_json::from_slice::<Message>) {
             Some(Ok(message)) if message.sender != sender => {
-                listener.apply(&message.circuit(), message.event)
+                message.apply_to(&listener, message.event);
             }
             Some(_) => {}
             None => after_gap.notify_one(),
@@ -66,39 +72,50 @@ pub(crate) fn share(link: Arc<Link>, circuits: Circuits) -> impl Future<Output =
         sender,
     };
     async move {
-        // An operator's word waits for Redis. Other news would be stale by then.
-        let mut untold = HashMap::new();
-        let mut is_behind = this.catch_up(&mut untold).await.is_err();
+        // What an operator did is published once Redis is back. Other changes would be stale by then.
+        let mut unpublished = HashMap::new();
+        let mut is_behind = this.catch_up(&mut unpublished).await.is_err();
         loop {
             tokio::select! {
                 Some(change) = changes.next() => {
                     let Some(event) = change.event else { continue };
-                    let is_told = this.tell(&change.circuit, event).await.is_ok();
+                    let is_published = this.publish(&change.circuit, event, change.source).await.is_ok();
                     if matches!(event, Event::ForcedOpen | Event::Reset) && change.circuit.partition.is_none() {
-                        untold.remove(&change.circuit);
-                        untold.extend((!is_told).then_some((change.circuit, event)));
+                        unpublished.remove(&change.circuit);
+                        if !is_published {
+                            unpublished.insert(change.circuit, event);
+                        }
                     }
-                    is_behind |= !untold.is_empty();
+                    is_behind |= !unpublished.is_empty();
                 }
                 () = gap.notified() => is_behind = true,
                 () = sleep(RETRY), if is_behind => {}
             }
-            is_behind = is_behind && this.catch_up(&mut untold).await.is_err();
+            is_behind = is_behind && this.catch_up(&mut unpublished).await.is_err();
         }
     }
 }
 
 impl Message {
-    fn circuit(&self) -> CircuitId {
-        CircuitId {
+    fn apply_to(&self, circuits: &Circuits, event: Event) {
+        let circuit = CircuitId {
             route: self.route.as_str().into(),
             partition: self.partition,
+        };
+        match self.source {
+            Some(source) => circuits.open_for(&circuit, Source(source)),
+            None => circuits.apply(&circuit, event),
         }
     }
 }
 
 impl Sharing {
-    async fn tell(&self, circuit: &CircuitId, event: Event) -> Result<(), Unavailable> {
+    async fn publish(
+        &self,
+        circuit: &CircuitId,
+        event: Event,
+        source: Option<Source>,
+    ) -> Result<(), Unavailable> {
         let CircuitId { route, partition } = circuit;
         let field = |slot: &str| {
             format!(
@@ -118,6 +135,7 @@ impl Sharing {
             route: route.to_string(),
             partition: *partition,
             event,
+            source: source.map(|Source(source)| source),
         };
         let mut script = NOTES.key(self.link.key("notes", "circuits"));
         script
@@ -130,11 +148,14 @@ impl Sharing {
         self.link.run(&script).await
     }
 
-    /// Tells what is `untold`, and then takes over what the others have said.
-    async fn catch_up(&self, untold: &mut HashMap<CircuitId, Event>) -> Result<(), Unavailable> {
-        for (circuit, event) in untold.clone() {
-            self.tell(&circuit, event).await?;
-            untold.remove(&circuit);
+    /// Publishes what is `unpublished`, and then takes over what the others have said.
+    async fn catch_up(
+        &self,
+        unpublished: &mut HashMap<CircuitId, Event>,
+    ) -> Result<(), Unavailable> {
+        for (circuit, event) in unpublished.clone() {
+            self.publish(&circuit, event, None).await?;
+            unpublished.remove(&circuit);
         }
         let notes: Vec<(u64, Vec<u8>)> = self
             .link
@@ -154,7 +175,7 @@ impl Sharing {
                 Event::Closed => continue,
                 event => event,
             };
-            self.circuits.apply(&message.circuit(), event);
+            message.apply_to(&self.circuits, event);
         }
         Ok(())
     }

@@ -17,15 +17,17 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A Redis that is down or frozen delays the calls that are waiting on it by one timeout, and is then skipped until
-//! it is back. Meanwhile each instance caches, breaks and limits by itself, and budgets refuse.
+//! A Redis that is down or frozen delays the calls that are waiting on it briefly, and is then skipped until it
+//! is back. Meanwhile each instance caches, breaks and limits by itself, and budgets refuse.
 
+mod budgets;
 mod cache;
 mod circuits;
-mod counts;
 mod handle;
-mod leases;
+mod limits;
 mod link;
 mod options;
+mod server;
+mod stores;
 
 pub use crate::{handle::Redis, options::RedisOptions};

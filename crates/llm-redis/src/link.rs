@@ -1,4 +1,4 @@
-//! The one connection, and whether it is worth using.
+//! One connection that mends itself, and whether it is worth using.
 
 use std::{
     borrow::Cow,
@@ -7,30 +7,46 @@ use std::{
     hash::{BuildHasher, RandomState},
     io,
     pin::pin,
-    sync::{Arc, Weak},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use llm_limit::store::Unavailable;
 use parking_lot::RwLock;
-use redis::{
-    AsyncConnectionConfig, FromRedisValue, Msg, PushInfo, PushKind, RedisResult, ScriptInvocation,
-    aio::MultiplexedConnection,
-};
+use redis::{Cmd, FromRedisValue, Msg, PushInfo, PushKind, RedisResult, ScriptInvocation};
 use tokio::{
     sync::{Notify, watch},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
-use crate::RedisOptions;
+use crate::{
+    options::{MAX_TIMEOUT, RedisOptions},
+    server::Connection,
+};
 
 /// Raised when keys or messages change their meaning, so that old and new instances keep apart.
 const FORMAT: u32 = 1;
-const HEARTBEAT: Duration = Duration::from_secs(1);
-const RECONNECT: Duration = Duration::from_millis(250);
-const DOWN: Unavailable = Unavailable(Cow::Borrowed("Redis is unavailable"));
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+const RECONNECT_DELAY: Duration = Duration::from_millis(250);
 /// How long a silent connection is kept. While it is, no message is lost.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_SILENCE: Duration = MAX_TIMEOUT;
+const DOWN: Unavailable = Unavailable(Cow::Borrowed("Redis is unavailable"));
+/// The errors of a server that is starting, or that is no longer the primary.
+const FAILOVER_CODES: [&str; 4] = ["CLUSTERDOWN", "LOADING", "MASTERDOWN", "READONLY"];
+
+/// What a link carries. Each has a connection of its own, so that large answers neither delay the counts nor fill
+/// the output buffer of a subscriber, which Redis would disconnect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    /// Limits, budgets, circuits and subscriptions.
+    Control,
+    /// Cached answers.
+    Bulk,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Topic {
@@ -41,20 +57,37 @@ pub(crate) enum Topic {
 /// Takes each message of a topic, and `None` after a gap in which some may have gone by.
 type Listener = Box<dyn Fn(Option<&[u8]>) + Send + Sync>;
 
+enum Health {
+    Up(Connection),
+    Down { since: Instant },
+}
+
 pub(crate) struct Link {
     pub(crate) options: RedisOptions,
-    /// `None` while Redis is skipped.
-    usable: watch::Sender<Option<MultiplexedConnection>>,
+    traffic: Traffic,
+    health: watch::Sender<Health>,
+    /// When the connection was last made anew. The server behind it may have lost data.
+    pub(crate) reconnected: watch::Sender<Option<Instant>>,
     /// Brings the next heartbeat forward.
     suspect: Notify,
     listeners: RwLock<Vec<(Topic, Listener)>>,
 }
 
+/// A connection, and whether it has broken. A cluster's client would mend that unseen, and lose messages.
+pub(crate) struct Session {
+    connection: Connection,
+    has_broken: Arc<AtomicBool>,
+}
+
 impl Link {
-    pub(crate) fn new(options: RedisOptions) -> Self {
+    pub(crate) fn new(options: RedisOptions, traffic: Traffic) -> Self {
         Self {
             options,
-            usable: watch::Sender::new(None),
+            traffic,
+            health: watch::Sender::new(Health::Down {
+                since: Instant::now(),
+            }),
+            reconnected: watch::Sender::new(None),
             suspect: Notify::new(),
             listeners: RwLock::default(),
         }
@@ -64,22 +97,21 @@ impl Link {
         format!("{}:{FORMAT}:{kind}:{name}", self.options.prefix)
     }
 
-    /// Unlike keys, channels are common to all of a server's databases.
+    /// The key of the leases on `counts`. In a cluster, a hash tag puts both on the same node.
+    pub(crate) fn leases_key(&self, counts: &str) -> String {
+        if self.options.server.is_cluster() && !counts.contains('{') {
+            return format!("{{{counts}}}:leases");
+        }
+        format!("{counts}:leases")
+    }
+
+    /// Unlike keys, channels are common to all of a server's databases, so the name includes the database.
     pub(crate) fn channel(&self, topic: Topic) -> String {
-        let database = self
-            .options
-            .client
-            .get_connection_info()
-            .redis_settings()
-            .db();
-        self.key(
-            if topic == Topic::Cache {
-                "cache"
-            } else {
-                "circuits"
-            },
-            database,
-        )
+        let kind = match topic {
+            Topic::Cache => "cache",
+            Topic::Circuits => "circuits",
+        };
+        self.key(kind, self.options.server.info.redis_settings().db())
     }
 
     pub(crate) fn listen(
@@ -91,16 +123,28 @@ impl Link {
     }
 
     pub(crate) fn is_up(&self) -> bool {
-        self.usable.borrow().is_some()
+        self.down_since().is_none()
     }
 
-    pub(crate) fn check(&self) -> Result<(), Unavailable> {
-        self.is_up().then_some(()).ok_or(DOWN)
+    pub(crate) fn down_since(&self) -> Option<Instant> {
+        match *self.health.borrow() {
+            Health::Up(_) => None,
+            Health::Down { since } => Some(since),
+        }
+    }
+
+    /// The connection, unless Redis is being skipped.
+    pub(crate) fn connection(&self) -> Result<Connection, Unavailable> {
+        match &*self.health.borrow() {
+            Health::Up(connection) => Ok(connection.clone()),
+            Health::Down { .. } => Err(DOWN),
+        }
     }
 
     pub(crate) async fn until_up(&self) {
-        // It fails only once `self` is gone.
-        let _ = self.usable.subscribe().wait_for(Option::is_some).await;
+        let is_up = |health: &Health| matches!(health, Health::Up(_));
+        // This fails only if the sender is gone, and `self` holds it.
+        let _ = self.health.subscribe().wait_for(is_up).await;
     }
 
     pub(crate) async fn run<T: FromRedisValue>(
@@ -111,120 +155,142 @@ impl Link {
             .await
     }
 
+    pub(crate) async fn query<T: FromRedisValue>(&self, command: Cmd) -> Result<T, Unavailable> {
+        self.call(|mut connection| async move { command.query_async(&mut connection).await })
+            .await
+    }
+
     /// Runs `work` within the timeout, or fails at once while Redis is skipped.
     pub(crate) async fn call<T, F: Future<Output = RedisResult<T>>>(
         &self,
-        work: impl FnOnce(MultiplexedConnection) -> F,
+        work: impl FnOnce(Connection) -> F,
     ) -> Result<T, Unavailable> {
-        let connection = self.usable.borrow().clone().ok_or(DOWN)?;
-        let error = match within(self.options.timeout, work(connection)).await {
+        let error = match within(self.options.timeout, work(self.connection()?)).await {
             Ok(output) => return Ok(output),
             Err(error) => error,
         };
-        if let Some(code) = error.code() {
+        if let Some(code) = error.code().filter(|code| !FAILOVER_CODES.contains(code)) {
             return Err(Unavailable(format!("Redis answered {code}").into()));
         }
-        self.skip(&error);
+        self.mark_down(&error);
         self.suspect.notify_one();
         Err(DOWN)
     }
 
-    fn skip(&self, why: &dyn Display) {
-        if self
-            .usable
-            .send_if_modified(|usable| usable.take().is_some())
-        {
-            tracing::warn!(%why, "Redis is skipped until it is back");
+    fn mark_down(&self, why: &dyn Display) {
+        if self.is_up() {
+            let since = Instant::now();
+            self.health.send_replace(Health::Down { since });
+            tracing::warn!(%why, connection = ?self.traffic, "Redis is skipped until it is back");
         }
-        metrics::gauge!("llm_redis_up").set(0);
+        self.set_gauge(0);
     }
 
-    fn resume(&self, connection: &MultiplexedConnection) {
-        if self
-            .usable
-            .send_if_modified(|usable| usable.replace(connection.clone()).is_none())
-        {
-            tracing::info!("Redis is in use");
+    fn mark_up(&self, connection: &Connection) {
+        if !self.is_up() {
+            self.health.send_replace(Health::Up(connection.clone()));
+            tracing::info!(connection = ?self.traffic, "Redis is in use");
         }
-        metrics::gauge!("llm_redis_up").set(1);
+        self.set_gauge(1);
     }
 
-    pub(crate) async fn connect(self: &Arc<Self>) -> RedisResult<MultiplexedConnection> {
-        let this = Arc::downgrade(self);
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(None)
-            .set_response_timeout(None);
-        let config = config.set_push_sender(move |push| {
-            Weak::upgrade(&this).inspect(|this| this.hear(push));
-            Ok::<_, Infallible>(())
-        });
-        let connection = within(PATIENCE, async {
-            let mut connection = self
-                .options
-                .client
-                .get_multiplexed_async_connection_with_config(&config)
-                .await?;
-            self.beat(&mut connection).await?;
+    fn set_gauge(&self, up: u8) {
+        if self.traffic == Traffic::Control {
+            metrics::gauge!("llm_redis_up").set(up);
+        }
+    }
+
+    /// Makes the first connection, which [`maintain`](Self::maintain) takes over.
+    pub(crate) async fn connect(self: &Arc<Self>) -> RedisResult<Session> {
+        let session = within(MAX_SILENCE, self.open()).await?;
+        self.mark_up(&session.connection);
+        Ok(session)
+    }
+
+    async fn reconnect(self: &Arc<Self>) -> RedisResult<Session> {
+        let session = within(MAX_SILENCE, self.open()).await?;
+        for (_, listener) in self.listeners.read().iter() {
+            listener(None);
+        }
+        self.reconnected.send_replace(Some(Instant::now()));
+        self.mark_up(&session.connection);
+        Ok(session)
+    }
+
+    async fn open(self: &Arc<Self>) -> RedisResult<Session> {
+        let has_broken = Arc::new(AtomicBool::new(false));
+        let broken = has_broken.clone();
+        let link = Arc::downgrade(self);
+        let on_push = move |push: PushInfo| {
+            let Some(link) = link.upgrade() else { return };
+            if push.kind == PushKind::Disconnection {
+                broken.store(true, Relaxed);
+                link.suspect.notify_one();
+            } else if let Some(message) = Msg::from_push_info(push) {
+                link.deliver(&message);
+            }
+        };
+        // Unboxed, this future is nested more deeply than the compiler allows in a user's crate.
+        let mut connection = self.options.server.connect(on_push).boxed().await?;
+        // A cluster's client drops the connections that it used only to discover the nodes.
+        has_broken.store(false, Relaxed);
+        self.heartbeat(&mut connection).await?;
+        if self.traffic == Traffic::Control {
             for topic in [Topic::Cache, Topic::Circuits] {
                 connection.subscribe(self.channel(topic)).await?;
             }
-            Ok(connection)
+        }
+        Ok(Session {
+            connection,
+            has_broken,
         })
-        .await?;
-        self.listeners
-            .read()
-            .iter()
-            .for_each(|(_, listener)| listener(None));
-        self.resume(&connection);
-        Ok(connection)
     }
 
-    fn hear(&self, push: PushInfo) {
-        if push.kind == PushKind::Disconnection {
-            self.suspect.notify_one();
-        } else if let Some(message) = Msg::from_push_info(push) {
-            let listeners = self.listeners.read();
-            let listeners = listeners
-                .iter()
-                .filter(|(topic, _)| self.channel(*topic) == message.get_channel_name());
-            listeners.for_each(|(_, listener)| listener(Some(message.get_payload_bytes())));
+    fn deliver(&self, message: &Msg) {
+        for (topic, listener) in self.listeners.read().iter() {
+            if self.channel(*topic) == message.get_channel_name() {
+                listener(Some(message.get_payload_bytes()));
+            }
         }
     }
 
     /// Watches the connection, and makes a new one whenever it breaks.
-    pub(crate) async fn maintain(self: Arc<Self>, mut attempt: RedisResult<MultiplexedConnection>) {
+    pub(crate) async fn maintain(self: Arc<Self>, mut attempt: RedisResult<Session>) {
         if let Err(why) = &attempt {
-            tracing::warn!(%why, "Redis cannot be reached yet");
+            tracing::warn!(%why, connection = ?self.traffic, "Redis cannot be reached yet");
         }
         loop {
             let Err(why) = async { self.watch(attempt?).await }.await;
-            self.skip(&why);
-            sleep(RECONNECT).await;
-            attempt = self.connect().await;
+            self.mark_down(&why);
+            sleep(RECONNECT_DELAY).await;
+            attempt = self.reconnect().await;
         }
     }
 
-    async fn watch(&self, connection: MultiplexedConnection) -> RedisResult<Infallible> {
-        loop {
-            let mut probe = connection.clone();
-            let mut beat = pin!(self.beat(&mut probe));
-            if let Ok(answer) = timeout(self.options.timeout, &mut beat).await {
-                answer?;
-                self.resume(&connection);
-                let _ = timeout(HEARTBEAT, self.suspect.notified()).await;
-            } else {
-                self.skip(&"it does not answer in time");
-                within(PATIENCE, beat).await?;
+    async fn watch(&self, session: Session) -> RedisResult<Infallible> {
+        while !session.has_broken.load(Relaxed) {
+            let mut connection = session.connection.clone();
+            let mut heartbeat = pin!(self.heartbeat(&mut connection));
+            let Ok(answer) = timeout(self.options.timeout, &mut heartbeat).await else {
+                self.mark_down(&"it does not answer in time");
+                within(MAX_SILENCE, heartbeat).await?;
+                continue;
+            };
+            answer?;
+            if !session.has_broken.load(Relaxed) {
+                self.mark_up(&session.connection);
             }
+            let _ = timeout(HEARTBEAT_INTERVAL, self.suspect.notified()).await;
         }
+        Err(io::Error::from(io::ErrorKind::ConnectionReset).into())
     }
 
     /// A write that changes nothing. Unlike a `PING`, it fails on a server that has become a replica.
-    async fn beat(&self, connection: &mut MultiplexedConnection) -> RedisResult<()> {
-        redis::cmd("DEL")
-            .arg(self.key("heartbeat", ""))
-            .exec_async(connection)
-            .await
+    async fn heartbeat(&self, connection: &mut Connection) -> RedisResult<()> {
+        let mut write = redis::cmd("DEL");
+        write.arg(self.key("heartbeat", ""));
+        write.exec_async(connection).await?;
+        connection.check_shards().await
     }
 }
 
@@ -234,7 +300,7 @@ async fn within<T>(limit: Duration, work: impl Future<Output = RedisResult<T>>) 
         .unwrap_or_else(|_| Err(io::Error::from(io::ErrorKind::TimedOut).into()))
 }
 
-/// Redis takes no expiry of zero.
+/// A span as an expiry, which Redis wants to be above zero and far from overflowing.
 pub(crate) fn millis(span: Duration) -> u64 {
     span.as_millis().clamp(1, 1 << 50) as u64
 }

@@ -91,7 +91,9 @@ async fn callers_who_leave_at_any_point_leave_nothing_held() {
         (0..200).map(|at| timeout(Duration::from_micros(at * at * 5), failure(service.clone()))),
     )
     .await;
-    assert_eq!(instance.used().await, provider.calls() as u64 * 223);
+    let calls = provider.calls() as u64;
+    assert!((23 * calls..=223 * calls).contains(&instance.spent().await));
+    assert_eq!(instance.used().await, instance.spent().await);
     assert_eq!(server.ask(&["KEYS", "*:leases"]), "");
 }
 
@@ -110,23 +112,27 @@ async fn a_lease_lasts_while_its_instance_lives_and_no_longer() {
         Instance::with(options).await,
     );
 
-    let service = |instance: &Instance| {
+    let service = |instance: &Instance, provider: Mock| {
         let limit = instance.limit(Limit::new().max_in_flight(1).max_wait(secs(0)));
-        instance.budget(1000).layer(limit.layer(provider()))
+        instance.budget(1000).layer(limit.layer(provider))
     };
-    let open = send(service(&doomed), request(true)).await;
+    let stalling = Mock::new([Reply::text("one two").stall_after(1)]);
+    let open = send(service(&doomed, stalling), request(true)).await;
     sleep(secs(3)).await;
-    assert_eq!(failure(service(&survivor)).await, Some(Kind::Throttled));
+    assert_eq!(
+        failure(service(&survivor, provider())).await,
+        Some(Kind::Throttled)
+    );
 
     // Like a crash: its background work stops before it can settle anything.
     drop((open, doomed));
-    eventually(async || failure(service(&survivor)).await.is_none()).await;
+    eventually(async || failure(service(&survivor, provider())).await.is_none()).await;
     assert_eq!(survivor.used().await, 223 + 20);
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn every_count_expires() {
+async fn every_key_but_a_budget_expires() {
     let server = RedisServer::start();
     let instance = Instance::on(&server).await;
     let limited = instance
@@ -141,6 +147,7 @@ async fn every_count_expires() {
     assert!(keys.lines().count() >= 5, "{keys}");
     assert!(
         keys.lines()
+            .filter(|key| !key.starts_with("llm:1:budget:"))
             .all(|key| key.starts_with("llm:1:") && server.ask(&["PTTL", key]) != "-1"),
         "{keys}"
     );

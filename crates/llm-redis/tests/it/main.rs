@@ -3,6 +3,8 @@
 mod circuits;
 mod connecting;
 mod counts;
+mod failover;
 mod outages;
 mod rig;
 mod server;
+mod spend;

@@ -37,9 +37,7 @@ impl Instance {
     pub(crate) async fn with(options: RedisOptions) -> Self {
         let (redis, circuits) = (options.connect().await.unwrap(), Circuits::new());
         redis.share_circuits(&circuits);
-        // Far from the end of a day, whenever the test runs.
-        let counters = Counters::new().advance_to(SystemTime::UNIX_EPOCH + secs(86_400 * 50_000));
-        let counters = counters
+        let counters = calendar()
             .share_limits(redis.clone())
             .share_budgets(redis.clone());
         let cache = CacheLayer::new(secs(600))
@@ -66,10 +64,20 @@ impl Instance {
             .unwrap()
     }
 
+    pub(crate) async fn spent(&self) -> u64 {
+        self.redis.flush().await;
+        self.budget(1).balances().await.unwrap()[0].spent as u64
+    }
+
     pub(crate) async fn used(&self) -> u64 {
         self.redis.flush().await;
         self.budget(1).balances().await.unwrap()[0].used as u64
     }
+}
+
+/// Counters whose calendar starts on 1 February 2104, so that no test meets the real end of a day.
+pub(crate) fn calendar() -> Counters {
+    Counters::new().advance_to(SystemTime::UNIX_EPOCH + secs(4_231_267_200))
 }
 
 pub(crate) fn secs(seconds: u64) -> Duration {
@@ -84,7 +92,7 @@ pub(crate) fn provider() -> Mock {
 /// A request that is estimated at 223 tokens.
 pub(crate) fn request(streams: bool) -> Request<Body> {
     llm_mock::chat_with(
-        if streams { "Hi!" } else { "Hi" },
+        "Hi!!!!!!!!",
         json!({ "stream": streams, "max_tokens": 200 }),
     )
 }
