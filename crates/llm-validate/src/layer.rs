@@ -268,9 +268,10 @@ async fn ask<P: Protocol>(
     let Err(breach) = expected.clone().check_fresh(&mut response, &cx).await else {
         return Asked::Done(Ok(response));
     };
-    cx.amend(breach.kind());
+    // The trail already says what the provider did, such as reaching the output cap.
     if breach.is_answer() {
         return Asked::Done(Err(Failed::with_reply(breach, Ok(response))));
     }
+    cx.amend(breach.kind());
     Asked::Breach(Some(response), breach)
 }

@@ -112,11 +112,11 @@ async fn a_refusal_and_a_cut_answer_stand_under_the_requests_own_schema() {
     );
     assert_eq!(
         judged(&own, cut(), json_mode()).await,
-        as_it_came("invalid_output")
+        as_it_came("truncated")
     );
     assert_eq!(
         judged(&own, cut_call, strict_tool()).await,
-        as_it_came("invalid_output")
+        as_it_came("truncated")
     );
     let whole_enough = Reply::text(GOOD).truncated();
     assert_eq!(

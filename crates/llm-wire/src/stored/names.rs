@@ -67,7 +67,7 @@ const MODEL_NOUNS: [&str; 6] = [
 /// Whether the member holds the caller's own data or schemas, which mean nothing to the provider.
 pub(super) fn is_callers_data(name: &str, zone: Zone) -> bool {
     match zone {
-        Zone::Conversation => matches!(
+        Zone::Conversation => name.contains("metadata") || matches!(
             name,
             "args"
                 | "arguments"
@@ -77,23 +77,21 @@ pub(super) fn is_callers_data(name: &str, zone: Zone) -> bool {
                 | "input"
                 | "logprobs"
                 | "logprobsresult"
-                | "metadata"
+                | "providerspecificfields"
                 | "response"
                 | "tabs"
         ),
         Zone::Settings => {
-            name.ends_with("schema")
+            name.ends_with("schema") || name.ends_with("metadata")
                 || name.starts_with("guided")
                 || matches!(
                     name,
-                    "clientmetadata"
-                        | "filters"
+                    "filters"
                         | "headers"
                         | "inputexamples"
                         | "labels"
                         | "logitbias"
-                        | "metadata"
-                        // Routing preferences, and a check that is free and gives no answer.
+                        // A check that is free and gives no answer, and routing preferences.
                         | "moderation"
                         | "provider"
                         | "structuredoutputs"
@@ -162,13 +160,16 @@ fn is_label(name: &str, parent: &str) -> bool {
                 | "callerid"
                 | "comparisonresponseid"
                 | "downloadid"
+                | "messageid"
                 | "requestid"
+                | "runid"
                 | "sessionid"
                 | "streamid"
                 | "tabid"
                 | "toolid"
                 | "tooluseid"
                 | "traceid"
+                | "turnid"
                 | "userid"
         )
 }

@@ -99,6 +99,7 @@ fn the_callers_own_words_and_data_are_left_alone() {
         r#"{"moderation":{"model":"x"},"provider":{"order":["azure/eu1"]},"session_id":"x"}"#,
         r#"{"tools":[{"function":{"parameters":{"properties":{"file_id":{"default":"x"}}}}}]}"#,
         r#"{"tools":[{"parameters":{"$id":"x"},"type":"function"},{"input_schema":{"$id":"x"}}]}"#,
+        r#"{"input":[{"role":"user","turn_id":"x","sdk_metadata_passthrough":{"window_id":"x"}}]}"#,
         r#"{"messages":[{"role":"user","id":"x","model":"x","content":"gs://b/o \"file_id\""}]}"#,
         r#"{"messages":[{"content":[{"type":"tool_use","id":"x","name":"n","input":{"file_id":"x"}}]}]}"#,
         r#"{"messages":[{"tool_call_id":"x","content":[{"image_url":{"url":"https://example.com/a"}}]}]}"#,
