@@ -58,7 +58,7 @@ impl Fill {
         });
         self.memory.insert(self.key.request, &entry);
         if let Some(write_back) = self.write_back.take()
-            && entry.weight() <= self.memory.largest
+            && entry.weight() <= self.memory.max_entry_weight
         {
             write_back(&entry);
         }

@@ -83,7 +83,7 @@ impl Codec<Http> for HttpCodec {
             return complete(fill, bytes, body.shared_answer().cloned());
         }
         fill.begin_stream();
-        body.keep_transcript(fill.memory.largest);
+        body.keep_transcript(fill.memory.max_entry_weight);
         body.on_end(move |end| match end.ending {
             Ending::Completed => complete(fill, end.transcript, end.answer.cloned().map(Arc::new)),
             Ending::Failed(failure) if failure.is_answer() => fill.finish(FlightOutcome::Unshared),

@@ -47,10 +47,11 @@ impl Normalise {
     }
 }
 
-/// Whether single spaces between words are all its white space, which is far quicker to see than to bring about.
+/// Whether single spaces between words are all its white space, which is much quicker to check than
+/// to rewrite the text.
 fn is_plainly_spaced(text: &str) -> bool {
     let is_other_space = |character: char| (character != ' ') & character.is_whitespace();
-    // Without an early end, the compiler takes many bytes at a time.
+    // A fold has no early exit, which lets the compiler vectorise it.
     let may_have_other = text
         .bytes()
         .fold(false, |found, byte| found | !matches!(byte, b' '..=b'~'));

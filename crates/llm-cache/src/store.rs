@@ -41,7 +41,7 @@ impl CacheStore {
         let options = options.expect("both capacities are set");
         let entries = Cache::with_options(options, Weight, <_>::default(), <_>::default());
         let memory = Arc::new(Memory {
-            largest: usize::try_from(entries.shard_capacity() / 2).unwrap_or(usize::MAX),
+            max_entry_weight: usize::try_from(entries.shard_capacity() / 2).unwrap_or(usize::MAX),
             entries,
             normalised: Cache::new(NORMALISED_KEYS),
             flights: Flights::default(),
@@ -110,9 +110,10 @@ impl fmt::Debug for CacheStore {
 pub(crate) struct Memory {
     /// An entry is filed with its form only if it is a stream that can serve no other.
     entries: Cache<Key, Arc<Entry>, Weight>,
-    /// The weight past which an answer is not worth what it would push out.
-    pub(crate) largest: usize,
-    /// A request's content after normalisation, by its content before, so that a repeat is not scanned.
+    /// A heavier answer is not kept, since it would evict too many others.
+    pub(crate) max_entry_weight: usize,
+    /// Maps a request's digest to the one that it has after normalisation, so that a repeated
+    /// request is not normalised again.
     pub(crate) normalised: Cache<Fingerprint, Fingerprint>,
     pub(crate) flights: Flights,
     pub(crate) invalidator: Invalidator,
@@ -128,12 +129,12 @@ impl Memory {
             }
             Some(entry)
         };
-        let general = live(Key { form: None, ..key });
-        let special = key.form.and_then(|_| live(key));
-        // The newer one, which may have been asked for with `no-cache` to replace the other.
-        general
+        let for_any_form = live(Key { form: None, ..key });
+        let for_this_form = key.form.and_then(|_| live(key));
+        // The newer one wins, since `no-cache` may have asked for it to replace the other.
+        for_any_form
             .into_iter()
-            .chain(special)
+            .chain(for_this_form)
             .max_by_key(|entry| entry.freshness.arrived)
     }
 
@@ -142,12 +143,12 @@ impl Memory {
             request,
             form: entry.only_form(),
         };
-        if entry.weight() > self.largest {
+        if entry.weight() > self.max_entry_weight {
             self.entries.remove(&key);
             return;
         }
         self.entries.insert(key, entry.clone());
-        // Checked after the insertion, so that no sweep can slip in between.
+        // This is checked after the insertion, so that no sweep can slip in between.
         if entry.stamp.is_void() {
             self.remove(request, entry);
         }

@@ -9,7 +9,8 @@ use llm_wire::json;
 use memchr::memmem::Finder;
 
 /// The escapes whose character may have a shorter spelling.
-static NEEDLESS: LazyLock<[Finder<'static>; 2]> = LazyLock::new(|| [r"\u", r"\/"].map(Finder::new));
+static AVOIDABLE_ESCAPES: LazyLock<[Finder<'static>; 2]> =
+    LazyLock::new(|| [r"\u", r"\/"].map(Finder::new));
 
 /// Writes valid JSON without spaces between its tokens and with each character spelled one way.
 ///
@@ -17,7 +18,8 @@ static NEEDLESS: LazyLock<[Finder<'static>; 2]> = LazyLock::new(|| [r"\u", r"\/"
 /// large ones.
 pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
     // What needs no change is written in long runs, from `start`.
-    let (mut start, mut at) = (0, 0);
+    let mut start = 0;
+    let mut at = 0;
     while let Some(byte) = json.get(at) {
         let token = at;
         at += 1;
@@ -30,7 +32,7 @@ pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
             (at, has_escapes) =
                 json::scan_string(json, at).map_err(|_| io::ErrorKind::InvalidData)?;
             if has_escapes
-                && NEEDLESS
+                && AVOIDABLE_ESCAPES
                     .iter()
                     .any(|escape| escape.find(&json[token..at]).is_some())
             {
@@ -46,18 +48,18 @@ pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
 /// Writes a string from after its opening quote.
 fn respell(mut rest: &[u8], out: &mut impl Write) -> io::Result<()> {
     loop {
+        let is_respelt = matches!(rest, [b'\\', b'u' | b'/', ..]);
+        if let Some((character, length)) = is_respelt.then(|| json::escape(rest)).flatten() {
+            write_character(character, out)?;
+            rest = &rest[length..];
+            continue;
+        }
         let length = match rest {
-            [b'\\', b'u' | b'/', ..] if let Some((character, length)) = json::escape(rest) => {
-                write_character(character, out)?;
-                length
-            }
-            [b'\\', _, ..] => out.write_all(&rest[..2]).map(|()| 2)?,
             [] | [b'"', ..] => return out.write_all(rest),
-            _ => {
-                let plain = json::plain_run(rest, 1);
-                out.write_all(&rest[..plain]).map(|()| plain)?
-            }
+            [b'\\', _, ..] => 2,
+            _ => json::plain_run(rest, 1),
         };
+        out.write_all(&rest[..length])?;
         rest = &rest[length..];
     }
 }
@@ -67,11 +69,7 @@ fn write_character(character: char, out: &mut impl Write) -> io::Result<()> {
         let quoted = json::to_bytes(&character);
         return out.write_all(&quoted[1..quoted.len() - 1]);
     }
-    // A copy of a known length needs no call, and most escapes stand for Chinese, Japanese or Korean.
-    match *character.encode_utf8(&mut [0; 4]).as_bytes() {
-        [first, second, third] => out.write_all(&[first, second, third]),
-        ref bytes => out.write_all(bytes),
-    }
+    out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())
 }
 
 #[cfg(test)]

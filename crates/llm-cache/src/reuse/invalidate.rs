@@ -126,6 +126,7 @@ impl Invalidator {
     }
 
     /// Invalidates the selected answers in this process alone.
+    #[doc(hidden)]
     pub fn invalidate_locally(&self, selector: Selector) {
         let mut latest = self.0.latest.write();
         latest.truncate(REMEMBERED - 1);
@@ -138,9 +139,10 @@ impl Invalidator {
     }
 
     /// A stamp for an answer that is about to be asked for.
+    #[doc(hidden)]
     pub fn stamp(&self, namespace: &Namespace, scope: Option<&Scope>) -> Stamp {
         Stamp {
-            cleared: self.0.count.load(Ordering::SeqCst).into(),
+            checked_up_to: self.0.count.load(Ordering::SeqCst).into(),
             invalidator: self.clone(),
             policy: namespace.policy.clone(),
             scope: scope.cloned(),
@@ -148,6 +150,7 @@ impl Invalidator {
     }
 
     /// Tells `follower` of each invalidation for as long as it lives.
+    #[doc(hidden)]
     pub fn add_follower(&self, follower: Weak<dyn Follower>) {
         let mut followers = self.0.followers.lock();
         followers.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&follower));
@@ -172,8 +175,8 @@ impl fmt::Debug for Invalidator {
 
 /// Whose answer an entry holds and when it was asked for. Any later invalidation that selects it makes it void.
 pub struct Stamp {
-    /// How many invalidations are known not to concern it.
-    cleared: AtomicU64,
+    /// This many invalidations are known not to select it.
+    checked_up_to: AtomicU64,
     invalidator: Invalidator,
     policy: Arc<str>,
     scope: Option<Scope>,
@@ -182,17 +185,18 @@ pub struct Stamp {
 impl Stamp {
     /// Whether the answer has been invalidated. It takes a lock only once after each invalidation.
     pub fn is_void(&self) -> bool {
-        let (shared, cleared) = (&self.invalidator.0, self.cleared.load(Ordering::Relaxed));
-        if shared.count.load(Ordering::SeqCst) == cleared {
+        let shared = &self.invalidator.0;
+        let checked_up_to = self.checked_up_to.load(Ordering::Relaxed);
+        if shared.count.load(Ordering::SeqCst) == checked_up_to {
             return false;
         }
         let latest = shared.latest.read();
         let count = shared.count.load(Ordering::SeqCst);
-        let unseen = usize::try_from(count - cleared).unwrap_or(usize::MAX);
+        let unseen = usize::try_from(count - checked_up_to).unwrap_or(usize::MAX);
         let is_void =
             unseen > latest.len() || latest.iter().take(unseen).any(|it| self.is_selected_by(it));
         if !is_void {
-            self.cleared.fetch_max(count, Ordering::Relaxed);
+            self.checked_up_to.fetch_max(count, Ordering::Relaxed);
         }
         is_void
     }
@@ -251,7 +255,7 @@ impl Stamp {
 impl Clone for Stamp {
     fn clone(&self) -> Self {
         Self {
-            cleared: self.cleared.load(Ordering::Relaxed).into(),
+            checked_up_to: self.checked_up_to.load(Ordering::Relaxed).into(),
             invalidator: self.invalidator.clone(),
             policy: self.policy.clone(),
             scope: self.scope.clone(),

@@ -12,7 +12,7 @@ use std::{
 
 use llm_core::ConfigError;
 
-use self::{seal::Seal, tier::Shared};
+use self::{seal::Seal, tier::SharedTier};
 use crate::{
     CacheStore,
     list::Page,
@@ -129,7 +129,7 @@ impl Notices {
 
     /// Acts on a notice that some instance gave to [`SharedStore::invalidate`].
     pub fn deliver(&self, notice: &[u8]) {
-        let opened = self.seal.open(notice, Self::PURPOSE);
+        let opened = self.seal.decrypt(notice, Self::PURPOSE);
         match opened.and_then(|plain| serde_json::from_slice::<(u64, Selector)>(&plain).ok()) {
             Some((sender, _)) if sender == self.instance => {}
             Some((_, selector)) => self.invalidator.invalidate_locally(selector),
@@ -144,7 +144,7 @@ impl Notices {
     }
 
     fn write(&self, selector: &Selector) -> Option<Vec<u8>> {
-        self.seal.close(
+        self.seal.encrypt(
             &llm_wire::json::to_bytes(&(self.instance, selector)),
             Self::PURPOSE,
         )
@@ -159,6 +159,7 @@ impl fmt::Debug for Notices {
 
 impl CacheStore {
     /// Whether [`shared`](Self::shared) would take `secret`.
+    #[doc(hidden)]
     pub fn check_secret(secret: &str) -> Result<(), ConfigError> {
         Seal::new(secret).map(drop)
     }
@@ -173,7 +174,7 @@ impl CacheStore {
             instance: fastrand::u64(..),
         };
         store.subscribe(notices.clone());
-        let tier = Arc::new(Shared::new(store, notices));
+        let tier = Arc::new(SharedTier::new(store, notices));
         self.memory
             .invalidator
             .add_follower(Arc::downgrade(&tier) as Weak<dyn Follower>);

@@ -26,7 +26,8 @@ struct Head {
 }
 
 pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
-    let (recording, Freshness { fresh, stale, .. }) = (entry.recording()?, entry.freshness);
+    let recording = entry.recording()?;
+    let Freshness { fresh, stale, .. } = entry.freshness;
     let form = recording.form.map(|form| *form.as_bytes());
     let head = Head {
         written: SystemTime::now(),

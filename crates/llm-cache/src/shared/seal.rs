@@ -8,7 +8,8 @@ use llm_core::ConfigError;
 
 use super::StoreKey;
 
-/// The first byte of all that is sealed. What has another is a miss, so instances can be upgraded one by one.
+/// The first byte of everything that is sealed. A value with another one is a miss, so instances can
+/// be upgraded one by one.
 const FORMAT: u8 = 1;
 const MIN_SECRET_CHARS: usize = 32;
 
@@ -39,7 +40,7 @@ impl Seal {
     }
 
     /// Encrypts `plain` so that it opens only with the same `binding`.
-    pub(super) fn close(&self, plain: &[u8], binding: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn encrypt(&self, plain: &[u8], binding: &[u8]) -> Option<Vec<u8>> {
         let nonce = XNonce::try_generate().ok()?;
         let secret = self
             .cipher
@@ -54,7 +55,7 @@ impl Seal {
         Some([&[FORMAT][..], &nonce, &secret].concat())
     }
 
-    pub(super) fn open(&self, sealed: &[u8], binding: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn decrypt(&self, sealed: &[u8], binding: &[u8]) -> Option<Vec<u8>> {
         let (nonce, secret) = sealed.strip_prefix(&[FORMAT])?.split_first_chunk::<24>()?;
         self.cipher
             .decrypt(

@@ -1,3 +1,5 @@
+//! Reads, writes and invalidates sealed entries in a [`SharedStore`].
+
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
@@ -19,39 +21,39 @@ use crate::{
 };
 
 /// Writes wait in the background. Past this many bytes of them, answers stay in memory only.
-const WRITING_BYTES: usize = 32 << 20;
+const MAX_PENDING_WRITE_BYTES: usize = 32 << 20;
 /// What a background write costs beside its answer.
 const TASK_BYTES: usize = 8 << 10;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 const MAX_UNCONFIRMED: usize = 1024;
-/// No store is asked to keep anything for longer, so that none has to mind overflow.
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+/// No store is asked to keep anything for longer, so that no store's clock can overflow.
+const MAX_TTL: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 /// A version is read before the call, and must outlast the entry that is written after it.
-const LONGEST_CALL: Duration = Duration::from_secs(3600);
+const MAX_CALL_TIME: Duration = Duration::from_secs(3600);
 
-pub(super) struct Shared<S> {
+pub(super) struct SharedTier<S> {
     store: S,
     notices: Notices,
-    writing: Arc<Semaphore>,
+    pending_writes: Arc<Semaphore>,
     unconfirmed: Mutex<Unconfirmed>,
 }
 
 /// The invalidations that the store has not confirmed. Until it has, it may hold what they selected.
 #[derive(Default)]
 struct Unconfirmed {
-    /// Each with a number, so that confirming one does not clear a later one of the same selector.
+    /// Each has a serial number, so that confirming it does not clear a later repeat.
     selectors: HashMap<Selector, u64>,
     count: u64,
     is_retrying: bool,
 }
 
-impl<S: SharedStore> Shared<S> {
+impl<S: SharedStore> SharedTier<S> {
     pub(super) fn new(store: S, notices: Notices) -> Self {
         Self {
             store,
             notices,
-            writing: Arc::new(Semaphore::new(WRITING_BYTES)),
+            pending_writes: Arc::new(Semaphore::new(MAX_PENDING_WRITE_BYTES)),
             unconfirmed: Mutex::default(),
         }
     }
@@ -62,7 +64,8 @@ impl<S: SharedStore> Shared<S> {
             .name(&llm_wire::json::to_bytes(&("group", selector)))
     }
 
-    /// Reads the value at `name`, and the binding under which values there are sealed now.
+    /// Reads the value at `name`, and its *binding*: the name and its groups' current versions. A value
+    /// opens only under the binding that it was sealed with.
     async fn get(
         &self,
         name: StoreKey,
@@ -79,7 +82,7 @@ impl<S: SharedStore> Shared<S> {
             .collect();
         let get = self
             .store
-            .get(name, &groups, span.min(LONGEST) + LONGEST_CALL);
+            .get(name, &groups, span.min(MAX_TTL) + MAX_CALL_TIME);
         let Found { value, versions } = timeout(self.store.timeout(), get)
             .await
             .ok()?
@@ -92,7 +95,7 @@ impl<S: SharedStore> Shared<S> {
 
     fn write(self: Arc<Self>, key: StoreKey, binding: &[u8], entry: &Entry) -> Option<()> {
         let plain = record::encode(entry).filter(|_| !entry.stamp.is_void())?;
-        let ttl = entry.freshness.span().min(LONGEST);
+        let ttl = entry.freshness.span().min(MAX_TTL);
         let this = self.clone();
         self.seal_and_send(&plain, binding, move |value| async move {
             this.store.put(key, value, ttl).await
@@ -110,8 +113,12 @@ impl<S: SharedStore> Shared<S> {
         F: Future<Output = Result<(), StoreError>> + Send + 'static,
     {
         let bytes = (plain.len() + TASK_BYTES).try_into().ok()?;
-        let permit = self.writing.clone().try_acquire_many_owned(bytes).ok()?;
-        let sending = send(self.notices.seal.close(plain, binding)?);
+        let permit = self
+            .pending_writes
+            .clone()
+            .try_acquire_many_owned(bytes)
+            .ok()?;
+        let sending = send(self.notices.seal.encrypt(plain, binding)?);
         Handle::try_current().ok()?.spawn(async move {
             // A write that fails costs other instances a miss, and nothing more.
             let _ = timeout(WRITE_TIMEOUT, sending).await;
@@ -166,7 +173,7 @@ impl<S: SharedStore> Shared<S> {
     }
 }
 
-impl<S: SharedStore> Tier for Shared<S> {
+impl<S: SharedStore> Tier for SharedTier<S> {
     fn fetch(
         self: Arc<Self>,
         request: Request,
@@ -177,7 +184,7 @@ impl<S: SharedStore> Tier for Shared<S> {
         Box::pin(async move {
             let name = self.notices.seal.name(key.request.as_bytes());
             let (value, binding) = self.get(name, &stamp, span).await?;
-            let entry = match value.and_then(|value| self.notices.seal.open(&value, &binding)) {
+            let entry = match value.and_then(|value| self.notices.seal.decrypt(&value, &binding)) {
                 Some(plain) => record::decode(plain.into(), &request, stamp).await,
                 None => None,
             };
@@ -203,20 +210,20 @@ impl<S: SharedStore> Tier for Shared<S> {
 
 /// A list whose name is derived from its groups' versions. Its items open only under that name.
 struct SealedList<S> {
-    tier: Arc<Shared<S>>,
+    tier: Arc<SharedTier<S>>,
     name: StoreKey,
 }
 
 impl<S: SharedStore> List for SealedList<S> {
     fn read<'a>(&'a self, cursor: Option<&'a str>) -> BoxFuture<'a, Option<Page>> {
         Box::pin(async move {
-            let Shared { store, notices, .. } = &*self.tier;
+            let SharedTier { store, notices, .. } = &*self.tier;
             let read = store.read_list(self.name, cursor);
             let page = timeout(store.timeout(), read).await.ok()?.ok()?;
             if page.items.is_empty() {
                 return None;
             }
-            let open = |item: &Vec<u8>| notices.seal.open(item, self.name.as_bytes());
+            let open = |item: &Vec<u8>| notices.seal.decrypt(item, self.name.as_bytes());
             let items = page.items.iter().filter_map(open).collect();
             Some(Page { items, ..page })
         })
@@ -227,18 +234,19 @@ impl<S: SharedStore> List for SealedList<S> {
         let name = self.name;
         self.tier
             .seal_and_send(item, name.as_bytes(), move |value| async move {
-                tier.store.append(name, value, ttl.min(LONGEST)).await
+                tier.store.append(name, value, ttl.min(MAX_TTL)).await
             });
     }
 }
 
-impl<S: SharedStore> Follower for Shared<S> {
+impl<S: SharedStore> Follower for SharedTier<S> {
     fn spread(
         self: Arc<Self>,
         selector: &Selector,
     ) -> Option<BoxFuture<'static, Result<(), Failure>>> {
         let mut unconfirmed = self.unconfirmed.lock();
         let mut selector = selector.clone();
+        // Invalidating everything stands for any number of selectors.
         if unconfirmed.selectors.len() >= MAX_UNCONFIRMED {
             unconfirmed.selectors.clear();
             selector = Selector::all();

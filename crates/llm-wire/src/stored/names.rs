@@ -67,22 +67,26 @@ const MODEL_NOUNS: [&str; 6] = [
 /// Whether the member holds the caller's own data or schemas, which mean nothing to the provider.
 pub(super) fn is_callers_data(name: &str, zone: Zone) -> bool {
     match zone {
-        Zone::Conversation => name.contains("metadata") || matches!(
-            name,
-            "args"
-                | "arguments"
-                | "attributes"
-                | "env"
-                | "error"
-                | "input"
-                | "logprobs"
-                | "logprobsresult"
-                | "providerspecificfields"
-                | "response"
-                | "tabs"
-        ),
+        Zone::Conversation => {
+            name.contains("metadata")
+                || matches!(
+                    name,
+                    "args"
+                        | "arguments"
+                        | "attributes"
+                        | "env"
+                        | "error"
+                        | "input"
+                        | "logprobs"
+                        | "logprobsresult"
+                        | "providerspecificfields"
+                        | "response"
+                        | "tabs"
+                )
+        }
         Zone::Settings => {
-            name.ends_with("schema") || name.ends_with("metadata")
+            name.ends_with("schema")
+                || name.ends_with("metadata")
                 || name.starts_with("guided")
                 || matches!(
                     name,
