@@ -44,12 +44,18 @@ pub struct StackBuilder<P: Protocol = Http> {
     pub(crate) each_route: RouteLayers<P>,
     pub(crate) overrides: BTreeMap<String, RouteLayers<P>>,
     pub(crate) preset: Preset,
+    translate: TranslateLayer,
     prompt_cache: Option<PromptCacheLayer>,
     #[cfg(feature = "semantic")]
     pub(crate) semantic: Option<crate::SemanticLayer>,
 }
 
 impl StackBuilder {
+    /// Translates with this layer, which can be strict or have a table of models of its own.
+    pub fn translate(self, translate: TranslateLayer) -> Self {
+        Self { translate, ..self }
+    }
+
     /// Marks the stable start of each prompt for the provider's own cache.
     pub fn prompt_cache(self, prompt_cache: PromptCacheLayer) -> Self {
         Self {
@@ -81,7 +87,7 @@ impl StackBuilder {
             self.each_route.limit = Some(LimitLayer::new().limit(self.preset.limit())?);
         }
         let mut translate = Steps::default();
-        translate.push(TranslateLayer::new());
+        translate.push(std::mem::take(&mut self.translate));
         translate.push_some(self.prompt_cache.take());
         translate.push(StreamUsage::default());
         let semantic = self.semantic_step();
@@ -157,6 +163,7 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
             each_route: RouteLayers::new(),
             overrides: BTreeMap::new(),
             preset: Preset::Standard,
+            translate: TranslateLayer::new(),
             prompt_cache: None,
             #[cfg(feature = "semantic")]
             semantic: None,

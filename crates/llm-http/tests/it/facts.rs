@@ -266,7 +266,7 @@ async fn asking_for_usage_keeps_the_other_stream_options() {
 }
 
 #[tokio::test]
-async fn a_conversation_keeps_its_prefix_and_a_long_system_prompt_is_all_of_it() {
+async fn a_conversation_keeps_its_prefix_and_a_long_system_prompt_does_not_hide_it() {
     let prefix = async |system: &str, question: &str| {
         let body =
             json!({ "system": system, "messages": [{ "role": "user", "content": question }] });
@@ -280,7 +280,7 @@ async fn a_conversation_keeps_its_prefix_and_a_long_system_prompt_is_all_of_it()
         prefix("Be brief.", "b").await
     );
     let long = "Be brief. ".repeat(500);
-    assert_eq!(prefix(&long, "a").await, prefix(&long, "b").await);
+    assert_ne!(prefix(&long, "a").await, prefix(&long, "b").await);
 }
 
 #[tokio::test]

@@ -6,10 +6,10 @@ use llm_core::ConfigError;
 use llm_fallback::{DegradeLayer, Link};
 use llm_http::Route;
 use llm_limit::{Limit, LimitLayer, QuotaLayer};
-use llm_provider::PromptCacheLayer;
+use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_retry::{ShrinkLayer, TimeoutLayer};
 
-use super::{ChainStep, HedgeSetting, PolicySettings, RouteSettings, Settings, Share, Time, parse};
+use super::{Translation, ChainStep, HedgeSetting, PolicySettings, RouteSettings, Settings, Share, Time, parse};
 use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set};
 
 impl Stack {
@@ -119,9 +119,15 @@ impl Settings {
             .policies
             .get(name)
             .ok_or_else(|| ConfigError::new(&key, "there is no such policy"))?;
+        self.models.check()?;
+        let translate = TranslateLayer::new().models(self.models.clone());
         let mut builder = policy
             .builder()
             .map_err(|error| error.under(&key))?
+            .translate(match policy.translation {
+                Translation::Lenient => translate,
+                Translation::Strict => translate.strict(),
+            })
             .name(name);
         for step in &policy.chain {
             let mut members = Vec::new();

@@ -27,6 +27,7 @@ mod settings;
 mod values;
 
 pub use llm_http::credential::{secret_from_env, secret_from_file};
+pub use llm_provider::{Effort, Models, Profile};
 
 pub use self::{
     cloud::{AzureSettings, BedrockSettings, VertexSettings},
@@ -37,7 +38,7 @@ pub use self::{
     parse::parse,
     provider::{OneOrMore, ProviderSettings, WireSetting},
     semantic::SemanticSettings,
-    settings::{PolicySettings, QuotaSettings, RouteSettings, Settings},
+    settings::{Translation, PolicySettings, QuotaSettings, RouteSettings, Settings},
     values::{ChainStep, HedgeSetting, Share, Time},
 };
 

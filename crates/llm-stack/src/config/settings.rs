@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use llm_core::{Kind, Price};
 use llm_fallback::Order;
 use llm_limit::Budget;
+use llm_provider::Models;
 
 use super::{
     BreakerSettings, CacheSettings, ChainStep, DegradeSettings, HedgeSetting, ProviderSettings,
@@ -21,6 +22,9 @@ table! {
         /// Settings of single routes, by `provider/model`.
         #[serde(default)]
         pub routes: BTreeMap<String, RouteSettings>,
+        /// What models and services take, over what is built in. A later row overrides an earlier one.
+        #[serde(default)]
+        pub models: Models,
         /// The stacks to build, by name.
         #[serde(default)]
         pub policies: BTreeMap<String, PolicySettings>,
@@ -128,7 +132,22 @@ table! {
         /// Marks the stable start of each prompt for the provider's own cache.
         #[serde(default)]
         pub prompt_cache: bool,
+        /// Whether translation may leave out hints, unknown members and hosted tools.
+        #[serde(default)]
+        pub translation: Translation,
     }
+}
+
+/// What translation does with a hint, an unknown member or a hosted tool that a route has no place for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Translation {
+    /// Leaves it out, and names it.
+    #[default]
+    Lenient,
+    /// Moves on to the next route.
+    Strict,
 }
 
 table! {

@@ -14,6 +14,7 @@ fn stack(provider: &str, more: &str) -> Result<Stack, ConfigError> {
 }
 
 const LOCAL: &str = "wire = 'OpenAI'\nbase_url = 'http://127.0.0.1/v1'";
+const CLAUDE: &str = "wire = 'anthropic'\nbase_url = 'http://127.0.0.1'";
 const ONE_ROUTE: &str = "policies.p.chain = ['a/m']";
 
 /// Answers with the model that it was asked for.
@@ -153,4 +154,22 @@ async fn each_cloud_takes_one_table() {
         assert_eq!(request.uri(), url);
         assert_eq!(request.headers()["authorization"], "Bearer KEY");
     }
+}
+
+#[tokio::test]
+async fn translation_follows_the_files_models_and_strictness() {
+    let row = "[[models]]\nmodel = 'm'\nmax_output_tokens = 7";
+    let ask = async |mode: &str| {
+        let more = format!("{ONE_ROUTE}\npolicies.p.translation = '{mode}'\n{row}");
+        let provider = Mock::new([Reply::text("Hi")]);
+        let client = Client::with_backend(stack(CLAUDE, &more).unwrap(), provider.clone());
+        let chat = Chat::from("Hi").set("next_month", 1);
+        client.ask(chat).await.map(|_| provider.requests().remove(0))
+    };
+    assert_eq!(ask("lenient").await.unwrap().max_output_tokens(), Some(7));
+    assert_eq!(ask("strict").await.unwrap_err().kind(), Kind::Unsupported);
+
+    let misspelt = format!("{ONE_ROUTE}\n{row}\nrejects = ['temprature']");
+    let error = stack(CLAUDE, &misspelt).unwrap_err().to_string();
+    assert!(error.contains("models[0].rejects"), "{error}");
 }

@@ -130,22 +130,16 @@ impl Wire {
         })
     }
 
-    /// What every request of one conversation starts with: the turns up to the user's first, or at most their
-    /// first 4 KB and the start of that turn.
+    /// What tells one conversation from another as it grows: the content of the first turn that is not the system's.
+    /// A text counts without its block, since clients move cache marks from turn to turn.
     pub fn prompt_prefix(self, request: &Object) -> Option<Bytes> {
-        // About the 1,024 tokens from which providers cache.
-        const LENGTH: usize = 4096;
-        let layout = self.requests()?.layout();
-        let mut systems = layout.system.iter().filter_map(|name| request.shared(name));
-        if let Some(system) = systems.find(|system| system.len() >= LENGTH) {
-            return Some(system.slice(..LENGTH));
-        }
-        let all = request.shared(layout.turns)?;
-        let is_system = |turn| self.with_turns(turn, |it| Some(it[0].role == Role::System));
+        let content_of = |turn: &Turn<'_>| {
+            let pieces = turn.blocks.iter().map(|block| block.text().map_or(block.source, Text::raw));
+            let content: String = pieces.map(Raw::json).collect();
+            (turn.role != Role::System).then(|| content.into())
+        };
         let mut turns = self.turn_list(request)?.elements().into_iter();
-        let first = turns.find(|turn| is_system(*turn) != Some(true))?.json();
-        let end = first.as_ptr().addr() - all.as_ptr().addr() + first.len();
-        Some(all.slice(..end.min(LENGTH)))
+        turns.find_map(|turn| self.with_turns(turn, |read| content_of(&read[0])))
     }
 
     /// Whether the last turn is a tool result.

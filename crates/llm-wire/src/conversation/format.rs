@@ -17,8 +17,6 @@ use crate::{
 pub(crate) struct Layout {
     /// The member that holds the turns.
     pub(crate) turns: &'static str,
-    /// The members that may hold a system prompt.
-    pub(crate) system: &'static [&'static str],
     /// Whether a member may be spelled in `snake_case` as well as in `camelCase`.
     pub(crate) folds_case: bool,
     /// Whether the user must speak first, and no later turn can be the system's.

@@ -42,6 +42,7 @@ impl Models {
     }
 
     /// Reports the first row that is wrong.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), ConfigError> {
         for (at, row) in self.0.iter().enumerate() {
             if let Some((key, cause)) = row.fault() {

@@ -139,14 +139,10 @@ impl Profile {
         if self.max_tool_name.is_some_and(|length| length < 16) {
             return Some(("max_tool_name", "must be at least 16"));
         }
-        let mut names = self.accepts.iter().chain(&self.rejects);
-        if names.any(|name| !NAMES.split_whitespace().any(|known| known == name)) {
-            return Some((
-                "accepts",
-                "and `rejects` take only the names that docs/translation.md lists",
-            ));
-        }
-        None
+        let is_known = |name: &String| NAMES.split_whitespace().any(|known| known == name);
+        let lists = [("accepts", &self.accepts), ("rejects", &self.rejects)];
+        let (key, _) = lists.into_iter().find(|(_, names)| !names.iter().all(is_known))?;
+        Some((key, "holds a name that docs/translation.md does not list"))
     }
 
     /// The names are in lower case.

@@ -24,7 +24,6 @@ impl RequestFormat for Requests {
     fn layout(&self) -> &'static Layout {
         &Layout {
             turns: "messages",
-            system: &["system"],
             folds_case: false,
             alternates: true,
             has_allowed_tools: false,

@@ -23,7 +23,6 @@ impl RequestFormat for Requests {
     fn layout(&self) -> &'static Layout {
         &Layout {
             turns: "messages",
-            system: &[],
             folds_case: false,
             alternates: false,
             has_allowed_tools: false,

@@ -23,7 +23,6 @@ impl RequestFormat for Requests {
     fn layout(&self) -> &'static Layout {
         &Layout {
             turns: "contents",
-            system: &["systemInstruction", "system_instruction"],
             folds_case: true,
             alternates: true,
             has_allowed_tools: true,

@@ -23,7 +23,6 @@ impl RequestFormat for Requests {
     fn layout(&self) -> &'static Layout {
         &Layout {
             turns: "input",
-            system: &["instructions"],
             folds_case: false,
             alternates: false,
             has_allowed_tools: true,
