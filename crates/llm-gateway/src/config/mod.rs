@@ -14,7 +14,7 @@ use std::{
 
 use llm_stack::{
     ConfigError, SizeLimits,
-    config::{PolicySettings, ProviderSettings, RouteSettings, Settings, Time},
+    config::{Models, PolicySettings, ProviderSettings, RouteSettings, Settings, Time},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
@@ -77,6 +77,9 @@ pub struct Config {
     /// Settings of single routes, by `provider/model`.
     #[serde(default)]
     routes: BTreeMap<String, RouteSettings>,
+    /// What models and services take, over what is built in. A later row overrides an earlier one.
+    #[serde(default)]
+    models: Models,
     /// What a request's `model` can name. A `*` in a name matches any text; an exact name wins, then the longest.
     #[serde(default)]
     pub(crate) policies: BTreeMap<String, PolicySettings>,
@@ -195,6 +198,7 @@ impl Config {
     pub(crate) fn settings(&self) -> Settings {
         let settings = Settings {
             providers: self.providers.clone(),
+            models: self.models.clone(),
             routes: self.routes.clone(),
             policies: self.policies.clone(),
             tenants: self

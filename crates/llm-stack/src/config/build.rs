@@ -9,7 +9,10 @@ use llm_limit::{Limit, LimitLayer, QuotaLayer};
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_retry::{ShrinkLayer, TimeoutLayer};
 
-use super::{Translation, ChainStep, HedgeSetting, PolicySettings, RouteSettings, Settings, Share, Time, parse};
+use super::{
+    ChainStep, HedgeSetting, PolicySettings, RouteSettings, Settings, Share, Time, Translation,
+    parse,
+};
 use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set};
 
 impl Stack {

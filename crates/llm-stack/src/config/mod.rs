@@ -38,7 +38,7 @@ pub use self::{
     parse::parse,
     provider::{OneOrMore, ProviderSettings, WireSetting},
     semantic::SemanticSettings,
-    settings::{Translation, PolicySettings, QuotaSettings, RouteSettings, Settings},
+    settings::{PolicySettings, QuotaSettings, RouteSettings, Settings, Translation},
     values::{ChainStep, HedgeSetting, Share, Time},
 };
 

@@ -164,7 +164,10 @@ async fn translation_follows_the_files_models_and_strictness() {
         let provider = Mock::new([Reply::text("Hi")]);
         let client = Client::with_backend(stack(CLAUDE, &more).unwrap(), provider.clone());
         let chat = Chat::from("Hi").set("next_month", 1);
-        client.ask(chat).await.map(|_| provider.requests().remove(0))
+        client
+            .ask(chat)
+            .await
+            .map(|_| provider.requests().remove(0))
     };
     assert_eq!(ask("lenient").await.unwrap().max_output_tokens(), Some(7));
     assert_eq!(ask("strict").await.unwrap_err().kind(), Kind::Unsupported);

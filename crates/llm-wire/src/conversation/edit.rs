@@ -134,7 +134,10 @@ impl Wire {
     /// A text counts without its block, since clients move cache marks from turn to turn.
     pub fn prompt_prefix(self, request: &Object) -> Option<Bytes> {
         let content_of = |turn: &Turn<'_>| {
-            let pieces = turn.blocks.iter().map(|block| block.text().map_or(block.source, Text::raw));
+            let pieces = turn
+                .blocks
+                .iter()
+                .map(|block| block.text().map_or(block.source, Text::raw));
             let content: String = pieces.map(Raw::json).collect();
             (turn.role != Role::System).then(|| content.into())
         };

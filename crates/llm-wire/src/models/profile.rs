@@ -141,7 +141,9 @@ impl Profile {
         }
         let is_known = |name: &String| NAMES.split_whitespace().any(|known| known == name);
         let lists = [("accepts", &self.accepts), ("rejects", &self.rejects)];
-        let (key, _) = lists.into_iter().find(|(_, names)| !names.iter().all(is_known))?;
+        let (key, _) = lists
+            .into_iter()
+            .find(|(_, names)| !names.iter().all(is_known))?;
         Some((key, "holds a name that docs/translation.md does not list"))
     }
 
