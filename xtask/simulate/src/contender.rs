@@ -85,10 +85,6 @@ impl Contender {
             .collect()
     }
 
-    pub(crate) fn is_alternative(&self) -> bool {
-        matches!(self, Self::Plain(_) | Self::Resilience(_))
-    }
-
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Defaults => "llm-stack",
@@ -210,6 +206,7 @@ impl Plain {
             // An SDK sees statuses and transport errors, and nothing inside a 200.
             Self::Sdk => RetryLayer::new().jitter(Jitter::Slight).on([
                 Kind::Overloaded,
+                Kind::Timeout,
                 Kind::RateLimited,
                 Kind::Network,
             ]),

@@ -75,6 +75,8 @@ pub(crate) struct Figures {
     pub(crate) all: Counts,
     /// Requests that got no right answer although a route was up before their deadline.
     pub(crate) avoidable: u64,
+    /// Requests that got no right answer, on the worst seed.
+    pub(crate) most_lost: u64,
     /// On the worst seed, the seconds from the outage's end until the primary answers most requests again.
     pub(crate) back_after: Option<f64>,
     latencies: Vec<f32>,
@@ -103,14 +105,15 @@ impl Figures {
                 .is_some_and(|outage| outage.contains(&trip.arrived) && due <= outage.end)
         };
         let hopeful = sum(&|trip| !hopeless(trip));
+        let is_counted = |trip: &Trip| {
+            let outage = scenario.outage.as_ref();
+            outage.is_none_or(|outage| outage.contains(&trip.arrived))
+        };
+        let all = sum(&|_| true);
         Self {
-            counted: sum(&|trip| {
-                scenario
-                    .outage
-                    .as_ref()
-                    .is_none_or(|outage| outage.contains(&trip.arrived))
-            }),
-            all: sum(&|_| true),
+            counted: sum(&is_counted),
+            all,
+            most_lost: all.requests - all.right,
             avoidable: hopeful.requests - hopeful.right,
             back_after: scenario
                 .outage
@@ -118,7 +121,7 @@ impl Figures {
                 .map(|outage| back_after(trips, outage.end)),
             latencies: trips
                 .iter()
-                .filter(|trip| trip.fate == Fate::Right)
+                .filter(|trip| trip.fate == Fate::Right && is_counted(trip))
                 .map(|trip| trip.took as f32)
                 .collect(),
             timeline: timeline(scenario.traffic, trips),
@@ -130,13 +133,14 @@ impl Figures {
         Self {
             counted: self.counted.plus(other.counted),
             all: self.all.plus(other.all),
+            most_lost: self.most_lost.max(other.most_lost),
             avoidable: self.avoidable + other.avoidable,
             back_after: self.back_after.zip(other.back_after).map(|(a, b)| a.max(b)),
             ..self
         }
     }
 
-    /// Of the right answers, in seconds.
+    /// Of the right answers that are counted, in seconds.
     pub(crate) fn p99(&self) -> f64 {
         let (mut latencies, rank) = (self.latencies.clone(), self.latencies.len() * 99 / 100);
         if latencies.is_empty() {

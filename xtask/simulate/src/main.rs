@@ -2,6 +2,7 @@
 
 mod contender;
 mod figures;
+mod parallel;
 mod provider;
 mod resilience;
 mod run;
@@ -9,24 +10,24 @@ mod scenario;
 mod table;
 mod targets;
 mod timeline;
+mod worlds;
 
 use std::{
     error::Error,
     fs,
     path::PathBuf,
     process::ExitCode,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use clap::Parser;
 use llm_stack::config::Settings;
-use parking_lot::Mutex;
 
 use crate::{
     contender::Contender,
     figures::Figures,
     scenario::Scenario,
     table::{Cell, Row},
+    worlds::Survey,
 };
 
 #[global_allocator]
@@ -41,7 +42,7 @@ struct Arguments {
     /// Exit with an error if the stack, or your policy, misses a scenario's target
     #[arg(long)]
     check: bool,
-    /// One seed and shorter runs, against fewer alternatives
+    /// One seed and shorter runs against fewer alternatives, and 40 random worlds in place of 200
     #[arg(long)]
     short: bool,
     /// A configuration file with a policy of your own to run beside the defaults
@@ -53,6 +54,12 @@ struct Arguments {
     /// Only these scenarios
     #[arg(long, value_parser = scenario::names(), value_delimiter = ',')]
     only: Vec<String>,
+    /// Only the random worlds, and this many of them
+    #[arg(long, conflicts_with_all = ["only", "config"])]
+    worlds: Option<u64>,
+    /// The seed of the first random world
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
     /// The folder for the SVG timelines
     #[arg(long, default_value = "target/simulate")]
     out: PathBuf,
@@ -65,7 +72,26 @@ fn main() -> ExitCode {
     })
 }
 
-fn simulate(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
+fn simulate(arguments: Arguments) -> Result<ExitCode, Box<dyn Error + Send + Sync>> {
+    let mut is_met = true;
+    if arguments.worlds.is_none() {
+        is_met &= run_scenarios(&arguments)?;
+    }
+    if arguments.only.is_empty() && arguments.config.is_none() {
+        let usual_count = if arguments.short { 40 } else { 200 };
+        let count = arguments.worlds.unwrap_or(usual_count);
+        let survey = Survey::run(arguments.seed..arguments.seed.saturating_add(count))?;
+        print!("{survey}");
+        is_met &= survey.is_met();
+    }
+    if arguments.check && !is_met {
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Returns whether every target was met.
+fn run_scenarios(arguments: &Arguments) -> Result<bool, Box<dyn Error + Send + Sync>> {
     let mut contenders = vec![Contender::Defaults, Contender::Persistent];
     if let (Some(config), Some(policy)) = (&arguments.config, &arguments.policy) {
         contenders.push(
@@ -96,11 +122,7 @@ fn simulate(arguments: Arguments) -> Result<ExitCode, Box<dyn Error>> {
         print!("{}", table::Sums::of(&rows));
     }
     println!("Timelines are in {}.", arguments.out.display());
-    Ok(if rows.iter().all(Row::is_met) || !arguments.check {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(rows.iter().all(Row::is_met))
 }
 
 /// Runs every contender on every seed, a run to a thread.
@@ -108,38 +130,22 @@ fn run_row(
     scenario: Scenario,
     contenders: &[Contender],
     seeds: u64,
-) -> Result<Row, Box<dyn Error>> {
+) -> Result<Row, Box<dyn Error + Send + Sync>> {
     let jobs: Vec<_> = contenders
         .iter()
         .flat_map(|it| (0..seeds).map(move |seed| (it, seed)))
         .collect();
-    let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-    std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                loop {
-                    let at = next.fetch_add(1, Relaxed);
-                    let Some((contender, seed)) = jobs.get(at) else {
-                        break;
-                    };
-                    let world = scenario.world(*seed, seeds);
-                    let figures =
-                        run::run(&world, contender).map(|trips| Figures::of(&world, &trips));
-                    results.lock().push((at, figures));
-                }
-            });
-        }
+    let results = parallel::map(&jobs, |(contender, seed)| {
+        let world = scenario.world(*seed, seeds);
+        run::run(&world, contender).map(|trips| Figures::of(&world, &trips))
     });
-    let mut results = results.into_inner();
-    results.sort_by_key(|(at, _)| *at);
-    let mut results = results.into_iter().map(|(_, figures)| figures);
+    let mut results = results.into_iter();
     let mut cells = Vec::new();
     for contender in contenders {
         let runs = results
             .by_ref()
             .take(seeds as usize)
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(|it| it.to_string())?;
+            .collect::<Result<Vec<_>, _>>()?;
         cells.push(Cell {
             contender: contender.clone(),
             figures: runs.into_iter().reduce(Figures::merge).unwrap_or_default(),

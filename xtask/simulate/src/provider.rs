@@ -16,15 +16,21 @@ use tokio::time::Instant;
 
 use crate::scenario::{Questions, World};
 
-const MEDIAN_LATENCY: f64 = 0.8;
-const P99_LATENCY: f64 = 3.0;
+/// The 99th percentile of latency, as a multiple of the median.
+const P99_FACTOR: f64 = 3.75;
 const Z_99: f64 = 2.326_348;
-const FAILS_AFTER: Duration = Duration::from_millis(50);
+/// How many times as long a long request or a crawling call takes.
+const LONG_FACTOR: f64 = 10.0;
 
-/// How a provider misbehaves. The numbers are shares of its calls.
-#[derive(Clone, Copy, Default)]
+/// How a provider behaves. Times are in seconds, and the other numbers are shares of its calls.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Behaviour {
+    pub(crate) median: f64,
+    /// Requests that are long on every route and every call, which is no fault.
+    pub(crate) long_share: f64,
+    pub(crate) fails_after: f64,
     pub(crate) fails: f64,
+    pub(crate) hangs: f64,
     pub(crate) crawls: f64,
     pub(crate) breaks_schema: f64,
     pub(crate) dies_before_content: f64,
@@ -33,14 +39,56 @@ pub(crate) struct Behaviour {
     pub(crate) bucket: Option<Bucket>,
 }
 
-#[derive(Clone, Copy)]
+impl Default for Behaviour {
+    fn default() -> Self {
+        Self {
+            median: 0.8,
+            long_share: 0.0,
+            fails_after: 0.05,
+            fails: 0.0,
+            hangs: 0.0,
+            crawls: 0.0,
+            breaks_schema: 0.0,
+            dies_before_content: 0.0,
+            dies_after_content: 0.0,
+            outage: None,
+            bucket: None,
+        }
+    }
+}
+
+impl Behaviour {
+    pub(crate) fn is_faultless(&self) -> bool {
+        let broken = self.breaks_schema + self.dies_before_content + self.dies_after_content;
+        let share = self.fails + self.hangs + self.crawls + broken;
+        share == 0.0 && self.outage.is_none() && self.bucket.is_none()
+    }
+
+    /// The 99th percentile of its latency when nothing is long or wrong.
+    pub(crate) fn healthy_p99(&self) -> f64 {
+        self.median * P99_FACTOR
+    }
+}
+
+/// What a provider does during the scenario's outage.
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Outage {
+    /// Every call gets a 503.
     Down,
     Hangs,
+    /// Every call gets a 504.
+    TimesOut,
+    /// This share of calls gets a 503.
+    Flaky(f64),
+    /// Every call gets a 429 with `retry-after: 5`.
+    RateLimited,
+    KeyRevoked,
+    /// Answers take three times as long.
+    Slow,
 }
 
 /// A token bucket with a one-second burst. Past it comes a 429 with `retry-after: 1`, or a 503.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Bucket {
     pub(crate) per_second: f64,
     pub(crate) says_429: bool,
@@ -95,10 +143,8 @@ pub(crate) fn providers(
     world: &World,
     route_of: impl Fn(&Request) -> usize + Send + 'static,
 ) -> Mock {
-    let (started, outage) = (
-        Instant::now(),
-        world.scenario.outage.clone().unwrap_or_default(),
-    );
+    let started = Instant::now();
+    let outage = world.scenario.outage.clone().unwrap_or_default();
     let new = |&behaviour| Provider {
         behaviour,
         rng: Rng::with_seed(0),
@@ -110,10 +156,8 @@ pub(crate) fn providers(
         let Some(question) = request.extensions().get::<Question>() else {
             return Reply::status(400);
         };
-        let (route, now) = (
-            route_of(request).min(providers.len() - 1),
-            started.elapsed().as_secs_f64(),
-        );
+        let route = route_of(request).min(providers.len() - 1);
+        let now = started.elapsed().as_secs_f64();
         let calls = if route == 0 {
             &question.tally.primary
         } else {
@@ -134,11 +178,20 @@ struct Provider {
 
 impl Provider {
     fn reply(&mut self, question: &Question, now: f64, in_outage: bool) -> Reply {
-        let (behaviour, failure) = (self.behaviour, Reply::status(503).after(FAILS_AFTER));
+        let behaviour = self.behaviour;
+        let fails_after = Duration::from_secs_f64(behaviour.fails_after);
+        let fail = |status| Reply::status(status).after(fails_after);
+        // Drawn first, so that a call takes as long whatever else it meets.
+        let mut latency = self.latency(question);
         match behaviour.outage.filter(|_| in_outage) {
-            Some(Outage::Down) => return failure,
+            Some(Outage::Down) => return fail(503),
             Some(Outage::Hangs) => return Reply::hang(),
-            None => {}
+            Some(Outage::TimesOut) => return fail(504),
+            Some(Outage::Flaky(share)) if self.happens(share) => return fail(503),
+            Some(Outage::RateLimited) => return fail(429).header("retry-after", "5"),
+            Some(Outage::KeyRevoked) => return fail(401),
+            Some(Outage::Slow) => latency *= 3,
+            Some(Outage::Flaky(_)) | None => {}
         }
         match behaviour
             .bucket
@@ -146,12 +199,11 @@ impl Provider {
         {
             Some(Bucket { says_429: true, .. }) => {
                 question.tally.rate_limited.fetch_add(1, Relaxed);
-                return Reply::status(429)
-                    .header("retry-after", "1")
-                    .after(FAILS_AFTER);
+                return fail(429).header("retry-after", "1");
             }
-            Some(_) => return failure,
-            None if self.happens(behaviour.fails) => return failure,
+            Some(_) => return fail(503),
+            None if self.happens(behaviour.fails) => return fail(503),
+            None if self.happens(behaviour.hangs) => return Reply::hang(),
             None => {}
         }
         let text = if self.happens(behaviour.breaks_schema) {
@@ -159,10 +211,10 @@ impl Provider {
         } else {
             question.right_answer()
         };
-        let answer = Reply::text(&text).after(self.latency());
+        let answer = Reply::text(&text).after(latency);
         match self.rng.f64() {
             _ if !question.streams => answer,
-            luck if luck < behaviour.dies_before_content => answer.after(FAILS_AFTER).cut_after(0),
+            luck if luck < behaviour.dies_before_content => answer.after(fails_after).cut_after(0),
             luck if luck < behaviour.dies_before_content + behaviour.dies_after_content => {
                 answer.cut_after(1)
             }
@@ -183,13 +235,13 @@ impl Provider {
     }
 
     /// Log-normal, by way of Box and Muller's transform.
-    fn latency(&mut self) -> Duration {
+    fn latency(&mut self, question: &Question) -> Duration {
         let normal = (-2.0 * (1.0 - self.rng.f64()).ln()).sqrt() * (TAU * self.rng.f64()).cos();
-        let seconds = MEDIAN_LATENCY * (P99_LATENCY / MEDIAN_LATENCY).powf(normal / Z_99);
-        Duration::from_secs_f64(if self.happens(self.behaviour.crawls) {
-            10.0 * seconds
-        } else {
-            seconds
-        })
+        let mut seconds = self.behaviour.median * P99_FACTOR.powf(normal / Z_99);
+        let is_long = Rng::with_seed(question.luck).f64() < self.behaviour.long_share;
+        if is_long || self.happens(self.behaviour.crawls) {
+            seconds *= LONG_FACTOR;
+        }
+        Duration::from_secs_f64(seconds)
     }
 }

@@ -17,8 +17,10 @@ use crate::{
 };
 
 const ZIPF_QUESTIONS: f64 = 10_000.0;
-/// How long a caller with no deadline waits.
+/// How long a caller with no deadline or timeout waits.
 const PATIENCE: f64 = 600.0;
+/// Lets the stack's own deadline end a request before its caller does.
+const GRACE: Duration = Duration::from_millis(2);
 
 /// What became of a request, judged by the answer's text and not by any layer's word.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +55,8 @@ pub(crate) fn run(
         .block_on(async {
             let (started, client) = (Instant::now(), contender.client(world)?);
             let mut rng = Rng::with_seed(!world.seed);
-            let deadline = world.scenario.deadline.unwrap_or(PATIENCE);
+            let limits = [world.scenario.deadline, world.scenario.timeout];
+            let patience = limits.into_iter().flatten().fold(PATIENCE, f64::min);
             let mut trips = Vec::new();
             for (count, arrived) in (0..).zip(arrivals(world.scenario.traffic, rng.fork())) {
                 sleep_until(started + Duration::from_secs_f64(arrived)).await;
@@ -62,7 +65,7 @@ pub(crate) fn run(
                     question.clone(),
                     client(question),
                     arrived,
-                    deadline,
+                    patience,
                 )));
             }
             let mut ended = Vec::with_capacity(trips.len());
@@ -104,10 +107,10 @@ async fn follow(
     question: Question,
     delivery: impl Future<Output = Delivery>,
     arrived: f64,
-    deadline: f64,
+    patience: f64,
 ) -> Trip {
     let sent = Instant::now();
-    let fate = match timeout(Duration::from_secs_f64(deadline), delivery)
+    let fate = match timeout(Duration::from_secs_f64(patience) + GRACE, delivery)
         .await
         .ok()
         .flatten()

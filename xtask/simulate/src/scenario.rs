@@ -23,6 +23,8 @@ pub(crate) struct Scenario {
     pub(crate) traffic: Traffic,
     pub(crate) questions: Questions,
     pub(crate) deadline: Option<f64>,
+    /// When callers leave, which the stack is not told.
+    pub(crate) timeout: Option<f64>,
     /// One for each route.
     pub(crate) providers: Vec<Behaviour>,
     /// When the providers that have an outage have it.
@@ -32,7 +34,7 @@ pub(crate) struct Scenario {
     pub(crate) targets: Vec<Target>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Traffic {
     Poisson { rate: f64, length: f64 },
     AtOnce(usize),
@@ -99,6 +101,7 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
         traffic: Traffic::Poisson { rate: RATE, length },
         questions: Questions::Distinct,
         deadline: Some(8.0),
+        timeout: None,
         providers: providers.to_vec(),
         outage: None,
         settings: |_, _| {},
@@ -134,6 +137,16 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
         dies_before_content: 0.02,
         dies_after_content: 0.02,
         ..well
+    };
+    let unnoticed = |name, title, rate, targets: &[Target]| Scenario {
+        traffic: Traffic::Poisson {
+            rate,
+            length: 20.0 * MINUTE,
+        },
+        deadline: None,
+        timeout: Some(30.0),
+        outage: Some(5.0 * MINUTE..15.0 * MINUTE),
+        ..usual(name, title, &[hangs, well], targets)
     };
     vec![
         usual(
@@ -174,6 +187,18 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
                 &[hangs, well],
                 &[Success(99.5)],
             ),
+        ),
+        unnoticed(
+            "hang-no-settings",
+            "The same with no deadline, at 2 a second; callers leave after 30 s",
+            2.0,
+            &[Success(99.5), P99OfHealthy(3.0)],
+        ),
+        unnoticed(
+            "hang-quiet",
+            "The same at 0.1 a second",
+            0.1,
+            &[Lost(3.0)],
         ),
         Scenario {
             settings: |_, primary| primary.rpm = Some(2000),

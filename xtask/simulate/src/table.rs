@@ -109,33 +109,6 @@ impl Sums {
                 .collect(),
         )
     }
-
-    fn checks(&self) -> Vec<Check> {
-        let ours = self
-            .0
-            .iter()
-            .find(|(contender, ..)| matches!(contender, Contender::Persistent));
-        let best = self
-            .0
-            .iter()
-            .filter(|(contender, ..)| contender.is_alternative())
-            .min_by_key(|(_, avoidable, _)| *avoidable);
-        let (Some((_, avoidable, counts)), Some((_, fewest, theirs))) = (ours, best) else {
-            return Vec::new();
-        };
-        vec![
-            Check::at_most(
-                "persistent's avoidable failures, against half the best alternative's",
-                *avoidable,
-                *fewest as f64 / 2.0,
-            ),
-            Check::at_most(
-                "persistent's calls, against that alternative's",
-                counts.calls,
-                theirs.calls as f64,
-            ),
-        ]
-    }
 }
 
 impl fmt::Display for Sums {
@@ -154,8 +127,6 @@ impl fmt::Display for Sums {
                 counts.calls
             )?;
         }
-        self.checks()
-            .iter()
-            .try_for_each(|check| writeln!(f, "  {check}"))
+        writeln!(f)
     }
 }

@@ -4,6 +4,10 @@ use crate::{contender::Plain, figures::Figures, table::Row};
 #[derive(Clone, Copy)]
 pub(crate) enum Target {
     Success(f64),
+    /// Requests without a right answer, on the worst seed.
+    Lost(f64),
+    /// A multiple of the p99 of a healthy primary.
+    P99OfHealthy(f64),
     CallsPerRequest(f64),
     TouchPrimary(f64),
     BackWithin(f64),
@@ -41,6 +45,11 @@ impl Target {
         let of = |plain, figure: fn(&Figures) -> f64| row.plain(plain).map_or(f64::NAN, figure);
         match self {
             Self::Success(least) => at_least("success %", counts.success(), least),
+            Self::Lost(most) => at_most("requests lost", figures.most_lost as f64, most),
+            Self::P99OfHealthy(factor) => {
+                let healthy = row.scenario.providers[0].healthy_p99();
+                at_most("p99 seconds", figures.p99(), factor * healthy)
+            }
             Self::CallsPerRequest(most) => {
                 at_most("calls a request", counts.calls_per_request(), most)
             }
@@ -94,15 +103,6 @@ impl Target {
 }
 
 impl Check {
-    pub(crate) fn at_most(what: &'static str, reached: u64, bound: f64) -> Self {
-        Self {
-            what,
-            reached: reached as f64,
-            bound,
-            is_floor: false,
-        }
-    }
-
     pub(crate) fn is_met(&self) -> bool {
         if self.is_floor {
             self.reached >= self.bound
