@@ -65,6 +65,16 @@ impl Activity {
         self.waiting.len()
     }
 
+    pub(crate) fn latest_id(&self) -> u64 {
+        self.next_id
+    }
+
+    /// When the oldest waiting call began, of those that began after the call `id`.
+    pub(crate) fn oldest_waiting_after(&self, id: u64) -> Option<Instant> {
+        let mut later = self.waiting.range(id + 1..);
+        later.next().map(|(_, started)| *started)
+    }
+
     pub(crate) fn longest_wait(&self, now: Instant) -> Option<Duration> {
         self.waiting.values().next().map(|started| now - *started)
     }

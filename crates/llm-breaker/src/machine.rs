@@ -87,7 +87,7 @@ impl Machine {
             });
         }
         let role = match &mut self.open {
-            Some(open) => open.admit(&caller, self.activity.usual_latency(), settings, now)?,
+            Some(open) => open.admit(&caller, &self.activity, settings, now)?,
             None => Role::Regular,
         };
         Ok(Ticket {
@@ -185,7 +185,8 @@ impl Machine {
                 .outage(&self.settings, running, caller.others_remain())?;
             let is_refused = blame.covers(caller.source, needed);
             self.epoch += 1;
-            self.open = Some(Open::new(now, blame, fails_in));
+            let last_call_before = ticket.id.saturating_sub(needed.into());
+            self.open = Some(Open::new(now, last_call_before, blame, fails_in));
             return is_refused.then_some(Event::Opened);
         };
         let was_refused = open.blame.covers(caller.source, needed);
@@ -260,7 +261,8 @@ impl Machine {
             self.epoch += 1;
         }
         // News from elsewhere does not say how the route fails. A quick failure is the commonest way.
-        let new = || Open::new(now, Blame::default(), Some(QUICK_FAILURE));
+        let latest_call = self.activity.latest_id();
+        let new = || Open::new(now, latest_call, Blame::default(), Some(QUICK_FAILURE));
         let open = self.open.get_or_insert_with(new);
         open.failed_at = Some(now);
         open.successes = 0;

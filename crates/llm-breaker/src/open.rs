@@ -6,6 +6,7 @@ use llm_core::{Position, saturating_add};
 use tokio::time::Instant;
 
 use crate::{
+    activity::Activity,
     blame::{Blame, Source},
     settings::Settings,
 };
@@ -16,7 +17,7 @@ pub(crate) const QUICK_FAILURE: Duration = Duration::from_millis(500);
 const QUICK_ANSWER: Duration = Duration::from_secs(1);
 /// A longer cooldown than this on a last route was set by someone who wants the route left alone.
 const SHORT_COOLDOWN: Duration = Duration::from_secs(2);
-/// Others follow a probe once it has run this many times as long as the last failure took.
+/// Others follow a call once it has run this many times as long as the last failure took.
 const FOLLOW_FACTOR: u32 = 3;
 const FOLLOW_AT_LEAST: Duration = Duration::from_millis(50);
 
@@ -76,6 +77,8 @@ pub(crate) enum Refusal {
 #[derive(Debug)]
 pub(crate) struct Open {
     pub(crate) since: Instant,
+    /// The id of the last call that began before the outage.
+    last_call_before: u64,
     pub(crate) blame: Blame,
     pub(crate) is_forced: bool,
     /// When the cooldown began; `None` once a probe is due at any time.
@@ -90,9 +93,10 @@ pub(crate) struct Open {
 }
 
 impl Open {
-    pub(crate) fn new(now: Instant, blame: Blame, fails_in: Option<Duration>) -> Self {
+    pub(crate) fn new(now: Instant, last_call_before: u64, blame: Blame, fails_in: Option<Duration>) -> Self {
         Self {
             since: now,
+            last_call_before,
             blame,
             is_forced: false,
             failed_at: Some(now),
@@ -106,7 +110,7 @@ impl Open {
     pub(crate) fn admit(
         &mut self,
         caller: &Caller,
-        usual_latency: Option<Duration>,
+        activity: &Activity,
         settings: &Settings,
         now: Instant,
     ) -> Result<Role, Refusal> {
@@ -119,7 +123,8 @@ impl Open {
             return Ok(Role::Exempt);
         }
         let cooldown = settings.cooldown(caller.position);
-        let Err(refusal) = self.check_probe_is_due(cooldown, settings.probes, now) else {
+        let follow_at = self.follow_at(activity);
+        let Err(refusal) = self.check_probe_is_due(cooldown, settings.probes, follow_at, now) else {
             self.probed_at = now;
             self.probes.push(now);
             return Ok(Role::Probe);
@@ -130,7 +135,7 @@ impl Open {
 
         // From here on a refusal loses the request, so any sign that the route is back is enough.
         let probe_succeeded = self.successes > 0 && self.failed_at.is_none();
-        if probe_succeeded || self.follow_at().is_some_and(|at| at <= now) {
+        if probe_succeeded || follow_at.is_some_and(|at| at <= now) {
             return Ok(Role::Exempt);
         }
         if cooldown > SHORT_COOLDOWN {
@@ -142,7 +147,7 @@ impl Open {
         }
         // Where both failures and answers are slow, waiting for a probe would prolong the outage by a whole answer.
         // Of a route that has never answered, a chain assumes so, and a breaker used alone does not.
-        let answers_slowly = usual_latency.map_or(caller.is_in_chain, |it| it > QUICK_ANSWER);
+        let answers_slowly = activity.usual_latency().map_or(caller.is_in_chain, |it| it > QUICK_ANSWER);
         if answers_slowly && !self.fails_quickly() {
             return Ok(Role::Exempt);
         }
@@ -153,6 +158,7 @@ impl Open {
         &self,
         cooldown: Duration,
         places: u32,
+        follow_at: Option<Instant>,
         now: Instant,
     ) -> Result<(), Refusal> {
         if let Some(until) = self.next_probe(cooldown).filter(|until| *until > now) {
@@ -166,7 +172,7 @@ impl Open {
         if freed_at <= now {
             return Ok(());
         }
-        let follow_at = self.follow_at().filter(|at| *at > now);
+        let follow_at = follow_at.filter(|at| *at > now);
         Err(Refusal::Probing {
             until: follow_at.map_or(freed_at, |at| at.min(freed_at)),
             tells_soon: self.fails_quickly(),
@@ -177,10 +183,10 @@ impl Open {
         Some(saturating_add(self.failed_at?, cooldown))
     }
 
-    /// When the oldest running probe will have outlived the failures, which is a sign that it is being answered.
-    fn follow_at(&self) -> Option<Instant> {
+    /// When a call made during the outage will have outlived the failures, which is a sign that it is being answered.
+    fn follow_at(&self, activity: &Activity) -> Option<Instant> {
         let wait = self.fails_in?.saturating_mul(FOLLOW_FACTOR);
-        let started = *self.probes.first()?;
+        let started = activity.oldest_waiting_after(self.last_call_before)?;
         Some(saturating_add(started, wait.max(FOLLOW_AT_LEAST)))
     }
 

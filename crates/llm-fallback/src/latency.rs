@@ -20,6 +20,12 @@ const ENOUGH_FOR_PERCENTILE: usize = 16;
 const MAX_UNANSWERED: usize = 32;
 /// So many unanswered calls on a route with no record are reason to test the next route early.
 const CROWD: usize = 8;
+/// That test comes after a quarter of the time limit, or after this long.
+const EARLY_TEST: Duration = Duration::from_secs(15);
+/// So many dropped calls make a route suspect that has never answered.
+const DROPPED_TO_SUSPECT: usize = 3;
+/// With this many answers, the 99th percentile can be trusted.
+const FULL_RECORD: usize = 100;
 
 /// A route is suspect when a healthy one would have left its calls unanswered with less than this chance.
 const SUSPECT_BELOW: f64 = 1e-4;
@@ -31,9 +37,9 @@ const NEVER_LATE_BEFORE: Duration = Duration::from_secs(2);
 /// Calls that were never answered make us wait longer for the next, but no longer than this.
 const LONGEST_GUESS: Duration = Duration::from_secs(60);
 /// A silent route's calls get this fraction of the silence so far, in case it has only become much slower.
-const SILENCE_DIVISOR: u32 = 30;
+const SILENCE_DIVISOR: u32 = 60;
 
-/// Second calls for late ones that do not win, as a share of the route's calls.
+/// Second calls for late ones on a healthy route, as a share of the route's calls.
 const WASTED_SHARE: f64 = 0.01;
 /// How many of those a route saves up.
 const WASTED_BURST: f64 = 20.0;
@@ -88,7 +94,7 @@ struct Record {
     overtaken_at: Option<Instant>,
     /// When the next call may test a suspicion.
     next_test: Option<Instant>,
-    /// Second calls for late ones that have not won, less the share that is allowed.
+    /// Second calls for late ones that were not refunded, less the share that is allowed.
     wasted_calls: f64,
 }
 
@@ -144,19 +150,14 @@ impl Latency {
         let record = lock(&self.0);
         let now = Instant::now();
         let Some(median) = record.median() else {
-            // Without a record, only the time limit says that a call is late.
-            return match record.overtaken_at {
-                Some(_) => (limit.last_chance, Lateness::Silent),
-                None if record.unanswered.len() >= CROWD => (limit.end / 4, Lateness::Late),
-                None => (record.late_after(limit), Lateness::Late),
-            };
+            return record.second_call_without_record(limit, now);
         };
         if record.is_suspect(now) {
             if let Some(since) = record.overtaken_at {
                 let grown = ((now - since) / SILENCE_DIVISOR).min(LONGEST_GUESS);
                 return (median.max(grown).min(limit.last_chance), Lateness::Silent);
             }
-            if record.next_test.is_none_or(|at| at <= now) {
+            if record.may_test(now) {
                 let after = median.max(NEVER_LATE_BEFORE).min(limit.last_chance);
                 return (after, Lateness::Suspect);
             }
@@ -172,15 +173,22 @@ impl Latency {
             Lateness::Late => record.wasted_calls += 1.0,
             Lateness::Suspect => {
                 // The other calls wait for what this one shows.
-                let gap = record.median().unwrap_or_default().max(NEVER_LATE_BEFORE);
-                record.next_test = Some(Instant::now() + gap);
+                let gap = record.median().unwrap_or(LONGEST_GUESS);
+                record.next_test = Some(Instant::now() + gap.max(NEVER_LATE_BEFORE));
             }
             Lateness::Silent => {}
         }
         true
     }
 
-    /// Gives back what was paid for a second call that won, or was never made.
+    /// Whether a call that ran for `elapsed` is beyond what a healthy route would do, and not just in its tail.
+    pub(crate) fn is_abnormal(&self, elapsed: Duration) -> bool {
+        let answers = &lock(&self.0).answers;
+        let slow = answers.percentile(99).unwrap_or_default();
+        answers.len() >= FULL_RECORD && elapsed > slow * 2
+    }
+
+    /// Gives back what was paid for a second call.
     pub(crate) fn refund(&self, lateness: Lateness) {
         if lateness == Lateness::Late {
             lock(&self.0).wasted_calls -= 1.0;
@@ -209,6 +217,27 @@ impl Record {
             .max(guess)
             .max(NEVER_LATE_BEFORE)
             .min(last_chance)
+    }
+
+    /// Without a record, only the time limit says that a call is late. A quicker route's win proves nothing, so
+    /// even then a call gets all the time that can be spared.
+    fn second_call_without_record(&self, limit: TimeLimit, now: Instant) -> (Duration, Lateness) {
+        if self.overtaken_at.is_some() {
+            return (self.late_after(limit), Lateness::Silent);
+        }
+        let calls = self.unanswered.iter();
+        let dropped = calls.filter(|call| call.dropped_after.is_some()).count();
+        if self.answers.len() == 0 && dropped >= DROPPED_TO_SUSPECT && self.may_test(now) {
+            return (limit.end / 4, Lateness::Suspect);
+        }
+        if self.answers.len() == 0 && self.unanswered.len() >= CROWD {
+            return (EARLY_TEST.min(limit.end / 4), Lateness::Late);
+        }
+        (self.late_after(limit), Lateness::Late)
+    }
+
+    fn may_test(&self, now: Instant) -> bool {
+        self.next_test.is_none_or(|at| at <= now)
     }
 
     fn is_suspect(&self, now: Instant) -> bool {

@@ -229,7 +229,7 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         self.queue.take_deferred().map_or(slow, |it| it.candidate)
     }
 
-    /// The second call beside `slow` was not wasted: it won, or was never made.
+    /// The second call beside `slow` does not count against the budget: it was never made, or it made up for a fault.
     fn refund<F>(&self, slow: &Runner<'a, P, F>) {
         if let Some(Reason::Record(lateness)) = slow.overlapped_for {
             self.latency(&slow.candidate).refund(lateness);
@@ -278,8 +278,11 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         winner.cx.served_by_route(winner.candidate.served());
         for loser in overtaken {
             loser.stopwatch.finish = Finish::Overtaken;
-            if loser.overlapped_for != Some(Reason::Hedge) {
+            let elapsed = loser.stopwatch.started.elapsed();
+            if self.latency(&loser.candidate).is_abnormal(elapsed) {
                 self.refund(loser);
+            }
+            if loser.overlapped_for != Some(Reason::Hedge) {
                 mark_timed_out(loser);
             }
         }
@@ -292,6 +295,10 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         failed: Failed<P>,
     ) -> Candidate<'a, P> {
         let Runner { candidate, cx, .. } = runner;
+        // A spare's bad key never ends the chain, so the breaker may as well rest it.
+        if !candidate.is_primary {
+            candidate.member.info().expect_to_work();
+        }
         // A key that has worked, or is one of several, is an outage of that key and not a mistake in the set-up.
         let is_dead_key = failed.kind() == Kind::Auth
             && !runner.uses_callers_credential

@@ -21,6 +21,7 @@ const P99_FACTOR: f64 = 3.75;
 const Z_99: f64 = 2.326_348;
 /// How many times as long a long request or a crawling call takes.
 const LONG_FACTOR: f64 = 10.0;
+const RATE_LIMITED_AFTER: Duration = Duration::from_millis(50);
 
 /// How a provider behaves. Times are in seconds, and the other numbers are shares of its calls.
 #[derive(Clone, Copy, Debug)]
@@ -80,7 +81,7 @@ pub(crate) enum Outage {
     TimesOut,
     /// This share of calls gets a 503.
     Flaky(f64),
-    /// Every call gets a 429 with `retry-after: 5`.
+    /// Every call gets a 429 whose `retry-after` is the rest of the outage, up to 20 s.
     RateLimited,
     KeyRevoked,
     /// Answers take three times as long.
@@ -165,7 +166,7 @@ pub(crate) fn providers(
         };
         let call = 2 * u64::from(calls.fetch_add(1, Relaxed)) + route as u64;
         providers[route].rng = Rng::with_seed(question.luck ^ Rng::with_seed(call).u64(..));
-        providers[route].reply(question, now, outage.contains(&now))
+        providers[route].reply(question, now, outage.contains(&now).then_some(outage.end - now))
     })
 }
 
@@ -177,18 +178,25 @@ struct Provider {
 }
 
 impl Provider {
-    fn reply(&mut self, question: &Question, now: f64, in_outage: bool) -> Reply {
+    fn reply(&mut self, question: &Question, now: f64, outage_left: Option<f64>) -> Reply {
         let behaviour = self.behaviour;
         let fails_after = Duration::from_secs_f64(behaviour.fails_after);
         let fail = |status| Reply::status(status).after(fails_after);
+        let rate_limited = |seconds: &str| {
+            let reply = Reply::status(429).header("retry-after", seconds);
+            reply.after(RATE_LIMITED_AFTER)
+        };
         // Drawn first, so that a call takes as long whatever else it meets.
         let mut latency = self.latency(question);
-        match behaviour.outage.filter(|_| in_outage) {
+        match behaviour.outage.filter(|_| outage_left.is_some()) {
             Some(Outage::Down) => return fail(503),
             Some(Outage::Hangs) => return Reply::hang(),
             Some(Outage::TimesOut) => return fail(504),
             Some(Outage::Flaky(share)) if self.happens(share) => return fail(503),
-            Some(Outage::RateLimited) => return fail(429).header("retry-after", "5"),
+            Some(Outage::RateLimited) => {
+                let wait = outage_left.unwrap_or_default().ceil().min(20.0);
+                return rate_limited(&wait.to_string());
+            }
             Some(Outage::KeyRevoked) => return fail(401),
             Some(Outage::Slow) => latency *= 3,
             Some(Outage::Flaky(_)) | None => {}
@@ -199,7 +207,7 @@ impl Provider {
         {
             Some(Bucket { says_429: true, .. }) => {
                 question.tally.rate_limited.fetch_add(1, Relaxed);
-                return fail(429).header("retry-after", "1");
+                return rate_limited("1");
             }
             Some(_) => return fail(503),
             None if self.happens(behaviour.fails) => return fail(503),

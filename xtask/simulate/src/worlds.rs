@@ -163,7 +163,7 @@ fn random_world(seed: u64) -> World {
     };
     let mut primary = healthy;
     let mut spare = Behaviour {
-        median: median * log_uniform(rng, 0.5..2.0),
+        median: median * log_uniform(rng, 0.3..1.25),
         ..healthy
     };
     match rng.u8(..8) {
