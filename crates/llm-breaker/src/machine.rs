@@ -191,8 +191,10 @@ impl Machine {
         };
         let was_refused = open.blame.covers(caller.source, needed);
         open.blame.add(caller.source, is_new_request.into());
-        // A call that began before the newest probe is old news.
-        if ticket.started >= open.probed_at {
+        // A call that began before the newest probe is old news, and those beside the probes must not put them off.
+        let restarts_cooldown =
+            ticket.role == Role::Probe || !was_refused || open.failed_at.is_none();
+        if restarts_cooldown && ticket.started >= open.probed_at {
             open.failed_at = Some(now);
             open.fails_in = fails_in;
             if caller.others_remain() {

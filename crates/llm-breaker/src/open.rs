@@ -17,6 +17,8 @@ pub(crate) const QUICK_FAILURE: Duration = Duration::from_millis(500);
 const QUICK_ANSWER: Duration = Duration::from_secs(1);
 /// A longer cooldown than this on a last route was set by someone who wants the route left alone.
 const SHORT_COOLDOWN: Duration = Duration::from_secs(2);
+/// How long after it opens a last route's circuit still lets retries through.
+const RETRY_GRACE: Duration = Duration::from_secs(2);
 /// Others follow a call once it has run this many times as long as the last failure took.
 const FOLLOW_FACTOR: u32 = 3;
 const FOLLOW_AT_LEAST: Duration = Duration::from_millis(50);
@@ -93,7 +95,12 @@ pub(crate) struct Open {
 }
 
 impl Open {
-    pub(crate) fn new(now: Instant, last_call_before: u64, blame: Blame, fails_in: Option<Duration>) -> Self {
+    pub(crate) fn new(
+        now: Instant,
+        last_call_before: u64,
+        blame: Blame,
+        fails_in: Option<Duration>,
+    ) -> Self {
         Self {
             since: now,
             last_call_before,
@@ -124,7 +131,8 @@ impl Open {
         }
         let cooldown = settings.cooldown(caller.position);
         let follow_at = self.follow_at(activity);
-        let Err(refusal) = self.check_probe_is_due(cooldown, settings.probes, follow_at, now) else {
+        let Err(refusal) = self.check_probe_is_due(cooldown, settings.probes, follow_at, now)
+        else {
             self.probed_at = now;
             self.probes.push(now);
             return Ok(Role::Probe);
@@ -141,13 +149,17 @@ impl Open {
         if cooldown > SHORT_COOLDOWN {
             return Err(refusal);
         }
-        // A request keeps the retries that an SDK would have made. They also find out at once if the route is only flaky.
-        if caller.is_retry && !settings.waits_for_recovery {
+        // The retries that were under way when the circuit opened find out at once if the route is only flaky.
+        // Where failures are slow, retries span more of an outage than waiting for probes would.
+        let is_worth_retrying = now < self.since + RETRY_GRACE || !self.fails_quickly();
+        if caller.is_retry && is_worth_retrying && !settings.waits_for_recovery {
             return Ok(Role::Exempt);
         }
         // Where both failures and answers are slow, waiting for a probe would prolong the outage by a whole answer.
         // Of a route that has never answered, a chain assumes so, and a breaker used alone does not.
-        let answers_slowly = activity.usual_latency().map_or(caller.is_in_chain, |it| it > QUICK_ANSWER);
+        let answers_slowly = activity
+            .usual_latency()
+            .map_or(caller.is_in_chain, |it| it > QUICK_ANSWER);
         if answers_slowly && !self.fails_quickly() {
             return Ok(Role::Exempt);
         }

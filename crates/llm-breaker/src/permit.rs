@@ -127,10 +127,12 @@ impl Permit {
         // Without a chain or a deadline in sight, this drop may be all that we see of a timeout outside, however short.
         let at_least = if self.cx.route().is_none() && self.cx.deadline().is_none() {
             Duration::ZERO
-        } else if self.circuit.with(|machine, _| machine.has_answered()) {
-            Duration::from_secs(1)
-        } else {
+        } else if !self.circuit.with(|machine, _| machine.has_answered()) {
             Duration::from_secs(5)
+        } else if self.ticket.role == Role::Probe {
+            Duration::ZERO
+        } else {
+            Duration::from_secs(1)
         };
         Signal::Dropped { at_least }
     }

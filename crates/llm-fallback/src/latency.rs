@@ -172,9 +172,11 @@ impl Latency {
             Lateness::Late if record.wasted_calls > 0.0 => return false,
             Lateness::Late => record.wasted_calls += 1.0,
             Lateness::Suspect => {
-                // The other calls wait for what this one shows.
-                let gap = record.median().unwrap_or(LONGEST_GUESS);
-                record.next_test = Some(Instant::now() + gap.max(NEVER_LATE_BEFORE));
+                // The other calls wait for what this one shows. If the requests are only long, tests become rarer.
+                let now = Instant::now();
+                let oldest = record.unanswered.front().map(|call| now - call.started);
+                let gap = oldest.unwrap_or_default().min(LONGEST_GUESS);
+                record.next_test = Some(now + gap.max(NEVER_LATE_BEFORE));
             }
             Lateness::Silent => {}
         }

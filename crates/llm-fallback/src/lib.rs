@@ -34,6 +34,7 @@ mod patience;
 mod plan;
 mod queue;
 mod race;
+mod runner;
 mod samples;
 
 pub use llm_core::common::*;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use llm_core::RetryBudget;
+use llm_core::{RetryBudget, saturating_add};
+use tokio::time::Instant;
 
 use crate::latency::{Latency, Lateness, TimeLimit};
 
@@ -74,22 +75,85 @@ impl HedgeBudget {
     }
 }
 
-/// The time limit of a call that has until `end`, with `next` as the route that would overlap it.
-pub(crate) fn time_limit(end: Duration, next: &Latency) -> TimeLimit {
-    let next_is_quick = next.answer_time(99).is_some_and(|slow| slow <= end / 8);
-    let last_chance = if next_is_quick { end / 4 * 3 } else { end / 2 };
-    TimeLimit { end, last_chance }
+/// When something should be done about the newest call, which has not ended.
+pub(crate) enum Due {
+    Now(Action),
+    /// Not yet. Look again at this moment.
+    Later(Instant),
+    Never,
 }
 
-/// Whether a call on `next` that starts now has a fair chance to finish within `limit`.
-pub(crate) fn is_in_time(age: Duration, limit: TimeLimit, next: &Latency) -> bool {
-    let needed = next.answer_time(25).unwrap_or(limit.end / 8);
-    age.saturating_add(needed) <= limit.end
+pub(crate) enum Action {
+    /// Start a second call beside it.
+    Overlap(Reason),
+    /// Stop waiting, and give the caller the best failure in hand.
+    HandOver,
 }
 
-/// How long until a running call is looked at again, since what other calls show can make it late at any time.
-pub(crate) fn recheck_interval(limit: TimeLimit, latency: &Latency) -> Duration {
-    let usual = latency.answer_time(50).unwrap_or_default();
-    let interval = (usual / 8).max(Duration::from_secs(1));
-    interval.min(limit.end / 32).max(Duration::from_millis(10))
+impl Due {
+    /// The sooner of the two. `other` is not asked if this one is due now, since asking may spend a budget.
+    pub(crate) fn or_sooner(self, other: impl FnOnce() -> Self) -> Self {
+        if let Self::Now(_) = self {
+            return self;
+        }
+        match (self, other()) {
+            (Self::Later(this), Self::Later(other)) => Self::Later(this.min(other)),
+            (this, Self::Never) => this,
+            (_, other) => other,
+        }
+    }
+}
+
+/// A running call, and the route that would get a second one beside it.
+pub(crate) struct Pair<'a> {
+    pub(crate) slow: &'a Latency,
+    pub(crate) second: &'a Latency,
+    pub(crate) limit: TimeLimit,
+    started: Instant,
+}
+
+impl<'a> Pair<'a> {
+    pub(crate) fn new(
+        slow: &'a Latency,
+        second: &'a Latency,
+        started: Instant,
+        ends_at: Option<Instant>,
+    ) -> Self {
+        let end = ends_at.map_or(Duration::MAX, |end| end - started);
+        let second_is_quick = second.answer_time(99).is_some_and(|it| it <= end / 8);
+        let last_chance = if second_is_quick {
+            end / 4 * 3
+        } else {
+            end / 2
+        };
+        Self {
+            slow,
+            second,
+            limit: TimeLimit { end, last_chance },
+            started,
+        }
+    }
+
+    /// Whether the running call is `after` old, and a second one still has a fair chance to finish in time.
+    pub(crate) fn is_due(&self, after: Duration) -> bool {
+        let age = self.started.elapsed();
+        let needed = self.second.answer_time(25).unwrap_or(self.limit.end / 8);
+        after <= age && age.saturating_add(needed) <= self.limit.end
+    }
+
+    /// When to look at the running call again: once it is `after` old, and now and then besides, since what other
+    /// calls show can make it late at any time.
+    pub(crate) fn next_look(&self, after: Duration) -> Instant {
+        let now = Instant::now();
+        let usual = self.slow.answer_time(50).unwrap_or_default();
+        let interval = (usual / 8).max(Duration::from_secs(1));
+        let interval = interval
+            .min(self.limit.end / 32)
+            .max(Duration::from_millis(10));
+        let due = saturating_add(self.started, after);
+        if due > now {
+            return due.min(now + interval);
+        }
+        now + interval
+    }
 }

@@ -4,21 +4,21 @@
 //! the first good answer wins. No call is cancelled before then. Once every route has been tried, the request goes
 //! back to one that was left only because others remained.
 
-use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
+use std::time::Duration;
 
 use llm_core::{
-    Call, Context, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol,
-    saturating_add,
+    Call, Failed, Failure, Kind, Kinds, Next, Note, Outcome, Position, Protocol, saturating_add,
 };
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use crate::{
     chain::Chain,
     failures::{Failures, RouteFailure},
-    latency::{Finish, Latency, Lateness, Stopwatch},
-    overlap::{self, Reason},
+    latency::{Finish, Latency},
+    overlap::{Action, Due, Pair, Reason},
     plan::Candidate,
     queue::{Deferred, Queue},
+    runner::{Runner, first_to_end, mark_timed_out},
 };
 
 /// How long before its time is up the caller is handed a poor answer, so that the deadline does not drop it.
@@ -34,28 +34,6 @@ pub(crate) struct Race<'a, P: Protocol> {
     has_one_route: bool,
     may_overlap: bool,
     is_finished: bool,
-}
-
-/// A route that is running.
-struct Runner<'a, P: Protocol, F> {
-    candidate: Candidate<'a, P>,
-    cx: Context,
-    future: Pin<Box<F>>,
-    stopwatch: Stopwatch<'a>,
-    uses_callers_credential: bool,
-    /// The age at which the user's hedge is due.
-    hedge_after: Option<Duration>,
-    /// Why a second call was started beside this one.
-    overlapped_for: Option<Reason>,
-}
-
-/// What to do about the newest call, which has not ended.
-enum Action {
-    Overlap(Reason),
-    /// Stop waiting, and give the caller the best failure in hand.
-    HandOver,
-    /// Look again at this moment, or only when a call ends.
-    Wait(Option<Instant>),
 }
 
 impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
@@ -81,14 +59,15 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         let mut running = Vec::from_iter(first.map(|first| self.start(first, true, send)));
         while let Some(newest) = running.last_mut() {
             let wake_at = match self.next_action(newest) {
-                Action::Wait(wake_at) => wake_at,
-                Action::HandOver => {
+                Due::Never => None,
+                Due::Later(at) => Some(at),
+                Due::Now(Action::HandOver) => {
                     for runner in &running {
                         mark_timed_out(runner);
                     }
                     break;
                 }
-                Action::Overlap(reason) => {
+                Due::Now(Action::Overlap(reason)) => {
                     newest.overlapped_for = Some(reason);
                     let slow = newest.candidate;
                     let second = self.take_second(slow);
@@ -149,76 +128,94 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
         let call = candidate.call_for(&self.call, position);
         let latency = self.latency(&candidate);
         let hedge = self.chain.hedge.filter(|_| runs_alone);
+        let hedge_after = hedge.and_then(|it| self.chain.hedge_budget.hedge_after(it, latency));
         Runner {
             candidate,
             cx: call.cx.clone(),
             stopwatch: latency.start(),
             uses_callers_credential: P::uses_callers_credential(&call.request),
-            hedge_after: hedge
-                .and_then(|hedge| self.chain.hedge_budget.hedge_after(hedge, latency)),
+            hedge_at: hedge_after.map(|after| saturating_add(Instant::now(), after)),
             overlapped_for: None,
             future: Box::pin(send(call)),
         }
     }
 
-    fn next_action<F>(&self, newest: &mut Runner<'a, P, F>) -> Action {
-        let handover = self.ends_at().filter(|_| self.failures.beat_a_timeout());
-        let handover = handover.and_then(|end| end.checked_sub(HANDOVER));
-        if handover.is_some_and(|at| at <= Instant::now()) {
-            return Action::HandOver;
-        }
-        let mut wake_at = handover;
+    fn next_action<F>(&self, newest: &mut Runner<'a, P, F>) -> Due {
+        let handover = self.handover();
         if !self.may_overlap || newest.overlapped_for.is_some() {
-            return Action::Wait(wake_at);
+            return handover;
         }
+        handover
+            .or_sooner(|| self.hedge(newest))
+            .or_sooner(|| self.rescue(newest))
+            .or_sooner(|| self.early_return(newest))
+    }
 
-        let started = newest.stopwatch.started;
-        let age = started.elapsed();
-        let mut wake_after = |age| {
-            let at = saturating_add(started, age);
-            wake_at = Some(wake_at.map_or(at, |sooner| sooner.min(at)));
+    /// A poor answer or an overflow that is in hand must reach the caller before their time is up.
+    fn handover(&self) -> Due {
+        if !self.failures.beat_a_timeout() {
+            return Due::Never;
+        }
+        match self.ends_at().and_then(|end| end.checked_sub(HANDOVER)) {
+            Some(at) if at <= Instant::now() => Due::Now(Action::HandOver),
+            Some(at) => Due::Later(at),
+            None => Due::Never,
+        }
+    }
+
+    /// The hedge that the user asked for. It has one chance.
+    fn hedge<F>(&self, slow: &mut Runner<'a, P, F>) -> Due {
+        let Some(at) = slow.hedge_at else {
+            return Due::Never;
         };
-        let latency = self.latency(&newest.candidate);
-
-        if newest.hedge_after.take_if(|after| *after <= age).is_some() {
-            let has_taker = self.has_one_route || self.queue.position() == Position::Ahead;
-            if has_taker && self.chain.hedge_budget.spend() {
-                return Action::Overlap(Reason::Hedge);
-            }
+        if at > Instant::now() {
+            return Due::Later(at);
         }
-        if let Some(after) = newest.hedge_after {
-            wake_after(after);
+        slow.hedge_at = None;
+        let has_taker = self.has_one_route || self.queue.position() == Position::Ahead;
+        if has_taker && self.chain.hedge_budget.spend() {
+            return Due::Now(Action::Overlap(Reason::Hedge));
         }
+        Due::Never
+    }
 
-        let going_back = self.deferred().filter(|_| self.queue.peek().is_none());
-        let Some(second) = self.queue.peek().or(going_back.map(|it| &it.candidate)) else {
-            return Action::Wait(wake_at);
+    /// A call that its route's record shows to be late gets a second one on the next route.
+    fn rescue<F>(&self, slow: &Runner<'a, P, F>) -> Due {
+        let Some(next) = self.queue.peek() else {
+            return Due::Never;
         };
-        let second_latency = self.latency(second);
-        let end = self.ends_at().map_or(Duration::MAX, |end| end - started);
-        let limit = overlap::time_limit(end, second_latency);
-        let (mut after, lateness) = latency.second_call_after(limit);
-        let mut reason = Reason::Record(lateness);
-        if let Some(deferred) = going_back {
-            reason = Reason::GoingBack;
-            after = after.min(second_latency.late_after(limit));
-            // Asking an open circuit costs a probe at most, and its route may be back.
-            if !second.member.info().is_usable() {
-                after = after.min(limit.end / 2);
-            }
-            after = after.max(deferred.ready_at - started);
+        let pair = self.pair(slow, next);
+        let (after, lateness) = pair.slow.second_call_after(pair.limit);
+        if pair.is_due(after) && pair.slow.spend(lateness) {
+            return Due::Now(Action::Overlap(Reason::Record(lateness)));
         }
-        if after <= age
-            && overlap::is_in_time(age, limit, second_latency)
-            && (going_back.is_some() || latency.spend(lateness))
-        {
-            return Action::Overlap(reason);
+        Due::Later(pair.next_look(after))
+    }
+
+    /// When the last route is late, the request goes back to a deferred one without waiting for it to fail.
+    fn early_return<F>(&self, slow: &Runner<'a, P, F>) -> Due {
+        let Some(deferred) = self.deferred().filter(|_| self.queue.peek().is_none()) else {
+            return Due::Never;
+        };
+        let pair = self.pair(slow, &deferred.candidate);
+        // The last route is seldom used and may have no record, so the deferred route's counts too.
+        let (by_own_record, _) = pair.slow.second_call_after(pair.limit);
+        let mut after = by_own_record.min(pair.second.late_after(pair.limit));
+        // Asking an open circuit costs a probe at most, and its route may be back.
+        if !deferred.candidate.member.info().is_usable() {
+            after = after.min(pair.limit.end / 2);
         }
-        if after > age {
-            wake_after(after);
+        after = after.max(deferred.ready_at - slow.stopwatch.started);
+        if pair.is_due(after) {
+            return Due::Now(Action::Overlap(Reason::GoingBack));
         }
-        wake_after(age + overlap::recheck_interval(limit, latency));
-        Action::Wait(wake_at)
+        Due::Later(pair.next_look(after))
+    }
+
+    fn pair<F>(&self, slow: &Runner<'a, P, F>, second: &Candidate<'a, P>) -> Pair<'a> {
+        let latency = self.latency(&slow.candidate);
+        let started = slow.stopwatch.started;
+        Pair::new(latency, self.latency(second), started, self.ends_at())
     }
 
     /// The route for a second call beside the one on `slow`.
@@ -337,32 +334,5 @@ impl<P: Protocol> Drop for Race<'_, P> {
         } else if !cx.remaining().is_zero() {
             self.chain.patience.record_leaving(cx, waited);
         }
-    }
-}
-
-/// Waits for a call to end, and returns its index and outcome; `None` if `wake_at` comes first.
-async fn first_to_end<P: Protocol, F: Future>(
-    running: &mut [Runner<'_, P, F>],
-    wake_at: Option<Instant>,
-) -> Option<(usize, F::Output)> {
-    let first = poll_fn(|cx| {
-        for (index, runner) in running.iter_mut().enumerate() {
-            if let Poll::Ready(outcome) = runner.future.as_mut().poll(cx) {
-                return Poll::Ready((index, outcome));
-            }
-        }
-        Poll::Pending
-    });
-    match wake_at {
-        Some(wake_at) => timeout_at(wake_at, first).await.ok(),
-        None => Some(first.await),
-    }
-}
-
-/// Has a call that is about to be dropped count as a timeout, unless it was late only for one caller's own deadline.
-fn mark_timed_out<P: Protocol, F>(slow: &Runner<'_, P, F>) {
-    let is_callers_hurry = slow.cx.deadline().is_some_and(|it| it.is_callers_own());
-    if !is_callers_hurry || slow.overlapped_for == Some(Reason::Record(Lateness::Silent)) {
-        slow.cx.mark_timed_out();
     }
 }

@@ -43,18 +43,24 @@ pub(crate) struct Backoff {
     pub(crate) base: Duration,
     pub(crate) max_delay: Duration,
     pub(crate) growth: Growth,
-    pub(crate) jitter: Jitter,
+    pub(crate) jitter: Option<Jitter>,
 }
 
 impl Backoff {
     /// The delay after `retries` retries, at most `ceiling`.
-    pub(crate) fn delay(&self, retries: u32, ceiling: Duration) -> Duration {
+    pub(crate) fn delay(&self, retries: u32, ceiling: Duration, others_remain: bool) -> Duration {
         let factor = match self.growth {
             Growth::Exponential => 2u32.saturating_pow(retries),
             Growth::Linear => retries.saturating_add(1),
             Growth::Fixed => 1,
         };
-        let by_chance = match self.jitter {
+        // On the last route the retries must span as long an outage as an SDK's would.
+        let usual = if others_remain {
+            Jitter::Full
+        } else {
+            Jitter::Slight
+        };
+        let by_chance = match self.jitter.unwrap_or(usual) {
             Jitter::Full => 1.0,
             Jitter::Equal => 0.5,
             Jitter::Slight => 0.25,

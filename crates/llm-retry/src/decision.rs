@@ -62,7 +62,9 @@ impl Rules {
         let delay = match failure.wait() {
             Some(stated) if stated > self.max_wait => return Decision::GiveUp,
             Some(stated) => stated,
-            None => self.backoff.delay(cx.retries(), half_of_time_left),
+            None => self
+                .backoff
+                .delay(cx.retries(), half_of_time_left, cx.others_remain()),
         };
         if delay >= cx.remaining() {
             return Decision::GiveUp;
@@ -83,7 +85,7 @@ impl Rules {
     }
 
     /// An SDK's retries would outlast the end of an outage by a second or two. On the last route, a request
-    /// gets the same chance by waiting for as many probes as it has retries.
+    /// gets the same chance by waiting for as many probes as it has attempts.
     fn decide_on_open_circuit(
         &self,
         failure: &Failure,
@@ -94,7 +96,8 @@ impl Rules {
         let Some(next_probe) = failure.wait() else {
             return Decision::GiveUp;
         };
-        if cx.others_remain() || progress.refusals >= self.retries_on_last_route() {
+        let retries = self.retries_on_last_route();
+        if cx.others_remain() || retries == 0 || progress.refusals > retries {
             return Decision::GiveUp;
         }
         if next_probe > self.backoff.max_delay || next_probe >= cx.remaining() {

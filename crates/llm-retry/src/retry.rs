@@ -17,7 +17,7 @@ type Hook = dyn Fn(&RetryEvent<'_>) + Send + Sync;
 
 /// Retries the failures that may pass, with backoff or after the wait that the provider stated.
 ///
-/// By default there are 2 retries, after `random(0, min(500ms * 2^n, 8s))`. No wait outlasts the deadline. A request
+/// By default there are 2 retries, after `min(500ms * 2^n, 8s)` less jitter. No wait outlasts the deadline. A request
 /// that an SDK marks as its own retry gets one attempt, so that the two do not multiply.
 ///
 /// Clones, and all the services made from them, share the retry budget.
@@ -61,7 +61,7 @@ impl RetryLayer {
                 base: Duration::from_millis(500),
                 max_delay: Duration::from_secs(8),
                 growth: Growth::Exponential,
-                jitter: Jitter::Full,
+                jitter: None,
             },
             max_wait: Duration::from_secs(60),
             kinds: Kinds::TRANSIENT.with(&[Kind::RateLimited]),
@@ -81,6 +81,7 @@ impl RetryLayer {
             .max_retries(5)
             .base(Duration::from_secs(1))
             .max_delay(Duration::from_secs(60))
+            .jitter(Jitter::Full)
     }
 
     /// How many times a route is tried again.
@@ -119,9 +120,10 @@ impl RetryLayer {
         self
     }
 
-    /// How much of the delay is left to chance.
+    /// How much of the delay is left to chance. By default it is `Full` while another route remains, and `Slight`
+    /// on the last route.
     pub fn jitter(mut self, jitter: Jitter) -> Self {
-        self.edit().rules.backoff.jitter = jitter;
+        self.edit().rules.backoff.jitter = Some(jitter);
         self
     }
 

@@ -56,7 +56,7 @@ pub use llm_breaker::{
 };
 pub use llm_cache::{CacheLayer, CacheStore, Invalidator, Namespace, Normalise, Selector};
 pub use llm_core::{Estimate, common::*};
-pub use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
+pub use llm_fallback::{DegradeLayer, FallbackEvent, FallbackLayer, Hedge, Link, Order};
 pub use llm_http::common::*;
 pub use llm_limit::{
     Balance, Budget, Budgets, CorrectionError, Counters, Limit, LimitLayer, Owner, Per, Quota,
@@ -72,7 +72,9 @@ pub use llm_provider::ReqwestBackend;
 pub use llm_provider::{PromptCacheLayer, TranslateLayer};
 #[cfg(feature = "redis")]
 pub use llm_redis::{Redis, RedisOptions};
-pub use llm_retry::{DeadlineLayer, Growth, Jitter, RetryLayer, ShrinkLayer, TimeoutLayer};
+pub use llm_retry::{
+    DeadlineLayer, Growth, Jitter, RetryEvent, RetryLayer, ShrinkLayer, TimeoutLayer,
+};
 #[cfg(feature = "semantic")]
 pub use llm_semantic::{self as semantic, SemanticLayer};
 #[cfg(feature = "validate")]

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use llm_breaker::BreakerLayer;
 use llm_limit::Limit;
-use llm_retry::RetryLayer;
+use llm_retry::{Jitter, RetryLayer};
 #[cfg(feature = "validate")]
 use llm_validate::ValidateLayer;
 
@@ -37,7 +37,8 @@ impl Preset {
             Self::Persistent => RetryLayer::new()
                 .max_retries(0)
                 .last_route_retries(20)
-                .base(Duration::from_millis(25)),
+                .base(Duration::from_millis(25))
+                .jitter(Jitter::Full),
         }
     }
 

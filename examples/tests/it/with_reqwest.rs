@@ -67,17 +67,12 @@ async fn a_cut_stream_ends_in_an_error_event() {
 }
 
 #[tokio::test]
-async fn exactly_one_layer_retries_and_no_error_shows_the_url() {
+async fn a_passing_failure_is_retried_and_no_error_shows_the_url() {
     for client in all_clients() {
         let (provider, server) = serve([Reply::disconnect()]);
         let response = request(&server, false).send_through(&client).await.unwrap();
-        assert_eq!(
-            (
-                response.headers()["x-should-retry"].as_bytes(),
-                provider.calls()
-            ),
-            (&b"false"[..], 3)
-        );
+        assert_eq!(provider.calls(), 3);
+        assert!(!response.headers().contains_key("x-should-retry"));
         assert!(!response.text().await.unwrap().contains("sk-secret"));
     }
 }

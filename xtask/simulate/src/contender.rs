@@ -215,7 +215,7 @@ impl Plain {
             Self::Fixed => exact.base(Duration::from_secs(1)).growth(Growth::Fixed),
             Self::Linear => exact.growth(Growth::Linear),
             Self::Exponential => exact,
-            Self::Jittered | Self::JitteredWithBreaker => retry,
+            Self::Jittered | Self::JitteredWithBreaker => retry.jitter(Jitter::Full),
         }
     }
 }

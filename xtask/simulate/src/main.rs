@@ -12,12 +12,7 @@ mod targets;
 mod timeline;
 mod worlds;
 
-use std::{
-    error::Error,
-    fs,
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::{error::Error, fs, path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 use llm_stack::config::Settings;

@@ -166,7 +166,11 @@ pub(crate) fn providers(
         };
         let call = 2 * u64::from(calls.fetch_add(1, Relaxed)) + route as u64;
         providers[route].rng = Rng::with_seed(question.luck ^ Rng::with_seed(call).u64(..));
-        providers[route].reply(question, now, outage.contains(&now).then_some(outage.end - now))
+        providers[route].reply(
+            question,
+            now,
+            outage.contains(&now).then_some(outage.end - now),
+        )
     })
 }
 

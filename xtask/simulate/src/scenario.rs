@@ -194,12 +194,7 @@ pub(crate) fn all(short: bool) -> Vec<Scenario> {
             2.0,
             &[Success(99.5), P99OfHealthy(3.0)],
         ),
-        unnoticed(
-            "hang-quiet",
-            "The same at 0.1 a second",
-            0.1,
-            &[Lost(3.0)],
-        ),
+        unnoticed("hang-quiet", "The same at 0.1 a second", 0.1, &[Lost(3.0)]),
         Scenario {
             settings: |_, primary| primary.rpm = Some(2000),
             ..usual(

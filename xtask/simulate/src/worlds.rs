@@ -58,22 +58,44 @@ impl fmt::Display for Survey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let count = self.0.len();
         writeln!(f, "worlds: {count} random worlds")?;
-        for (index, name) in ["official SDK", "one route", "two routes"].iter().enumerate() {
+        for (index, name) in ["official SDK", "one route", "two routes"]
+            .iter()
+            .enumerate()
+        {
             let sum: f64 = self.0.iter().map(|it| it.success[index]).sum();
             writeln!(f, "  {name:<22} {:>9.3} mean success %", sum / count as f64)?;
         }
         let worst = |worse: usize, better: usize| {
-            let losses = self.0.iter().map(|it| it.success[better] - it.success[worse]);
+            let losses = self
+                .0
+                .iter()
+                .map(|it| it.success[better] - it.success[worse]);
             losses.fold(0.0, f64::max)
         };
-        writeln!(f, "  one route is at worst {:.2} points below the SDK", worst(1, 0))?;
-        writeln!(f, "  two routes are at worst {:.2} points below one", worst(2, 1))?;
+        writeln!(
+            f,
+            "  one route is at worst {:.2} points below the SDK",
+            worst(1, 0)
+        )?;
+        writeln!(
+            f,
+            "  two routes are at worst {:.2} points below one",
+            worst(2, 1)
+        )?;
         let faultless = self.0.iter().filter(|it| it.is_faultless);
         let calls = faultless.clone().map(|it| it.calls).fold(0.0, f64::max);
         let faultless = faultless.count();
-        writeln!(f, "  at most {calls:.4} calls a request in the {faultless} with no fault")?;
+        writeln!(
+            f,
+            "  at most {calls:.4} calls a request in the {faultless} with no fault"
+        )?;
         for findings in self.0.iter().filter(|it| !it.misses.is_empty()) {
-            writeln!(f, "  MISSED {}: {}", findings.misses.join(", "), findings.summary)?;
+            writeln!(
+                f,
+                "  MISSED {}: {}",
+                findings.misses.join(", "),
+                findings.summary
+            )?;
         }
         writeln!(f)
     }
@@ -101,10 +123,22 @@ impl Trial {
         let calls = calls_per_request(&self.one_route).max(calls_per_request(&self.two_routes));
         let success = [&self.sdk, &self.one_route, &self.two_routes].map(|trips| success(trips));
         let checks = [
-            (is_worse(&self.one_route, &self.sdk), "one route answers less than the SDK"),
-            (is_worse(&self.two_routes, &self.sdk), "two routes answer less than the SDK"),
-            (is_worse(&self.two_routes, &self.one_route), "two routes answer less than one"),
-            (is_faultless && calls > MOST_CALLS, "too many calls with no fault"),
+            (
+                is_worse(&self.one_route, &self.sdk),
+                "one route answers less than the SDK",
+            ),
+            (
+                is_worse(&self.two_routes, &self.sdk),
+                "two routes answer less than the SDK",
+            ),
+            (
+                is_worse(&self.two_routes, &self.one_route),
+                "two routes answer less than one",
+            ),
+            (
+                is_faultless && calls > MOST_CALLS,
+                "too many calls with no fault",
+            ),
         ];
         let misses = checks.iter().filter(|(is_missed, _)| *is_missed);
         Findings {
@@ -140,7 +174,8 @@ fn calls_per_request(trips: &[Trip]) -> f64 {
 fn is_worse(ours: &[Trip], theirs: &[Trip]) -> bool {
     let only = |these: &[Trip], those: &[Trip]| {
         let pairs = these.iter().zip(those);
-        let wins = pairs.filter(|(this, that)| this.fate == Fate::Right && that.fate != Fate::Right);
+        let wins =
+            pairs.filter(|(this, that)| this.fate == Fate::Right && that.fate != Fate::Right);
         wins.count() as f64
     };
     let lost = only(theirs, ours);
@@ -178,7 +213,10 @@ fn random_world(seed: u64) -> World {
 
     let start = pick(rng, [0.0, 0.2, 0.3, 0.5]) * length;
     let outage = start..start + log_uniform(rng, 2.0..length / 2.0);
-    let mut limit = || rng.bool().then(|| (median * log_uniform(rng, 1.5..30.0)).min(600.0));
+    let mut limit = || {
+        rng.bool()
+            .then(|| (median * log_uniform(rng, 1.5..30.0)).min(600.0))
+    };
     let scenario = Scenario {
         name: "world",
         title: "A random world",

@@ -1,5 +1,6 @@
 //! The breaker, on tokio's paused clock.
 
+mod isolation;
 mod opening;
 mod pauses;
 mod probing;

@@ -1,7 +1,8 @@
-use llm_breaker::{Kind, State};
+use llm_breaker::{BreakerLayer, Kind, State};
 use llm_core::Position;
-use llm_mock::{Mock, Reply};
+use llm_mock::{Mock, Reply, ask, chat};
 use tokio::time::sleep;
+use tower::Layer;
 
 use crate::{Rig, secs};
 
@@ -144,5 +145,33 @@ async fn callers_can_wait_for_recovery() {
     for (call, elapsed) in [start(), start(), start()].into_iter().zip([44, 47, 47]) {
         let seen = call.await.unwrap();
         assert_eq!((seen.outcome(), seen.elapsed), (Ok("A"), secs(elapsed) / 4));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cooldown_that_is_set_applies_to_a_lone_breaker() {
+    let provider = Mock::new([Reply::status(503), Reply::text("A")]);
+    let layer = BreakerLayer::new().failures(1).cooldown(secs(30));
+    let service = layer.layer(provider);
+    let refused = Err(Kind::CircuitOpen);
+    for (wait, outcome) in [(0, Err(Kind::Overloaded)), (29, refused), (1, Ok("A"))] {
+        sleep(secs(wait)).await;
+        assert_eq!(ask(&service, chat("Hi")).await.outcome(), outcome);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_last_route_that_hung_takes_everyone_while_it_is_probed() {
+    let slow = Reply::text("A").after(secs(45));
+    let rig = Rig::new(Mock::new([
+        slow.clone(),
+        Reply::status(504).after(secs(60)),
+    ]));
+    rig.ask_times(6).await;
+    assert_eq!(rig.state(), State::Open);
+    rig.provider.play([slow]);
+    for call in [(); 10].map(|()| rig.start(Position::Last)) {
+        let seen = call.await.unwrap();
+        assert_eq!((seen.outcome(), seen.elapsed), (Ok("A"), secs(45)));
     }
 }

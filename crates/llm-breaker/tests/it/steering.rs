@@ -77,3 +77,49 @@ async fn it_guards_a_service_whose_requests_cannot_be_cloned() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_status_tells_the_cause_the_next_probe_and_who_waits() {
+    let rig = Rig::opened().await;
+    tokio::time::sleep(secs(20)).await;
+    let status = rig.layer.circuits().status(ROUTE);
+    assert_eq!(status.cause, Some(Kind::Overloaded));
+    assert_eq!(status.cause_status, Some(503));
+    assert_eq!(status.next_probe, Some(secs(40)));
+
+    rig.layer.circuits().reset(ROUTE);
+    rig.provider.play([Reply::hang()]);
+    let _calls = [(); 3].map(|()| rig.start(Position::Ahead));
+    tokio::time::sleep(secs(61)).await;
+    let status = rig.layer.circuits().status(ROUTE);
+    assert_eq!((status.waiting, status.longest_wait), (3, Some(secs(61))));
+    assert!(status.is_silent);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_hears_of_each_change() {
+    let (sender, events) = std::sync::mpsc::channel();
+    let layer = BreakerLayer::new().failures(1).successes(1);
+    let layer = layer.on_change(move |change| sender.send(change.event).unwrap());
+    let service = layer.layer(Mock::new([Reply::status(503), Reply::text("A")]));
+    for _ in 0..2 {
+        ask(&service, chat("Hi")).await;
+        tokio::time::sleep(secs(1)).await;
+    }
+    let events: Vec<_> = events.try_iter().flatten().collect();
+    assert_eq!(events, [Event::Opened, Event::Closed]);
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    let cases = [
+        (BreakerLayer::new().failures(0).probes(0), "failures"),
+        (BreakerLayer::new().window(129), "window"),
+        (BreakerLayer::new().failure_rate(f64::NAN), "failure_rate"),
+        (BreakerLayer::new().successes(0), "successes"),
+    ];
+    for (layer, key) in cases {
+        let error = llm_core::Step::<llm_http::Http>::check(&layer).unwrap_err();
+        assert_eq!(error.key(), key);
+    }
+}

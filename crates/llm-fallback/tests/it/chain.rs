@@ -1,4 +1,4 @@
-use llm_fallback::{FallbackLayer, Kind, Link, Route};
+use llm_fallback::{Context, FallbackLayer, Kind, Link, Route};
 use llm_mock::{Mock, Reply, ask, chat, chat_stream, post};
 use tower::{BoxError, Layer, ServiceExt, service_fn};
 
@@ -164,21 +164,20 @@ async fn each_route_gets_the_original_with_only_its_own_changes() {
 }
 
 #[tokio::test]
-async fn stored_state_and_embeddings_do_not_travel() {
-    let stored = post(
-        "/v1/responses",
-        r#"{"model":"x","input":"Hi","previous_response_id":"resp_1"}"#,
-    );
+async fn stored_state_does_not_travel_and_embeddings_keep_their_model() {
+    let provider = Mock::new([]);
+    let layer = FallbackLayer::new(["a/one", "b/two", "c/one"]).unwrap();
+    let service = layer.layer(provider.clone());
     let embedding = post("/v1/embeddings", r#"{"model":"one","input":"Hi"}"#);
-    for (request, trail) in [
-        (stored, "a/one=overloaded"),
-        (embedding, "a/one=overloaded, c/one=overloaded"),
-    ] {
-        let service = FallbackLayer::new(["a/one", "b/two", "c/one"])
-            .unwrap()
-            .layer(Mock::new([]));
-        assert_eq!(ask(&service, request).await.header("x-llm-trail"), trail);
+    ask(&service, embedding).await;
+    assert!(provider.calls() >= 2);
+    for request in provider.requests() {
+        assert_eq!(request.model().unwrap(), "one");
     }
+
+    let stored = r#"{"model":"x","input":"Hi","previous_response_id":"resp_1"}"#;
+    let seen = ask(&service, post("/v1/responses", stored)).await;
+    assert_eq!(seen.header("x-llm-trail"), "a/one=overloaded");
 }
 
 #[test]
@@ -222,4 +221,82 @@ async fn own_types_fall_back_by_rewriting_or_by_another_service() {
             expected
         );
     }
+}
+
+#[tokio::test]
+async fn a_key_that_has_worked_or_is_one_of_a_group_moves_on() {
+    let (layer, [a, _]) = chain([Reply::text("A"), Reply::text("B")]);
+    let service = layer.layer(unused());
+    ask(&service, chat("Hi")).await;
+    a.play([Reply::error(Kind::Auth)]);
+    assert_eq!(ask(&service, chat("Hi")).await.outcome(), Ok("B"));
+
+    // A caller's own dead key must not be made up for by another route's.
+    let mut with_own_key = chat("Hi");
+    let headers = with_own_key.headers_mut();
+    headers.insert("authorization", "Bearer revoked".parse().unwrap());
+    assert_eq!(ask(&service, with_own_key).await.outcome(), Err(Kind::Auth));
+
+    for status in [401, 403] {
+        let keys = Route::new("a/m").api_keys(["one", "two"]);
+        let provider = Mock::new([Reply::status(status), Reply::text("A")]);
+        let service = FallbackLayer::new([keys]).unwrap().layer(provider);
+        assert_eq!(ask(&service, chat("Hi")).await.outcome(), Ok("A"));
+    }
+}
+
+#[tokio::test]
+async fn the_caller_is_told_the_failure_that_they_can_act_on() {
+    use Kind::*;
+    for (first, second, told) in [
+        (ContextTooLong, Overloaded, ContextTooLong),
+        (ContextTooLong, InvalidRequest, ContextTooLong),
+        (Overloaded, ContextTooLong, Overloaded),
+        (QuotaExhausted, Overloaded, Overloaded),
+    ] {
+        let (layer, _) = chain([first, second].map(Reply::error));
+        let seen = ask(&layer.layer(unused()), chat("Hi")).await;
+        assert_eq!(
+            (seen.outcome(), seen.header("x-should-retry")),
+            (Err(told), "")
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_follow_up_goes_to_the_route_that_holds_its_state() {
+    let service = FallbackLayer::new(["a/m", "b/m", "c/m"]).unwrap();
+    let service = service.layer(Mock::new([]));
+    let send = async |steer: fn(&mut Context)| {
+        let mut cx = Context::default();
+        steer(&mut cx);
+        let mut request = chat("Hi");
+        request.extensions_mut().insert(cx.reporting());
+        let cx = request.extensions().get::<Context>().unwrap().clone();
+        let seen = ask(&service, request).await;
+        (seen.outcome().unwrap_err(), cx.report().unwrap().trail())
+    };
+    assert_eq!(send(|cx| cx.pin_routes(["b/m"])).await.1, "b/m=overloaded");
+    assert_eq!(
+        send(|cx| cx.prefer_route("c/m")).await.1,
+        "c/m=overloaded, a/m=overloaded, b/m=overloaded"
+    );
+    assert_eq!(
+        send(|cx| cx.pin_routes(["gone/m"])).await.0,
+        Kind::Unsupported
+    );
+}
+
+#[tokio::test]
+async fn a_hook_hears_of_each_move() {
+    let (sender, events) = std::sync::mpsc::channel();
+    let (layer, _) = chain([Reply::status(503), Reply::text("B")]);
+    let layer = layer.on_fallback(move |event| {
+        let kind = event.failure.unwrap().kind();
+        sender
+            .send(format!("{} {kind} {}", event.from, event.to))
+            .unwrap();
+    });
+    ask(&layer.layer(unused()), chat("Hi")).await;
+    assert_eq!(Vec::from_iter(events.try_iter()), ["a/m overloaded b/m"]);
 }

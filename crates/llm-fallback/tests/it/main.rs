@@ -2,6 +2,7 @@
 
 mod chain;
 mod degrade;
+mod lateness;
 mod ordering;
 mod overlap;
 

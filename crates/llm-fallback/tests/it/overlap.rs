@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use llm_core::{Call, Next, Outcome, Step};
-use llm_fallback::{FallbackLayer, Hedge};
+use llm_fallback::{FallbackLayer, Hedge, Kind};
 use llm_http::{Http, Layered};
 use llm_mock::{Mock, Reply, ask, chat};
 use tower::Layer;
@@ -139,4 +139,23 @@ async fn hedging_at_p95_learns_the_routes_pace() {
         ask(&service, chat("Hi")).await.elapsed,
         Duration::from_millis(920)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_service_of_a_layer_draws_on_one_hedge_budget() {
+    let (layer, [_, b]) = chain([says("A", 2), says("B", 5)]);
+    let layer = layer.hedge(Hedge::After(secs(1)));
+    let start = || tokio::spawn(ask(&layer.clone().layer(unused()), chat("Hi")));
+    for call in [(); 50].map(|()| start()) {
+        call.await.unwrap();
+    }
+    // The 20 that were saved up, and the one a second that is always allowed.
+    assert_eq!(b.calls(), 21);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_overflow_is_not_lost_to_a_silent_spare() {
+    let (layer, _) = chain([Reply::error(Kind::ContextTooLong), Reply::hang()]);
+    let seen = ask(&under_deadline(layer), chat("Hi")).await;
+    assert_eq!(seen.outcome(), Err(Kind::ContextTooLong));
 }

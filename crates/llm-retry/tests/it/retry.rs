@@ -3,7 +3,7 @@ use std::time::Duration;
 use llm_core::{Context, Position};
 use llm_http::Body;
 use llm_mock::{Mock, Reply, ask, chat, chat_stream, post};
-use llm_retry::{DeadlineLayer, Growth, Jitter, Kind, RetryLayer};
+use llm_retry::{DeadlineLayer, Failure, Growth, Jitter, Kind, RetryLayer};
 use tower::{Layer, ServiceExt};
 
 use crate::{gaps, secs};
@@ -234,4 +234,66 @@ async fn an_unknown_path_is_retried_by_status_but_an_upload_is_not() {
             .unwrap(),
         "--x"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_sdks_own_retry_gets_one_attempt() {
+    for (count, calls) in [(0, 3), (1, 1)] {
+        let provider = Mock::new([Reply::status(503)]);
+        let mut request = chat("Hi");
+        let headers = request.headers_mut();
+        headers.insert("x-stainless-retry-count", count.into());
+        ask(&RetryLayer::new().layer(provider.clone()), request).await;
+        assert_eq!(provider.calls(), calls);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_setting_stops_the_callers_retries() {
+    let layer = RetryLayer::new().stop_caller_retries(true);
+    let seen = ask(&layer.layer(Mock::new([Reply::status(503)])), chat("Hi")).await;
+    assert_eq!(seen.header("x-should-retry"), "false");
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_service_of_a_layer_draws_on_one_budget() {
+    let provider = Mock::new([Reply::status(503)]);
+    let layer = RetryLayer::new().base(Duration::ZERO).budget(0.0);
+    for _ in 0..200 {
+        ask(&layer.clone().layer(provider.clone()), ahead()).await;
+    }
+    // The 100 that were saved up, and the one a second that is always allowed.
+    assert_eq!(provider.calls(), 200 + 101);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_hears_of_each_retry() {
+    let (sender, events) = std::sync::mpsc::channel();
+    let layer = RetryLayer::new().jitter(Jitter::None).base(secs(1));
+    let layer = layer.on_retry(move |event| {
+        let heard = (event.retry, event.failure.kind(), event.delay);
+        sender.send(heard).unwrap();
+    });
+    ask(&layer.layer(Mock::new([Reply::status(503)])), chat("Hi")).await;
+    let events: Vec<_> = events.try_iter().collect();
+    let kind = Kind::Overloaded;
+    assert_eq!(events, [(1, kind, secs(1)), (2, kind, secs(2))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_not_clone_is_retried_through_a_closure() {
+    struct Upload(Option<u8>);
+    for (upload, expected) in [(Upload(Some(7)), 3), (Upload(None), 1)] {
+        let (sender, calls) = std::sync::mpsc::channel();
+        let backend = tower::service_fn(move |upload: Upload| {
+            sender.send(upload.0).unwrap();
+            async { Err::<(), Failure>(Kind::Network.into()) }
+        });
+        let service = RetryLayer::new()
+            .clone_with(|upload: &Upload| Some(Upload(Some(upload.0?))))
+            .classify(|result| result.clone().err())
+            .layer(backend);
+        service.oneshot(upload).await.unwrap_err();
+        assert_eq!(calls.try_iter().count(), expected);
+    }
 }

@@ -34,6 +34,8 @@ table! {
         pub on: Option<Vec<Kind>>,
         /// Retries as a share of requests, where another route remains; 0.2 by default.
         pub budget: Option<Share>,
+        /// Has every failure say `x-should-retry: false`, so that callers' SDKs do not retry it; off by default.
+        pub stop_caller_retries: Option<bool>,
     }
 }
 
@@ -49,6 +51,7 @@ impl RetrySettings {
             .set_some(self.jitter, RetryLayer::jitter)
             .set_some(self.on.clone(), RetryLayer::on)
             .set_some(self.budget, |retry, Share(share)| retry.budget(share))
+            .set_some(self.stop_caller_retries, RetryLayer::stop_caller_retries)
     }
 }
 

@@ -300,15 +300,12 @@ async fn an_open_circuit_is_probed_like_a_last_routes_when_the_others_fail() {
         ask(&service, chat("Hi")).await;
     }
     a.play([Reply::text("A")]);
+    let seen = ask(&service, chat("Hi")).await;
     assert_eq!(
-        ask(&service, chat("Hi")).await.header("x-llm-trail"),
-        "a/m=circuit_open, b/m=auth"
+        seen.header("x-llm-trail"),
+        "a/m=circuit_open, b/m=auth, a/m=circuit_open, a/m=ok"
     );
-    sleep(secs(1)).await;
-    assert_eq!(
-        ask(&service, chat("Hi")).await.header("x-llm-trail"),
-        "a/m=circuit_open, b/m=auth, a/m=ok"
-    );
+    assert!(seen.elapsed <= secs(1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -334,4 +331,38 @@ async fn the_caller_is_told_the_soonest_time_to_come_back() {
         );
         assert_eq!(ask(&service, chat("Hi")).await.header("retry-after"), "90");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn retries_leave_a_circuit_that_was_forced_open_alone() {
+    let provider = Mock::new([Reply::text("A")]);
+    let stack = Stack::builder().build().unwrap();
+    stack.circuits().force_open("backend");
+    let seen = ask(&stack.layer(provider.clone()), chat("Hi")).await;
+    assert_eq!(seen.header("x-llm-trail"), "backend=circuit_open");
+    assert_eq!(seen.header("x-should-retry"), "false");
+    assert_eq!((seen.elapsed, provider.calls()), (secs(0), 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_requests_that_always_fail_do_not_take_a_route_from_the_others() {
+    let (service, a, _) = two(Reply::text("A"), Reply::text("B"), |stack| stack);
+    ask(&service, chat("Hi")).await;
+    a.play([Reply::status(500)]);
+    for _ in 0..2 {
+        assert_eq!(ask(&service, chat("Poison")).await.outcome(), Ok("B"));
+    }
+    a.play([Reply::text("A")]);
+    assert_eq!(ask(&service, chat("Hi")).await.outcome(), Ok("A"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_stops_working_is_rested() {
+    let (service, a, _) = two(Reply::text("A"), Reply::text("B"), |stack| stack);
+    ask(&service, chat("Hi")).await;
+    a.play([Reply::status(401)]);
+    for _ in 0..20 {
+        assert_eq!(ask(&service, chat("Hi")).await.outcome(), Ok("B"));
+    }
+    assert_eq!(a.calls(), 6);
 }
