@@ -75,20 +75,22 @@ def main() -> None:
         seed("request", [wire, 0], line)
         seed("json", [wire, 0], line)
         seed("json", [wire, 0], json.dumps([line, line[::-1]], indent=1))
-        for route in range(8 if wire < 2 else 0):
+        for route in range(10 if wire < 4 else 0):
             seed("translate", [wire, route], line)
     for wire, stream in enumerate(STREAMS):
         for caller in range(4):
             seed("stream", [wire, caller], "".join(f"data: {event}\n\n" for event in stream.splitlines()))
+        seed("restore", [wire, 255], stream)
+        seed("restore", [wire, 255], stream.replace("서울", "```json\\n{}\\n```END"))
 
-    for row in (CRATES / "llm-core/tests/it/provider-failures.jsonl").read_text().splitlines():
+    for row in (CRATES / "llm-http/tests/it/provider-failures.jsonl").read_text().splitlines():
         case = json.loads(row)
         wire, body = WIRES.index(case["wire"]), case["body"]
-        seed("stream" if case.get("stream") else "json", [wire, 0], body)
+        seed("stream" if case.get("stream") else "answer", [wire, 0], body)
         headers = "".join(f"{name}: {value}\n" for name, value in case.get("headers", {}).items())
         seed("classify", [wire, max(case["status"] - 400, -1) % 256], f"{headers}\n{body}")
 
-    sources = [path.read_text() for crate in ("llm-core", "llm-provider") for path in (CRATES / crate / "src").rglob("*.rs")]
+    sources = [path.read_text() for crate in ("llm-wire", "llm-provider") for path in (CRATES / crate / "src").rglob("*.rs")]
     patterns = [r'"([\w$][\w .:/-]{1,40})"', r"(\w+): (?:Raw|Each)<"]
     words = sorted({word for source in sources for pattern in patterns for word in re.findall(pattern, source, re.ASCII)})
     (HERE / "corpus/words").write_text("".join(f'"{word}"\n' for word in words))

@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
-use llm_core::{Failure, Headroom};
+use llm_core::Failure;
 use llm_stack_fuzz::{WIRES, assert_json, pick, plain_request, receive};
 
 llm_stack_fuzz::target!(check);
@@ -23,16 +23,13 @@ async fn check(wire: u8, status: u8, text: Bytes) {
         let name = halves
             .next()
             .and_then(|name| HeaderName::from_bytes(name).ok());
-        reply.headers_mut().extend(
-            name.zip(
-                halves
-                    .next()
-                    .and_then(|it| HeaderValue::from_bytes(it).ok()),
-            ),
-        );
+        let value = halves
+            .next()
+            .and_then(|it| HeaderValue::from_bytes(it).ok());
+        reply.headers_mut().extend(name.zip(value));
     }
     *reply.body_mut() = lines.flatten().copied().collect();
-    Headroom::of(reply.headers());
+    llm_wire::classify::headroom(reply.headers());
 
     let response = receive(
         plain_request(pick(&WIRES, wire), false).await,

@@ -2,7 +2,6 @@
 #![no_main]
 
 use bytes::Bytes;
-use llm_stack_fuzz::{WIRES, pick};
 use llm_wire::json::{self, Object, Raw};
 use serde_json::{Value, value::RawValue};
 
@@ -27,8 +26,7 @@ fn read(raw: Raw<'_>, names: &mut Vec<String>) -> Option<Value> {
     serde_json::from_slice(&written).ok()
 }
 
-async fn check(wire: u8, _: u8, bytes: Bytes) {
-    let _ = pick(&WIRES, wire).read(&bytes);
+async fn check(_: u8, _: u8, bytes: Bytes) {
     let text = String::from_utf8_lossy(&bytes);
     let found = Raw::parse(&text);
     let may_be_too_deep = text.matches(['[', '{']).count() > 128;

@@ -2,6 +2,7 @@
 #![no_main]
 
 use bytes::Bytes;
+use llm_cache::reuse::content;
 use llm_http::{Answer, Finish, Part};
 use llm_stack_fuzz::{WIRES, assert_json, pick, request};
 use serde_json::Value;
@@ -20,15 +21,15 @@ async fn check(wire: u8, streams: u8, body: Bytes) {
     let _ = (
         request.uses_stored_state(),
         request.uses_live_data(),
-        request.follows_tool_result(),
+        request.may_be_empty(),
     );
-    let key = request.recall().content();
+    let key = content(&request);
 
     let Ok(object) = request.json() else { return };
     assert_json(&body);
     assert_eq!(
         key,
-        request.with_json(object.clone()).recall().content(),
+        content(&request.with_json(object.clone())),
         "spacing changed the cache key"
     );
     if let Ok(value) = serde_json::from_slice::<Value>(&body) {
@@ -38,7 +39,10 @@ async fn check(wire: u8, streams: u8, body: Bytes) {
         );
     }
 
+    let mut lowered = object.clone();
+    pick(&WIRES, wire).lower_output_cap(&mut lowered, 2000);
     let edits = [
+        Some(request.with_json(lowered)),
         request.asking_for_usage(),
         request.followed_by(
             &Answer::of_parts(vec![Part::Text("a".into())], Finish::Stop),

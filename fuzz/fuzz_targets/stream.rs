@@ -38,12 +38,13 @@ async fn check(wire: u8, choice: u8, bytes: Bytes) {
         "split"
     );
 
+    let has_commentary = String::from_utf8_lossy(&bytes).contains("commentary");
     let mut response = open(wire, bytes, usize::MAX).await;
     if response.extensions().get::<Failure>().is_some()
         || (caller != wire
             && plain_request(caller, true)
                 .await
-                .translate_response(&mut response)
+                .translate_response(&mut response, &Default::default())
                 .is_err())
     {
         return;
@@ -53,9 +54,13 @@ async fn check(wire: u8, choice: u8, bytes: Bytes) {
         text(open(caller, passed_on.clone(), usize::MAX).await).await,
         direct,
     ) {
+        // On another wire, commentary becomes text.
+        (Ok(_), Ok(_)) if caller != wire && has_commentary => {}
         (Ok(heard), direct) => assert_eq!(Ok(heard), direct, "{passed_on:?}"),
         // Another wire may have no way to say it, or to pass a malformed tool call on.
         (Err(Kind::Unsupported | Kind::InvalidOutput), Ok(_)) if caller != wire => {}
+        // Nor can it take back a block that the provider withdrew.
+        (Err(Kind::Interrupted), Ok(_)) if caller != wire && wire == Wire::AnthropicMessages => {}
         // Without that call, a refusal has no content and so is known before the stream begins.
         (Err(Kind::Refused), Ok(text)) if caller != wire && text.trim().is_empty() => {}
         (Err(kind), direct) => assert!(direct.is_err(), "{kind}: {passed_on:?}"),

@@ -5,43 +5,40 @@ use std::{convert::Infallible, sync::LazyLock};
 
 use bytes::Bytes;
 use llm_core::{Failure, Kind, SizeLimits};
-use llm_http::{Answer, Api, Body, Finish, Layered, Part, Request, Route};
+use llm_http::{Answer, Body, Finish, Layered, Part, Request, Route, Wire};
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_stack_fuzz::{Via, WIRES, assert_json, pick, request};
 use tower::{ServiceExt, service_fn};
 
 llm_stack_fuzz::target!(check);
 
-static ROUTES: LazyLock<[Route; 8]> = LazyLock::new(|| {
+static ROUTES: LazyLock<[(Route, Wire); 10]> = LazyLock::new(|| {
     [
-        ("openai/gpt-4.1", Api::OpenAi),
-        ("openai/gpt-5.5", Api::OpenAi),
-        ("mistral/large", Api::OpenAi),
-        ("openrouter/claude", Api::OpenAi),
-        ("anthropic/claude-3-5-haiku", Api::Anthropic),
-        ("anthropic/claude-sonnet-4-6", Api::Anthropic),
-        ("gemini/gemini-2.5-pro", Api::Gemini),
-        ("gemini/gemini-3-flash", Api::Gemini),
+        ("openai/gpt-4.1", Wire::OpenAiChat),
+        ("openai/gpt-5.5", Wire::OpenAiChat),
+        ("mistral/large", Wire::OpenAiChat),
+        ("openrouter/claude", Wire::OpenAiChat),
+        ("openai/gpt-5.5", Wire::OpenAiResponses),
+        ("xai/grok-4", Wire::OpenAiResponses),
+        ("anthropic/claude-3-5-haiku", Wire::AnthropicMessages),
+        ("anthropic/claude-sonnet-4-6", Wire::AnthropicMessages),
+        ("gemini/gemini-2.5-pro", Wire::Gemini),
+        ("gemini/gemini-3-flash", Wire::Gemini),
     ]
-    .map(|(name, api)| Route::new(name).api(api))
+    .map(|(name, wire)| (Route::new(name).wire(wire), wire))
 });
 
-async fn check(wire: u8, route: u8, body: Bytes) {
-    let (request, route) = (
-        request(pick(&WIRES[..2], wire), false, body).await,
-        pick(&*ROUTES, route),
-    );
-    let (api, streams) = (route.spoken_api(), request.streams());
+async fn check(caller: u8, route: u8, body: Bytes) {
+    let request = request(pick(&WIRES[..4], caller), false, body).await;
+    let (route, wire) = pick(&*ROUTES, route);
+    let streams = request.streams();
     let provider = service_fn(move |sent: http::Request<Body>| async move {
         let (parts, body) = sent.into_parts();
         let sent = Request::read(parts, body, SizeLimits::DEFAULT)
             .await
             .unwrap();
         assert_json(sent.bytes().unwrap());
-        assert_eq!(
-            (sent.wire().map(|wire| wire.api()), sent.streams()),
-            (api, streams)
-        );
+        assert_eq!((sent.wire(), sent.streams()), (Some(wire), streams));
         Ok::<_, Infallible>(
             sent.respond(Answer::of_parts(
                 vec![Part::Text("{}".into())],

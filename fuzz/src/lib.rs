@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::Response;
 use http_body::Frame;
 use http_body_util::StreamBody;
-use llm_core::{Call, Next, Outcome, Position, SizeLimits, Step};
+use llm_core::{Call, Next, Outcome, Position, Protocol, SizeLimits, Step};
 use llm_http::{Body, Http, Layered, Request, Route, Wire};
 use tokio::runtime::{Builder, Runtime};
 use tower::{ServiceExt, service_fn};
@@ -74,7 +74,8 @@ pub struct Via(pub Option<Route>);
 impl Step<Http> for Via {
     async fn run(&self, mut call: Call<Http>, next: &impl Next<Http>) -> Outcome<Http> {
         if let Some(route) = &self.0 {
-            call.cx.enter(route.clone(), Position::Only);
+            call.cx.enter(route.clone().into(), Position::Only);
+            Http::set_route(&mut call.request, route);
         }
         next.run(call).await
     }
