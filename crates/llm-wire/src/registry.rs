@@ -58,6 +58,7 @@ impl Wire {
     }
 
     /// Whether it continues a conversation, so that its answers have text and can be written on another wire.
+    #[doc(hidden)]
     pub fn is_conversation(self) -> bool {
         self.answer_format().dialect().is_some()
     }

@@ -25,6 +25,7 @@ pub enum Api {
 impl Api {
     /// The header and value that a request to Anthropic gets if it names no version. Compatible servers know this
     /// version too, and the later one turns away every request that sets a temperature.
+    #[doc(hidden)]
     pub const ANTHROPIC_VERSION: (&str, &str) = ("anthropic-version", "2023-06-01");
 
     /// The header that carries a key, and what goes before the key.
@@ -90,6 +91,7 @@ impl Wire {
     }
 
     /// The wire of a request: its `Wire` extension, or what its method and path say.
+    #[doc(hidden)]
     pub fn of(parts: &Parts) -> Option<Self> {
         let by_path = || Self::of_path(parts.uri.path()).filter(|_| parts.method == Method::POST);
         parts.extensions.get().copied().or_else(by_path)
@@ -106,6 +108,7 @@ impl Wire {
     }
 
     /// Whether it only counts a request's tokens, which is free.
+    #[doc(hidden)]
     pub fn counts_tokens(self) -> bool {
         matches!(
             self,

@@ -109,6 +109,7 @@ impl Wire {
     }
 
     /// The event that ends a stream with `failure`, so that the vendor's SDK raises.
+    #[doc(hidden)]
     pub fn error_event(self, failure: &Failure) -> Vec<u8> {
         let mut event = Vec::new();
         self.answer_format().write_error_event(failure, &mut event);
@@ -116,6 +117,7 @@ impl Wire {
     }
 
     /// Bytes that keep a stream's connection busy, and that the vendor's SDKs skip.
+    #[doc(hidden)]
     pub fn keep_alive(self) -> &'static [u8] {
         self.answer_format().keep_alive()
     }

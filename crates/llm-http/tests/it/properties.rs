@@ -55,7 +55,7 @@ fn any_answer(rng: &mut Rng, wire: Wire) -> Answer {
             r#"{{"z":{},"a":123456789012345678901234567890}}"#,
             serde_json::json!(words(rng))
         );
-        // Where an answer is cut short, a last call with no arguments is incomplete, and Gemini leaves it out.
+        // Where an answer is cut short, a last call with no arguments counts as incomplete.
         let arguments = if finish != Finish::Stop || rng.bool() {
             arguments
         } else {

@@ -144,7 +144,12 @@ impl Writer {
             BlockKind::Call(call) => {
                 let arguments = block.arguments();
                 self.has_broken_call |= arguments.is_none();
-                let call = object! { "id": &call.id, "name": &call.name, "args": arguments? };
+                // A call that was cut before its arguments goes without `args`, and then the SDK does not run it.
+                if arguments.is_none() && !block.text.is_empty() {
+                    return None;
+                }
+                let arguments = arguments.map(|arguments| Member("args", arguments));
+                let call = object! { "id": &call.id, "name": &call.name, ..arguments };
                 let is_first = std::mem::take(&mut self.marks_next_call);
                 Some(erased(
                     object! { "functionCall": call, ..self.take_signature(is_first) },
