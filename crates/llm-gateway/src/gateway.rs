@@ -51,19 +51,19 @@ impl Gateway {
     }
 
     /// Fails wherever [`start`](Self::start) would: beyond [`check`](Self::check), it tries Redis and the addresses.
-    /// It serves nothing and calls no provider. Returns warnings about what would start but not work for everyone.
+    /// It serves nothing and calls no provider. Returns a note for each kind of caller whom a chain cannot fully serve.
     pub async fn dry_run(
         config: Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<Vec<String>, ConfigError> {
-        let _setup = check_files(&config, &env)?;
+        let setup = check_files(&config, &env)?;
         Lasting::connect(&config, &env).await?;
         let admin = config.admin_listen.map(|address| ("admin_listen", address));
         for (key, address) in [("listen", config.listen)].into_iter().chain(admin) {
             let checked = server::check_address(address).await;
             checked.map_err(|error| cannot_listen(&config, key, address, &error))?;
         }
-        Ok(Vec::new())
+        Ok(unserved_callers(&setup))
     }
 
     /// Where clients connect.
@@ -104,6 +104,25 @@ fn check_files(config: &Config, env: &crate::Env) -> Result<Setup, ConfigError> 
         llm_stack::Counters::check_spend_file(file).map_err(|error| config.locate(error))?;
     }
     Setup::new(config, env, Lasting::default(), None)
+}
+
+fn unserved_callers(setup: &Setup) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (name, policy) in &setup.policies {
+        let gaps = llm_provider::unserved(policy.stack.routes());
+        for gaps in gaps.chunk_by(|(_, one), (_, next)| one == next) {
+            let paths: Vec<_> = gaps
+                .iter()
+                .map(|(wire, _)| wire.path("MODEL", false))
+                .collect();
+            let (_, reason) = gaps[0];
+            notes.push(format!(
+                "policies.{name}: callers of {} {reason}",
+                paths.join(" and ")
+            ));
+        }
+    }
+    notes
 }
 
 async fn open(

@@ -81,8 +81,8 @@ async fn run(command: Command) -> Result<ExitCode, Box<dyn Error + Send + Sync>>
             )?;
         }
         Command::Check(ConfigFile { config }) => {
-            for warning in Gateway::dry_run(Config::read(&config)?, process_env).await? {
-                writeln!(out, "warning: {warning}")?;
+            for note in Gateway::dry_run(Config::read(&config)?, process_env).await? {
+                writeln!(out, "note: {note}")?;
             }
             writeln!(out, "{} is valid.", config.display())?;
         }

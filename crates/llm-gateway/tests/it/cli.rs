@@ -132,6 +132,22 @@ async fn a_clients_key_file_is_read_again_when_it_changes() {
     eventually(async || status("third-key").await == 200).await;
 }
 
+#[tokio::test]
+async fn check_names_unserved_callers_and_leaves_no_file() {
+    let providers = Providers::start();
+    let directory = tempfile::tempdir().unwrap();
+    let policies = "policies.all.chain = ['a/m', 'claude/m', 'gemini/m']
+        policies.one = { chain = ['claude/m'], budget = { tokens = 1, per = 'day' } }";
+    put(directory.path(), "gateway.toml", &providers.toml(policies));
+    let (succeeded, printed) = run(directory.path(), "check").await;
+    let note = "note: policies.one: callers of /v1/embeddings cannot be served";
+    assert!(
+        succeeded && printed.contains(note) && !printed.contains("policies.all"),
+        "{printed}"
+    );
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn check_fails_where_serve_would() {
@@ -139,7 +155,12 @@ async fn check_fails_where_serve_would() {
     let directory = tempfile::tempdir().unwrap();
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let taken = taken.local_addr().unwrap().to_string();
+    let budget = "policies.p = { chain = ['a/m'], budget = { tokens = 1, per = 'day' } }";
     for (toml, key) in [
+        (
+            providers.toml(&format!("spend_file = 'missing/spend'\n{budget}")),
+            "spend_file",
+        ),
         (
             providers.toml(CHAIN).replacen("127.0.0.1:0", &taken, 1),
             "listen",

@@ -30,3 +30,5 @@ mod sdk_keep_alive;
 mod serving;
 mod stored;
 mod tls;
+#[cfg(target_os = "linux")]
+mod under_load;

@@ -116,7 +116,10 @@ async fn shutdown_lets_a_stream_end_and_takes_no_more() {
     let stream = data.open("POST", CHAT, &[], chat_stream("p", "Hi")).await;
     let shutdown = tokio::spawn(gateway.shutdown());
     eventually(async || TcpStream::connect(data.0).await.is_err()).await;
-    assert_eq!(admin.get("/healthz", &[]).await.status, 503);
+    // Elsewhere the admin port closes too, since it cannot be handed to a new process.
+    if cfg!(target_os = "linux") {
+        assert_eq!(admin.get("/healthz", &[]).await.status, 503);
+    }
 
     let reading = tokio::spawn(Got::read(stream));
     eventually(async || {
