@@ -3,7 +3,7 @@
 use std::{sync::LazyLock, time::Duration};
 
 use futures_util::future::{try_join, try_join_all};
-use llm_cache::{Found, Notices, SharedStore, StoreError, StoreKey};
+use llm_cache::{Found, Notices, Page, SharedStore, StoreError, StoreKey};
 use llm_limit::store::Unavailable;
 use redis::{Cmd, Script};
 
@@ -14,8 +14,15 @@ use crate::{
 
 /// A larger answer would hold up every other command on the server, so it stays in memory.
 const MAX_VALUE_BYTES: usize = 1 << 20;
+/// A list's values are read a page at a time, so their limit is lower.
+const MAX_LIST_VALUE_BYTES: usize = 128 << 10;
+const MAX_LIST_LENGTH: usize = 10_000;
+const PAGE_LENGTH: usize = 64;
 
 static VERSIONS: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/versions.lua")));
+static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lua/append.lua")));
+static READ_LIST: LazyLock<Script> =
+    LazyLock::new(|| Script::new(include_str!("lua/read_list.lua")));
 
 impl Redis {
     async fn versions(&self, groups: &[StoreKey], keep: Duration) -> Result<Vec<u64>, Unavailable> {
@@ -64,6 +71,29 @@ impl SharedStore for Redis {
         self.link.query::<()>(forget).await?;
         let announce = Cmd::publish(self.link.channel(Topic::Cache), notice);
         Ok(self.link.query(announce).await?)
+    }
+
+    async fn append(&self, key: StoreKey, value: Vec<u8>, ttl: Duration) -> Result<(), StoreError> {
+        if value.len() > MAX_LIST_VALUE_BYTES {
+            return Ok(());
+        }
+        let mut script = APPEND.key(self.bulk.key("list", key));
+        script.arg(value).arg(millis(ttl)).arg(MAX_LIST_LENGTH);
+        let _transfer = self.transfers.acquire().await?;
+        Ok(self.bulk.run(&script).await?)
+    }
+
+    async fn read_list(&self, key: StoreKey, cursor: Option<&str>) -> Result<Page, StoreError> {
+        let mut script = READ_LIST.key(self.bulk.key("list", key));
+        script.arg(cursor.unwrap_or("0-0")).arg(PAGE_LENGTH);
+        let _transfer = self.transfers.acquire().await?;
+        let (cursor, items): (String, Vec<Vec<u8>>) = self.bulk.run(&script).await?;
+        let has_more = items.len() == PAGE_LENGTH;
+        Ok(Page {
+            items,
+            cursor,
+            has_more,
+        })
     }
 
     fn subscribe(&self, notices: Notices) {

@@ -4,6 +4,7 @@ mod circuits;
 mod connecting;
 mod counts;
 mod failover;
+mod lists;
 mod outages;
 mod rig;
 mod server;
