@@ -15,7 +15,7 @@ groups:
       - record: policy:llm_failed:ratio5m
         expr: |
           sum by (policy) (rate(llm_requests_total{
-            outcome!~"ok|truncated|cancelled|invalid_request|context_too_long|refused|unsupported"}[5m]))
+            outcome!~"ok|truncated|cancelled|invalid_request|context_too_long|refused|unsupported|over_budget"}[5m]))
           / policy:llm_requests:rate5m
       - record: policy:llm_cost_per_success:usd1h
         expr: |
@@ -34,30 +34,28 @@ groups:
 
   - name: llm-alerts
     rules:
+      # These two follow the status page's banner: the gateway applies one rule, and exports each problem that it finds.
       - alert: LlmRequestsFailing
-        expr: policy:llm_failed:ratio5m > 0.05
+        expr: max by (instance, subject) (max_over_time(llm_gateway_problem{state="failing"}[1m]))
+        for: 3m
+        labels: { severity: page }
+        annotations:
+          summary: "Requests to {{ $labels.subject }} are failing. The status page of {{ $labels.instance }} says why."
+      - alert: LlmImpaired
+        expr: max by (instance, kind, subject) (max_over_time(llm_gateway_problem{state="impaired"}[1m]))
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.instance }} has a problem of the kind {{ $labels.kind }} with {{ $labels.subject }}."
+      # A service that uses the library has no status page, so its share of unanswered requests stands in.
+      - alert: LlmServiceRequestsFailing
+        expr: |
+          (policy:llm_failed:ratio5m > 0.05 or policy:llm_degraded:ratio5m > 0.05)
+          unless on (policy) llm_gateway_waiting_requests
         for: 5m
         labels: { severity: page }
         annotations:
-          summary: "{{ $value | humanizePercentage }} of the requests to {{ $labels.policy }} fail."
-      - alert: LlmAnswersDegraded
-        expr: policy:llm_degraded:ratio5m > 0.05
-        for: 5m
-        labels: { severity: page }
-        annotations:
-          summary: "{{ $value | humanizePercentage }} of the answers of {{ $labels.policy }} come from no model."
-      - alert: LlmOnTheSpareEngine
-        expr: policy:llm_fallback:ratio5m > 0.25
-        for: 10m
-        labels: { severity: ticket }
-        annotations:
-          summary: "Fallback routes answer {{ $value | humanizePercentage }} of the requests to {{ $labels.policy }}."
-      - alert: LlmCircuitOpen
-        expr: route:llm_circuit_open:ratio5m > 0.5
-        for: 10m
-        labels: { severity: ticket }
-        annotations:
-          summary: "The circuit of {{ $labels.route }} is open most of the time."
+          summary: "No model answers {{ $value | humanizePercentage }} of the requests to {{ $labels.policy }}."
       - alert: LlmRetryRateHigh
         expr: policy:llm_retry:ratio5m > 0.15
         for: 15m
@@ -70,11 +68,11 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "{{ $labels.route }} answers {{ $labels.outcome }}, which will not pass by itself."
-      - alert: LlmBudgetSpent
-        expr: sum by (policy) (rate(llm_requests_total{outcome="over_budget"}[5m])) > 0
+      - alert: LlmBudgetNearlySpent
+        expr: max by (client, policy, unit, per) (llm_budget_spent / llm_budget_limit) > 0.9
         labels: { severity: ticket }
         annotations:
-          summary: "Requests to {{ $labels.policy }} are refused because a budget is spent."
+          summary: "{{ $labels.client }}{{ $labels.policy }} has spent {{ $value | humanizePercentage }} of this {{ $labels.per }}'s budget."
       - alert: LlmCostPerSuccessDoubled
         expr: policy:llm_cost_per_success:usd1h > 2 * (policy:llm_cost_per_success:usd1h offset 1d > 0)
         for: 1h
@@ -88,12 +86,6 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "Only {{ $value | humanizePercentage }} of the audited semantic hits of {{ $labels.policy }} hold up."
-      - alert: LlmConfigurationRefused
-        expr: llm_gateway_config_current == 0
-        for: 5m
-        labels: { severity: ticket }
-        annotations:
-          summary: "{{ $labels.instance }} refused its changed configuration, and would not start with it."
       - alert: LlmRedisDown
         expr: llm_redis_up == 0
         for: 1m

@@ -25,6 +25,7 @@ mod clients;
 mod config;
 mod data;
 mod gateway;
+mod history;
 mod log;
 mod pattern;
 mod probe;

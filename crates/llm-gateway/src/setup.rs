@@ -12,9 +12,9 @@ use llm_stack::{
 use crate::{
     Config, Env,
     access::Key,
-    admin::{Board, Boards},
     clients::Clients,
     config::TlsSettings,
+    history::{History, PolicyHistory},
     pattern::Patterns,
     server::PortSettings,
     share::Share,
@@ -37,7 +37,7 @@ pub(crate) struct Setup {
 
 #[derive(Clone)]
 pub(crate) struct Policy {
-    pub(crate) board: Arc<Board>,
+    pub(crate) history: Arc<PolicyHistory>,
     pub(crate) stack: Stack,
     backend: HttpBackend,
 }
@@ -50,7 +50,7 @@ pub(crate) struct Lasting {
     pub(crate) total: Share,
     pub(crate) redis: Option<Redis>,
     backend: HttpBackend,
-    boards: Arc<Boards>,
+    pub(crate) history: Arc<History>,
     has_spend_file: bool,
 }
 
@@ -161,10 +161,14 @@ fn policies(
         answer_bytes: config.max_answer_bytes,
     };
     let stacks = config.settings().build_with(env, |name, builder| {
-        let board = lasting.boards.of(name);
+        let history = lasting.history.clone();
+        let own_history = history.policy(name);
         let observe = ObserveLayer::new(name)
             .by_client()
-            .on_finish(move |request| board.record(request));
+            .on_finish(move |request| {
+                history.record(request);
+                own_history.record(request);
+            });
         builder
             .sharing(&lasting.shared)
             .size_limits(limits)
@@ -172,7 +176,7 @@ fn policies(
     })?;
     let policies = stacks.into_iter().map(|(name, stack)| {
         let policy = Policy {
-            board: lasting.boards.of(&name),
+            history: lasting.history.policy(&name),
             stack,
             backend: lasting.backend.clone(),
         };

@@ -1,53 +1,68 @@
 //! What the status page shows, as JSON.
 
-use llm_breaker::State as Circuit;
-use serde::Serialize;
-use tokio::time::Instant;
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use super::board::{Counts, History, RouteTally, SLOTS, Trail};
+use llm_stack::{Kind, RouteStatus};
+use serde::Serialize;
+
+use super::problems::{self, Health, Problem};
 use crate::{
-    setup::{Policy, Setup},
+    history::{ClientTotals, Cost, Counts, Ending, Recent, Refusals, RouteCounts, Trail},
+    setup::Setup,
     state::State,
 };
 
-/// The slots that decide a policy's state: the last 10 to 15 seconds.
-const LATELY: usize = 3;
 const TRAILS_SHOWN: usize = 20;
 
 #[derive(Serialize)]
 pub(super) struct Status<'a> {
-    policies: Vec<PolicyStatus<'a>>,
+    state: Health,
+    /// The worst comes first.
+    pub(super) problems: Vec<Problem>,
+    pub(super) policies: Vec<PolicyStatus<'a>>,
+    clients: Vec<ClientStatus>,
     trails: Vec<TrailStatus<'a>>,
+    refusals: Refusals,
+    /// Since the gateway started.
+    total: Cost,
     safe_hit_ratio: Option<f64>,
     reload_error: Option<String>,
+    #[serde(skip)]
+    pub(super) circuits: BTreeMap<&'a str, RouteStatus>,
 }
 
 #[derive(Serialize)]
-struct PolicyStatus<'a> {
-    name: &'a str,
-    state: Engine,
-    routes: Vec<RouteStatus<'a>>,
+pub(super) struct PolicyStatus<'a> {
+    pub(super) name: &'a str,
+    state: Health,
+    pub(super) waiting: u64,
+    caches: bool,
+    routes: Vec<RouteRow>,
     slots: Vec<Counts>,
 }
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Engine {
-    Idle,
-    Ok,
-    Spare,
-    Down,
-}
-
 #[derive(Serialize)]
-struct RouteStatus<'a> {
-    name: &'a str,
+struct RouteRow {
+    name: String,
     circuit: &'static str,
+    is_silent: bool,
+    /// The kind of its latest failure, and that failure's HTTP status.
+    cause: Option<&'static str>,
+    cause_status: Option<u16>,
+    next_probe_seconds: Option<f64>,
     open_seconds: f64,
     calls: u64,
     failed: u64,
     p95_latency_ms: Option<f64>,
     p95_first_content_ms: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct ClientStatus {
+    name: Option<String>,
+    is_over_budget: bool,
+    #[serde(flatten)]
+    totals: ClientTotals,
 }
 
 #[derive(Serialize)]
@@ -60,26 +75,124 @@ struct TrailStatus<'a> {
 
 impl<'a> Status<'a> {
     pub(super) fn new(state: &State, setup: &'a Setup) -> Self {
-        let now = Instant::now();
-        let (mut policies, mut trails) = (Vec::new(), Vec::new());
-        for (name, policy) in &setup.policies {
-            let history = policy.board.history();
-            policies.push(PolicyStatus::new(setup, name, policy, &history, now));
-            let dated = |trail: Trail| TrailStatus {
-                policy: name,
-                seconds_ago: now.duration_since(trail.ended).as_secs_f64(),
-                trail,
-            };
-            trails.extend(history.trails.into_iter().map(dated));
-        }
-        trails.sort_by(|a, b| a.seconds_ago.total_cmp(&b.seconds_ago));
-        trails.truncate(TRAILS_SHOWN);
-        let reload_error = state.reload_error.lock().clone();
-        Self {
-            policies,
-            trails,
+        let circuits = setup.lasting.shared.circuits();
+        let routes = setup.routes().into_iter();
+        let mut status = Self {
+            state: Health::Idle,
+            problems: Vec::new(),
+            policies: Vec::new(),
+            clients: Vec::new(),
+            trails: Vec::new(),
+            refusals: setup.lasting.history.refusals(),
+            total: Cost::default(),
             safe_hit_ratio: safe_hit_ratio(setup),
-            reload_error,
+            reload_error: state.reload_error.lock().clone(),
+            circuits: routes.map(|name| (name, circuits.status(name))).collect(),
+        };
+        status.add_policies(setup);
+        status.add_clients(setup);
+        status
+            .problems
+            .extend(state.is_draining().then(Problem::draining));
+        status
+            .problems
+            .extend(status.reload_error.as_deref().map(Problem::reload_refused));
+
+        // A route that several policies use is one problem.
+        status.problems.sort();
+        status
+            .problems
+            .dedup_by(|a, b| a.kind == b.kind && a.subject == b.subject);
+        let problems = status.problems.iter().map(|problem| problem.state);
+        let policies = status.policies.iter().map(|policy| policy.state);
+        status.state = problems.chain(policies).min().unwrap_or(Health::Idle);
+        status
+    }
+
+    fn add_policies(&mut self, setup: &'a Setup) {
+        for (name, policy) in &setup.policies {
+            let recent = policy.history.recent();
+            let circuits: Vec<_> = policy.routes().map(|it| &self.circuits[it]).collect();
+            let problems = problems::of_policy(name, &recent, &circuits);
+            let is_idle = recent.slots.is_empty() && recent.waiting.requests == 0;
+            let otherwise = if is_idle {
+                Health::Idle
+            } else {
+                Health::Normal
+            };
+            let settings = setup.config.policies.get(name);
+            self.policies.push(PolicyStatus {
+                name,
+                state: problems.first().map_or(otherwise, |worst| worst.state),
+                waiting: recent.waiting.requests,
+                caches: settings.is_some_and(|it| it.cache.is_some() || it.semantic.is_some()),
+                routes: circuits
+                    .iter()
+                    .map(|it| RouteRow::new(it, &recent))
+                    .collect(),
+                slots: recent.slots.into_iter().map(|slot| slot.counts).collect(),
+            });
+            self.problems.extend(problems);
+            self.trails
+                .extend(recent.trails.into_iter().map(|trail| TrailStatus {
+                    policy: name,
+                    seconds_ago: trail.ended.elapsed().as_secs_f64(),
+                    trail,
+                }));
+        }
+        self.choose_trails();
+    }
+
+    /// Keeps the latest trails, but lets no healthy one push out a failure of the last five minutes.
+    fn choose_trails(&mut self) {
+        let is_routine = |it: &TrailStatus<'_>| {
+            matches!(it.trail.way.ending, Ending::Primary | Ending::Cache)
+                || it.trail.ended.elapsed() > crate::history::WINDOW
+        };
+        self.trails
+            .sort_by_key(|it| (is_routine(it), Reverse(it.trail.ended)));
+        self.trails.truncate(TRAILS_SHOWN);
+        // By their first request, so that rows do not trade places while somebody reads them.
+        self.trails.sort_by_key(|it| Reverse(it.trail.first_ended));
+    }
+
+    fn add_clients(&mut self, setup: &Setup) {
+        let mut clients = setup.lasting.history.clients();
+        for totals in clients.values() {
+            self.total.add(totals.cost);
+        }
+        let configured = &setup.config.clients;
+        clients.retain(|name, _| name.as_ref().is_none_or(|it| configured.contains_key(it)));
+        for name in configured.keys() {
+            clients.entry(Some(name.clone())).or_default();
+        }
+        for (name, totals) in clients {
+            let problem = Problem::over_budget(name.as_deref(), &totals);
+            self.clients.push(ClientStatus {
+                name,
+                is_over_budget: problem.is_some(),
+                totals,
+            });
+            self.problems.extend(problem);
+        }
+    }
+}
+
+impl RouteRow {
+    fn new(circuit: &RouteStatus, recent: &Recent) -> Self {
+        let counts = RouteCounts::sum(&recent.slots, &circuit.route);
+        Self {
+            name: circuit.route.clone(),
+            circuit: circuit.state.as_str(),
+            is_silent: circuit.is_silent,
+            cause: circuit.cause.or(counts.last_failure).map(Kind::as_str),
+            cause_status: circuit.cause_status,
+            next_probe_seconds: circuit.next_probe.as_ref().map(Duration::as_secs_f64),
+            open_seconds: circuit.time_open.as_secs_f64(),
+            calls: counts.calls,
+            failed: counts.failed,
+            p95_latency_ms: counts.latency.p95_ms(),
+            p95_first_content_ms: counts.first_content.p95_ms(),
         }
     }
 }
@@ -88,11 +201,8 @@ impl<'a> Status<'a> {
 #[cfg(feature = "semantic")]
 fn safe_hit_ratio(setup: &Setup) -> Option<f64> {
     let mut all = llm_stack::semantic::Stats::default();
-    for stats in setup
-        .policies
-        .values()
-        .filter_map(|policy| policy.stack.semantic_stats())
-    {
+    let policies = setup.policies.values();
+    for stats in policies.filter_map(|policy| policy.stack.semantic_stats()) {
         all.agreed += stats.agreed;
         all.disagreed += stats.disagreed;
     }
@@ -102,82 +212,4 @@ fn safe_hit_ratio(setup: &Setup) -> Option<f64> {
 #[cfg(not(feature = "semantic"))]
 fn safe_hit_ratio(_: &Setup) -> Option<f64> {
     None
-}
-
-impl<'a> PolicyStatus<'a> {
-    fn new(
-        setup: &Setup,
-        name: &'a str,
-        policy: &'a Policy,
-        history: &History,
-        now: Instant,
-    ) -> Self {
-        let current = policy.board.slot_at(now);
-        let slot = |age| {
-            history
-                .slots
-                .iter()
-                .find(|slot| slot.index + age == current)
-        };
-        let window: Vec<_> = (0..SLOTS).rev().map(slot).collect();
-        let slots: Vec<_> = window
-            .iter()
-            .map(|slot| slot.map(|slot| slot.counts).unwrap_or_default())
-            .collect();
-        let circuits: Vec<_> = policy
-            .routes()
-            .map(|route| setup.lasting.shared.circuits().status(route))
-            .collect();
-        let routes = policy.routes().zip(&circuits).map(|(name, circuit)| {
-            let tallies = window
-                .iter()
-                .flatten()
-                .filter_map(|slot| slot.routes.get(name));
-            let tally = tallies.fold(RouteTally::default(), RouteTally::merge);
-            RouteStatus {
-                name,
-                circuit: circuit.state.as_str(),
-                open_seconds: circuit.time_open.as_secs_f64(),
-                calls: tally.calls,
-                failed: tally.failed,
-                p95_latency_ms: tally.latency.p95_ms(),
-                p95_first_content_ms: tally.first_content.p95_ms(),
-            }
-        });
-        let in_service: Vec<_> = circuits
-            .iter()
-            .map(|circuit| circuit.state == Circuit::Closed)
-            .collect();
-        Self {
-            name,
-            state: Engine::of(&in_service, &slots),
-            routes: routes.collect(),
-            slots,
-        }
-    }
-}
-
-impl Engine {
-    /// Cache hits are left out, since they say nothing of the routes.
-    fn of(in_service: &[bool], slots: &[Counts]) -> Self {
-        let lately =
-            |count: fn(&Counts) -> u64| slots.iter().rev().take(LATELY).map(count).sum::<u64>();
-        let (primary, unanswered) = (
-            lately(|it| it.primary),
-            lately(|it| it.failed + it.degraded),
-        );
-        let spare = lately(|it| it.fallback + it.stale);
-        if unanswered > primary + spare || (!in_service.contains(&true) && primary + spare == 0) {
-            Self::Down
-        } else if in_service.first() == Some(&false) || (spare + unanswered) * 3 > primary {
-            Self::Spare
-        } else if slots
-            .iter()
-            .any(|it| it.primary + it.cache + it.fallback + it.failed + it.callers_own > 0)
-        {
-            Self::Ok
-        } else {
-            Self::Idle
-        }
-    }
 }

@@ -44,7 +44,7 @@ pub(crate) async fn handle(
             Endpoint::Health => Ok(plain(state.health())),
             Endpoint::Unknown => Err(unknown_path()),
         };
-        answered.unwrap_or_else(|failure| plain(refuse(failure, wire)))
+        answered.unwrap_or_else(|failure| plain(refuse(&state, failure, wire)))
     };
     answer.instrument(span).await
 }
@@ -123,8 +123,10 @@ fn send(
     let secrets = state.secrets.load_full();
     let marker = stored::admit(&mut admitted, client, policy.stack.routes(), secrets)?;
     Ok(async move {
+        let wait = policy.history.wait();
         // Keeping `request` also keeps it on the memory budget while the stack sends edited copies, which are on none.
         let Ok(mut response) = policy.service().oneshot(admitted.into_http()).await;
+        wait.end(response.extensions().get());
         if let Some(marker) = marker {
             marker.mark(&mut response);
         }
@@ -154,8 +156,10 @@ fn unknown_path() -> Failure {
 }
 
 /// Answers for a request that reached no policy, and so is on no policy's metrics.
-fn refuse(failure: Failure, wire: Wire) -> Response<Body> {
+fn refuse(state: &State, failure: Failure, wire: Wire) -> Response<Body> {
     let status = failure.status();
+    let history = &state.setup.load().lasting.history;
+    history.record_refusal(failure.kind(), status);
     let labels = [("status", status.as_str().to_owned())];
     metrics::counter!("llm_gateway_refusals_total", &labels).increment(1);
     tracing::info!(
