@@ -69,6 +69,24 @@ impl Attempt {
 }
 
 impl Context {
+    /// Waits for something that a call needs before it can leave. A call that is dropped meanwhile is free.
+    #[doc(hidden)]
+    pub async fn before_sending<T>(&self, needed: impl Future<Output = T>) -> T {
+        self.record(|record| record.unsent.push(self.leg()));
+        let output = needed.await;
+        self.take_unsent();
+        output
+    }
+
+    /// Whether this context's call was still waiting in [`before_sending`](Self::before_sending).
+    pub(crate) fn take_unsent(&self) -> bool {
+        let was_unsent = self.record(|record| {
+            let position = record.unsent.iter().position(|leg| *leg == self.leg());
+            position.map(|position| record.unsent.swap_remove(position))
+        });
+        was_unsent.flatten().is_some()
+    }
+
     /// The attempts under this context that called a backend, in the order in which they were recorded.
     #[doc(hidden)]
     pub fn calls(&self) -> Vec<Attempt> {

@@ -105,7 +105,11 @@ impl<'a> Recorder<'a> {
 impl Drop for Recorder<'_> {
     fn drop(&mut self) {
         if self.earlier_attempts.is_some() {
-            let billing = Billing::CutOff { output: 0 };
+            let billing = if self.cx.take_unsent() {
+                Billing::Free
+            } else {
+                Billing::CutOff { output: 0 }
+            };
             self.write(Verdict::Failed(self.cx.drop_reason()), None, billing);
         }
     }

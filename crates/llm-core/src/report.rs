@@ -169,6 +169,8 @@ pub(crate) struct Record {
     pub(crate) dropped: Vec<(Leg, String)>,
     pub(crate) failure: Option<Failure>,
     pub(crate) legs: u32,
+    /// The legs whose call is waiting for a connection or a token.
+    pub(crate) unsent: Vec<Leg>,
 }
 
 /// One route's run for one request; runs may overlap. It has a bit of its own and those of the chains around

@@ -3,7 +3,7 @@
 use http::{
     HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, header, request::Parts,
 };
-use llm_core::{Failure, Kind};
+use llm_core::{Context, Failure, Kind};
 use llm_wire::{Api, Wire};
 
 use crate::{
@@ -42,14 +42,14 @@ async fn send_with_token<F, E>(
 where
     F: Future<Output = Result<Response<Body>, E>>,
 {
-    let (head, body) = request.into_parts();
+    let (head, mut body) = request.into_parts();
     let wire = Wire::of(&head);
     let copy = body.as_bytes().cloned();
-    let mut token = match source.token().await {
+    let cx: Context = head.extensions.get().cloned().unwrap_or_default();
+    let mut token = match cx.before_sending(source.token()).await {
         Ok(token) => token,
         Err(failure) => return Ok(error_response(failure, wire)),
     };
-    let mut body = body;
     let mut may_repeat = copy.clone();
     loop {
         let mut head = head.clone();
@@ -69,7 +69,7 @@ where
         let Some(bytes) = may_repeat.take() else {
             return Ok(response);
         };
-        let Some(fresh) = source.replace(&token).await else {
+        let Some(fresh) = cx.before_sending(source.replace(&token)).await else {
             return Ok(response);
         };
         token = fresh;

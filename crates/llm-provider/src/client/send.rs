@@ -4,7 +4,7 @@ use std::{error::Error, io, time::Duration};
 
 use http::{Request, Response, request::Parts};
 use http_body_util::BodyExt;
-use llm_core::Failure;
+use llm_core::{Context, Failure};
 use llm_http::Body;
 use tokio::time::Instant;
 
@@ -26,12 +26,13 @@ pub(super) async fn send(
     may_repeat: bool,
 ) -> Result<Response<Body>, Failure> {
     let copy = body.as_bytes().cloned();
+    let cx: Context = head.extensions.get().cloned().unwrap_or_default();
     let mut tries_left = TRIES;
     loop {
         tries_left -= 1;
         let lease = match tries_left {
-            0 => pool.open_exclusive(&head.uri).await,
-            _ => pool.checkout(&head.uri).await,
+            0 => cx.before_sending(pool.open_exclusive(&head.uri)).await,
+            _ => cx.before_sending(pool.checkout(&head.uri)).await,
         };
         let lease = lease.map_err(|error| transport::call_failure(&*error).unsent())?;
 

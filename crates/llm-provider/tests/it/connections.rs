@@ -10,12 +10,13 @@ use std::{
 
 use futures_util::future::join_all;
 use http::Response;
-use llm_core::{Failure, Kind};
-use llm_http::{Body, ResponseExt};
+use llm_core::{Deadline, Failure, Kind};
+use llm_fallback::FallbackLayer;
+use llm_http::{Body, ResponseExt, Route};
 use llm_mock::{Mock, Reply};
 use llm_provider::HttpBackend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt};
 
 use crate::servers::{Listener, tls_listener};
 
@@ -190,4 +191,21 @@ async fn a_refused_stream_goes_out_again_but_a_reset_one_does_not() {
         assert_eq!(failure.map(|it| it.is_unsent()), unsent, "{reason}");
         assert_eq!(server.log().len(), connections, "{reason}");
     }
+}
+
+#[tokio::test]
+async fn a_call_that_is_given_up_while_it_connects_costs_nothing() {
+    let silent = Listener::start(async |_stream, _| std::future::pending::<()>().await).await;
+    let (_, certificate) = crate::servers::tls_server("h2").await;
+    let route = Route::new("p/m").base_url(format!("https://{}/v1", silent.address));
+    let chain = FallbackLayer::new([route]).unwrap();
+    let mut request = llm_mock::chat("Hi");
+    request
+        .extensions_mut()
+        .insert(Deadline::after(Duration::from_secs(1)));
+    let service = chain.layer(backend().trust(certificate).unwrap());
+    let Ok(response) = service.oneshot(request).await;
+    let report = response.report().unwrap();
+    assert!(report.attempts()[0].called);
+    assert_eq!(report.cost(), Some(0.0));
 }
