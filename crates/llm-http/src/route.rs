@@ -226,7 +226,8 @@ impl Route {
         })
     }
 
-    /// Sets a top-level member of every request, in the route's own wire format.
+    /// Sets a top-level member of every request for the route's model, in the route's own wire format. Token counts
+    /// and compactions are left alone.
     pub fn set(self, member: impl Into<String>, value: impl Serialize) -> Self {
         self.change("set", |settings| {
             let value = serde_json::to_vec(&value).map_err(|_| "holds a value that is not JSON")?;
@@ -328,10 +329,17 @@ impl Route {
     /// Whether it takes a request on `wire` without translation.
     #[doc(hidden)]
     pub fn speaks(&self, wire: Wire) -> bool {
-        let is_in_api = self.0.api.is_none_or(|api| api == wire.api());
         // Chat and Responses are the only formats that one API has for the same job.
-        let is_one_of_two = matches!(wire, Wire::OpenAiChat | Wire::OpenAiResponses);
-        is_in_api && (!is_one_of_two || self.0.only_wire.is_none_or(|only| only == wire))
+        let format = match wire {
+            Wire::OpenAiChat | Wire::OpenAiResponses => Some(wire),
+            Wire::OpenAiCompaction | Wire::OpenAiTokenCount => Some(Wire::OpenAiResponses),
+            _ => None,
+        };
+        let is_in_api = self.0.api.is_none_or(|api| api == wire.api());
+        is_in_api
+            && format
+                .zip(self.0.only_wire)
+                .is_none_or(|(format, only)| format == only)
     }
 
     /// The only format that it speaks, if it was [given one](Self::wire).

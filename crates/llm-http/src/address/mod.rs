@@ -73,14 +73,29 @@ fn with_members(request: &Request, route: &Route) -> Result<Request, Failure> {
         .filter(|_| request.wire().is_some_and(is_in_body))
         .map(|model| Bytes::from(json::to_bytes(model)));
     let is_unchanged = model.as_ref().is_none_or(|model| names(request, model));
-    if is_unchanged && route.0.overrides.is_empty() {
+    let is_overridden = !route.0.overrides.is_empty() && takes_overrides(request, route);
+    if is_unchanged && !is_overridden {
         return Ok(request.clone());
     }
     let mut json = request.json()?.clone();
     if let Some(model) = model {
         json.set_raw("model", model);
     }
-    Ok(request.with_json(route.overridden(json)))
+    if is_overridden {
+        json = route.overridden(json);
+    }
+    Ok(request.with_json(json))
+}
+
+/// A route's overrides are written for its own kind of request. Other endpoints reject members such as a cap.
+fn takes_overrides(request: &Request, route: &Route) -> bool {
+    match request.wire() {
+        Some(Wire::OpenAiEmbeddings) => {
+            route.model().is_none() || model::replacement(request, route).is_some()
+        }
+        Some(wire) => !wire.counts_tokens() && wire != Wire::OpenAiCompaction,
+        None => false,
+    }
 }
 
 /// Whether the body can go as it is: it names `model` and no other, and has no byte order mark.

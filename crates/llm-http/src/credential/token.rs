@@ -2,12 +2,12 @@ use std::{fmt, pin::Pin, sync::Arc, time::Duration};
 
 use http::request::Parts;
 use llm_core::Failure;
-use secrecy::{ExposeSecret, SecretString};
+use zeroize::Zeroizing;
 
 /// A key that a [`TokenSource`](super::TokenSource) has fetched.
 #[derive(Clone)]
 pub struct Token {
-    secret: SecretString,
+    secret: Zeroizing<String>,
     pub(crate) placement: Placement,
     pub(super) lifetime: Option<Duration>,
 }
@@ -56,14 +56,14 @@ impl Token {
 
     fn new(secret: &str, placement: Placement) -> Self {
         Self {
-            secret: secret.trim().into(),
+            secret: secret.trim().to_owned().into(),
             placement,
             lifetime: None,
         }
     }
 
     pub(crate) fn secret(&self) -> &str {
-        self.secret.expose_secret()
+        &self.secret
     }
 
     /// Whether it can be sent in a header.

@@ -160,6 +160,23 @@ async fn a_wildcard_keeps_the_callers_model_and_so_does_a_chat_route_for_embeddi
 }
 
 #[tokio::test]
+async fn overrides_stay_out_of_requests_of_another_kind() {
+    for (uri, is_set) in [
+        ("/v1/messages", true),
+        ("/v1/messages/count_tokens", false),
+        ("/v1/responses/compact", false),
+        ("/v1/embeddings", false),
+    ] {
+        let request = sent(uri, Route::new("p/chat").set("max_tokens", 9)).await;
+        assert_eq!(
+            text(request.bytes().unwrap()).contains("max_tokens"),
+            is_set,
+            "{uri}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn two_layers_address_an_unknown_path_once() {
     let mock = Mock::new([Reply::raw(200, "text/plain", "")]);
     let route = Route::new("p/m").base_url("https://b.test/api/v1");
