@@ -23,6 +23,7 @@
 //! The feature `client`, on by default, is `HttpBackend` and with it hyper and rustls. The feature `reqwest`
 //! is `ReqwestBackend`, and `cloud` is `Cloud`.
 
+mod catalog;
 #[cfg(feature = "client")]
 mod client;
 #[cfg(feature = "cloud")]
@@ -45,6 +46,7 @@ pub use crate::cloud::Cloud;
 #[cfg(feature = "reqwest")]
 pub use crate::via_reqwest::ReqwestBackend;
 pub use crate::{
+    catalog::Catalog,
     prompt_cache::{PromptCache, PromptCacheLayer},
     translate::{Translate, TranslateLayer, unserved},
 };

@@ -69,7 +69,7 @@ pub use llm_provider::Cloud;
 pub use llm_provider::HttpBackend;
 #[cfg(feature = "reqwest")]
 pub use llm_provider::ReqwestBackend;
-pub use llm_provider::{PromptCacheLayer, TranslateLayer};
+pub use llm_provider::{Catalog, PromptCacheLayer, TranslateLayer};
 #[cfg(feature = "redis")]
 pub use llm_redis::{Redis, RedisOptions};
 pub use llm_retry::{

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use llm_stack::{Budget, config::QuotaSettings};
+use llm_stack::{Budgets, config::QuotaSettings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -25,8 +25,9 @@ pub(crate) struct ClientSettings {
     tpm: Option<u64>,
     /// Requests at once.
     max_in_flight: Option<u32>,
-    /// What it may spend, over all policies.
-    pub(super) budget: Option<Budget>,
+    /// What it may spend, over all policies: one budget or a list.
+    #[serde(default)]
+    pub(crate) budget: Budgets,
 }
 
 impl ClientSettings {
@@ -35,7 +36,8 @@ impl ClientSettings {
             rpm: self.rpm,
             tpm: self.tpm,
             max_in_flight: self.max_in_flight,
-            budget: self.budget,
+            budget: self.budget.clone(),
+            policies: self.policies.clone(),
         }
     }
 }

@@ -66,6 +66,8 @@ pub struct Config {
     drain_timeout: Option<Time>,
     /// Where spend is kept across restarts; by default beside this file, named like it with `.spend` added.
     spend_file: Option<PathBuf>,
+    /// A file of prices and output caps, in the format of LiteLLM's or models.dev's list of models.
+    catalog: Option<PathBuf>,
     /// Where several gateways share their state; by default each keeps its own.
     redis: Option<RedisSettings>,
     /// Who may call, by name. Each client is a tenant. Without any, the gateway takes no keys.
@@ -119,9 +121,14 @@ impl Config {
     /// The files that are read when this configuration is loaded. When one changes, it must be loaded again.
     pub(crate) fn watched_files(&self) -> Vec<PathBuf> {
         let secrets: Vec<_> = self.clone().secret_files_mut().map(mem::take).collect();
-        let policies = self.settings().policies.into_values();
+        let settings = self.settings();
+        let policies = settings.policies.into_values();
         let schemas = policies.filter_map(|policy| policy.validate.schema_file);
-        secrets.into_iter().chain(schemas).collect()
+        secrets
+            .into_iter()
+            .chain(schemas)
+            .chain(settings.catalog)
+            .collect()
     }
 
     fn secret_files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
@@ -174,14 +181,14 @@ impl Config {
     /// Where to keep spend; `None` while no budget is configured.
     pub(crate) fn spend_file(&self) -> Option<PathBuf> {
         let is_budgeted = |policy: &PolicySettings| {
-            policy.budget.is_some()
+            !policy.budget.is_empty()
                 || policy
                     .each_tenant
                     .as_ref()
-                    .is_some_and(|each| each.budget.is_some())
+                    .is_some_and(|each| !each.budget.is_empty())
         };
         let has_budget = self.policies.values().any(is_budgeted)
-            || self.clients.values().any(|it| it.budget.is_some());
+            || self.clients.values().any(|it| !it.budget.is_empty());
         if !has_budget {
             return None;
         }
@@ -197,6 +204,7 @@ impl Config {
     /// The part that llm-stack reads.
     pub(crate) fn settings(&self) -> Settings {
         let settings = Settings {
+            catalog: self.catalog.clone(),
             providers: self.providers.clone(),
             models: self.models.clone(),
             routes: self.routes.clone(),

@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, path::Path};
 use llm_core::ConfigError;
 use llm_fallback::{DegradeLayer, Link};
 use llm_http::Route;
-use llm_limit::{Limit, LimitLayer, QuotaLayer};
-use llm_provider::{PromptCacheLayer, TranslateLayer};
+use llm_limit::{Limit, LimitLayer, Tenants};
+use llm_provider::{Models, PromptCacheLayer, TranslateLayer};
 use llm_retry::{ShrinkLayer, TimeoutLayer};
 
 use super::{
     ChainStep, HedgeSetting, PolicySettings, RouteSettings, Settings, Share, Time, Translation,
-    parse,
+    parse, prices::Prices,
 };
 use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set};
 
@@ -50,6 +50,9 @@ impl Settings {
 
     /// Takes the paths in these settings as relative to the file at `path`.
     pub fn beside(mut self, path: &Path) -> Self {
+        if let Some(catalog) = &mut self.catalog {
+            *catalog = path.with_file_name(&*catalog);
+        }
         for provider in self.providers.values_mut() {
             provider.beside(path);
         }
@@ -95,14 +98,19 @@ impl Settings {
                 || semantic.any(|semantic| semantic.embedder == name || semantic.verifier == name)
         };
         // Most likely a misspelt name, which would leave the real route without its limits.
-        if let Some(name) = self.routes.keys().find(|name| !is_used(name)) {
-            return Err(ConfigError::new(
-                format!("routes.{name:?}"),
-                "is in no policy's chain",
-            ));
+        for (name, own) in self.routes.iter().filter(|(name, _)| !is_used(name)) {
+            let wildcard = format!("{}/*", Route::new(name).provider());
+            let cause = match is_used(&wildcard) {
+                true if own.has_only_a_price() => continue,
+                true => format!("is reached only through {wildcard}, so it takes only a `price`"),
+                false => "is in no policy's chain".into(),
+            };
+            return Err(ConfigError::new(format!("routes.{name:?}"), cause));
         }
+        let prices = Prices::read(self)?;
+        let tenants = self.tenant_table()?;
         let build = |name: &String| {
-            let stack = finish(name, self.builder(name, &env)?).build();
+            let stack = finish(name, self.builder_with(name, &env, &prices, &tenants)?).build();
             Ok((
                 name.clone(),
                 stack.map_err(|error| error.under(format_args!("policies.{name}")))?,
@@ -117,20 +125,25 @@ impl Settings {
         name: &str,
         env: impl Fn(&str) -> Option<String>,
     ) -> Result<StackBuilder, ConfigError> {
+        self.builder_with(name, env, &Prices::read(self)?, &self.tenant_table()?)
+    }
+
+    fn builder_with(
+        &self,
+        name: &str,
+        env: impl Fn(&str) -> Option<String>,
+        prices: &Prices,
+        tenants: &Tenants,
+    ) -> Result<StackBuilder, ConfigError> {
         let key = format!("policies.{name}");
         let policy = self
             .policies
             .get(name)
             .ok_or_else(|| ConfigError::new(&key, "there is no such policy"))?;
-        self.models.check()?;
-        let translate = TranslateLayer::new().models(self.models.clone());
+        let mut models = Models::new();
         let mut builder = policy
             .builder()
             .map_err(|error| error.under(&key))?
-            .translate(match policy.translation {
-                Translation::Lenient => translate,
-                Translation::Strict => translate.strict(),
-            })
             .name(name);
         for step in &policy.chain {
             let mut members = Vec::new();
@@ -144,7 +157,12 @@ impl Settings {
                 // A route's keys divide its weight among them.
                 let weight = (u64::from(weight) << 8).div_ceil(routes.len() as u64);
                 let weight = u32::try_from(weight).unwrap_or(u32::MAX);
+                models.extend(prices.output_caps(&routes[0]));
                 for route in routes {
+                    let route = prices.apply(route);
+                    if !route.as_ref().is_priced() {
+                        self.check_unpriced(policy_name, name)?;
+                    }
                     builder = builder.for_route(route.name(), layers.clone());
                     members.push((route.alias(policy_name), weight));
                 }
@@ -159,11 +177,18 @@ impl Settings {
             };
             builder = semantic.add_to(builder, &key, route)?;
         }
-        let has_quota =
-            policy.budget.is_some() || policy.each_tenant.is_some() || !self.tenants.is_empty();
-        builder.try_set(has_quota.then_some(policy), |builder, policy| {
-            Ok(builder.quota(self.quota(policy, &key)?))
-        })
+        if !policy.budget.is_empty() || policy.each_tenant.is_some() || !self.tenants.is_empty() {
+            let quota = policy.quota(tenants).map_err(|error| error.under(&key))?;
+            builder = builder.quota(quota);
+        }
+        // The user's own rows come last, so that they override the catalogue's.
+        self.models.check()?;
+        models.extend(self.models.clone());
+        let translate = TranslateLayer::new().models(models);
+        Ok(builder.translate(match policy.translation {
+            Translation::Lenient => translate,
+            Translation::Strict => translate.strict(),
+        }))
     }
 
     /// The route `name` with its provider's settings and its own: one for each of the provider's keys.
@@ -189,27 +214,17 @@ impl Settings {
         let own = self.routes.get(name).cloned().unwrap_or_default();
         routes.into_iter().map(|route| own.apply(route)).collect()
     }
-
-    fn quota(&self, policy: &PolicySettings, key: &str) -> Result<QuotaLayer, ConfigError> {
-        let quota = QuotaLayer::new()
-            .try_set(policy.budget, QuotaLayer::budget)
-            .and_then(|quota| {
-                quota.try_set(policy.each_tenant.as_ref(), |it, each| {
-                    it.each_tenant(each.quota())
-                })
-            })
-            .map_err(|error| error.under(key))?;
-        self.tenants
-            .iter()
-            .try_fold(quota, |quota, (name, tenant)| {
-                quota
-                    .tenant(name, tenant.quota())
-                    .map_err(|error| error.under(format_args!("tenants.{name}")))
-            })
-    }
 }
 
 impl RouteSettings {
+    fn has_only_a_price(&self) -> bool {
+        let only_price = Self {
+            price: self.price,
+            ..Self::default()
+        };
+        *self == only_price
+    }
+
     fn apply(&self, route: Route) -> Result<Route, ConfigError> {
         let route = self
             .set

@@ -6,15 +6,15 @@ use llm_breaker::BreakerLayer;
 use llm_cache::{CacheLayer, Normalise};
 use llm_core::{ConfigError, Kind};
 use llm_http::Signals;
-use llm_limit::{Limit, Quota};
 use llm_retry::{Growth, Jitter, RetryLayer};
 use llm_validate::ValidateLayer;
 
-use super::{QuotaSettings, Share, Time, table};
+use super::{Share, Time, table};
 use crate::set::Set;
 
 table! {
     /// Retries.
+    #[derive(PartialEq)]
     pub struct RetrySettings {
         /// How many times a route is tried again; 2 by default.
         pub max_retries: Option<u32>,
@@ -57,6 +57,7 @@ impl RetrySettings {
 
 table! {
     /// A circuit breaker.
+    #[derive(PartialEq)]
     pub struct BreakerSettings {
         /// How many failures in a row open the circuit; 5 by default.
         pub failures: Option<NonZeroU32>,
@@ -205,17 +206,5 @@ impl SignalSettings {
                     |_| ConfigError::new("signals.statuses", format!("{status:?} is not a status"));
                 Ok(signals.status(status.parse().map_err(not_a_status)?, *kind))
             })
-    }
-}
-
-impl QuotaSettings {
-    pub(super) fn quota(&self) -> Quota {
-        let limit = Limit::new()
-            .rpm(self.rpm)
-            .tpm(self.tpm)
-            .max_in_flight(self.max_in_flight);
-        Quota::new()
-            .limit(limit)
-            .set_some(self.budget, Quota::budget)
     }
 }

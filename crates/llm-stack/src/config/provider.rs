@@ -44,6 +44,8 @@ pub struct ProviderSettings {
     pub headers: BTreeMap<String, String>,
     /// What this provider's errors mean, ahead of the built-in signals.
     pub signals: Option<SignalSettings>,
+    /// Its name in the `catalog`, if that is neither its name here nor its domain.
+    pub listed_as: Option<String>,
     #[serde(skip)]
     cloud: CloudHandle,
 }

@@ -1,10 +1,13 @@
 //! The tables of a configuration file.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use llm_core::{Kind, Price};
 use llm_fallback::Order;
-use llm_limit::Budget;
+use llm_limit::Budgets;
 use llm_provider::Models;
 
 use super::{
@@ -16,6 +19,8 @@ use crate::Preset;
 table! {
     /// A whole file.
     pub struct Settings {
+        /// A file of prices and output caps, in the format of LiteLLM's or models.dev's list of models.
+        pub catalog: Option<PathBuf>,
         /// Where models are served, by the name that routes begin with.
         #[serde(default)]
         pub providers: BTreeMap<String, ProviderSettings>,
@@ -35,7 +40,7 @@ table! {
 }
 
 /// One route, in every policy that uses it. Its retry, breaker and timeout keys override the policy's.
-#[derive(Clone, Default, serde::Deserialize)]
+#[derive(Clone, Default, PartialEq, serde::Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct RouteSettings {
@@ -120,8 +125,9 @@ table! {
         /// Rules for answers, besides each request's own schema.
         #[serde(default)]
         pub validate: ValidateSettings,
-        /// What all tenants together may spend through this policy.
-        pub budget: Option<Budget>,
+        /// What all tenants together may spend through this policy: one budget or a list.
+        #[serde(default)]
+        pub budget: Budgets,
         /// The limits and budget of each tenant that has none of its own.
         pub each_tenant: Option<QuotaSettings>,
         /// The answer when no route has one.
@@ -159,7 +165,11 @@ table! {
         pub tpm: Option<u64>,
         /// Requests at once.
         pub max_in_flight: Option<u32>,
-        /// What it may spend.
-        pub budget: Option<Budget>,
+        /// What it may spend: one budget or a list.
+        #[serde(default)]
+        pub budget: Budgets,
+        /// The only policies that the program lets it use, so that a USD budget needs no prices in the others.
+        #[serde(skip)]
+        pub policies: Option<BTreeSet<String>>,
     }
 }

@@ -5,6 +5,7 @@ mod config;
 mod contract;
 mod namespaces;
 mod order;
+mod prices;
 mod providers;
 mod semantic;
 
