@@ -17,6 +17,7 @@ pub struct Call<P: Protocol> {
 
 impl<P: Protocol> Call<P> {
     /// A call for the inner service.
+    #[doc(hidden)]
     pub fn new(request: P::Request, cx: Context) -> Self {
         Self {
             request,
@@ -90,6 +91,7 @@ pub struct Failed<P: Protocol> {
 
 impl<P: Protocol> Failed<P> {
     /// A failure that the backend's `reply` stands for.
+    #[doc(hidden)]
     pub fn with_reply(failure: Failure, reply: Result<P::Response, P::Error>) -> Self {
         Self {
             failure,
@@ -108,6 +110,7 @@ impl<P: Protocol> Failed<P> {
     }
 
     /// [`response`](Self::response), to change.
+    #[doc(hidden)]
     pub fn response_mut(&mut self) -> Option<&mut P::Response> {
         self.reply.as_deref_mut()?.as_mut().ok()
     }
@@ -119,6 +122,7 @@ impl<P: Protocol> Failed<P> {
     }
 
     /// Whether a stale or degraded answer may take this failure's place.
+    #[doc(hidden)]
     pub fn allows_stand_in(&self) -> bool {
         !self.failure.is_answer() && !Kinds::CALLERS_OWN.contains(self.kind())
     }

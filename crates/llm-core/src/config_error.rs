@@ -17,6 +17,7 @@ impl ConfigError {
     }
 
     /// Places the setting in the table `parent`.
+    #[doc(hidden)]
     pub fn under(self, parent: impl fmt::Display) -> Self {
         Self {
             key: format!("{parent}.{}", self.key),
@@ -25,6 +26,7 @@ impl ConfigError {
     }
 
     /// Names the file that the setting is in.
+    #[doc(hidden)]
     pub fn in_file(self, path: &std::path::Path) -> Self {
         Self {
             key: format!("{}: {}", path.display(), self.key),

@@ -15,6 +15,7 @@ pub trait Contract<P: Protocol>: Send + Sync + 'static {
 
     /// A number that is the same only for contracts that always judge alike, so that a stored answer which has
     /// passed is not checked again. With `None`, it is checked each time that it is served.
+    #[doc(hidden)]
     fn fingerprint(&self) -> Option<u64> {
         None
     }

@@ -48,6 +48,7 @@ impl Deadline {
     }
 
     /// Whether one caller chose it, so that missing it says nothing about a route.
+    #[doc(hidden)]
     pub fn is_callers_own(self) -> bool {
         self.callers_own
     }

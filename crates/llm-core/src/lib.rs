@@ -35,23 +35,20 @@
 //! ```
 
 mod backstop;
-mod billing;
 mod call;
 mod config_error;
 mod context;
 mod contract;
 mod custom;
 mod deadline;
-mod end;
-mod failure;
 mod future;
 mod headroom;
 mod kind;
 mod lock;
+mod outcome;
 mod price;
 mod protocol;
 mod recorder;
-mod report;
 mod reservation;
 mod retry_budget;
 mod route;
@@ -64,14 +61,15 @@ pub use tower_layer::Layer;
 #[doc(hidden)]
 pub use crate::{
     backstop::Backstop,
-    billing::Billing,
     call::Backend,
     context::{CircuitView, Deferral, Position},
     custom::{FromFailure, NoScope, Outer, Refuse, RefuseWith, ScopeFor, Scoped, TenantBlind},
     deadline::saturating_add,
+    future::ResponseFuture,
     headroom::{Headroom, Remaining},
     kind::Kinds,
     lock::lock,
+    outcome::Billing,
     price::Charge,
     protocol::RequestSummary,
     recorder::Recorder,
@@ -85,13 +83,10 @@ pub use crate::{
     contract::Contract,
     custom::{Classified, Custom, Tracked, Typed},
     deadline::Deadline,
-    end::{End, Ending, Summary},
-    failure::Failure,
-    future::ResponseFuture,
     kind::Kind,
+    outcome::{Attempt, End, Ending, Failure, Note, Report, Served, Summary, Verdict},
     price::{LongPrompt, Price, PriceList},
     protocol::{Estimate, Protocol, SizeLimits},
-    report::{Attempt, Note, Report, Served, Verdict},
     route::RouteInfo,
     scope::Scope,
     step::{Detached, Next, Step},

@@ -36,12 +36,15 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     fn on_end(response: &mut Self::Response, hook: impl FnOnce(&End<'_>) + Send + 'static);
 
     /// Whether the response has ended already, so that an end hook would run at once.
+    #[doc(hidden)]
     fn is_whole(response: &Self::Response) -> bool;
 
     /// What the response says, as far as it has been read.
+    #[doc(hidden)]
     fn summary(response: &Self::Response) -> Option<Summary<'_>>;
 
     /// Fails a stream that makes no progress for `limit`.
+    #[doc(hidden)]
     fn limit_idle(response: &mut Self::Response, limit: Duration);
 
     /// Whether the request can be sent twice.
@@ -78,6 +81,7 @@ pub trait Protocol: Sized + Send + Sync + 'static {
     }
 
     /// The tokens that the request may use.
+    #[doc(hidden)]
     fn estimate(_request: &Self::Request) -> Estimate {
         Estimate::default()
     }

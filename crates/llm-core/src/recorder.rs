@@ -1,8 +1,8 @@
 use tokio::time::Instant;
 
 use crate::{
-    Attempt, Billing, Context, End, Ending, Kind, Outcome, Price, Protocol, Summary, Verdict,
-    report::Author,
+    Attempt, Billing, Context, End, Ending, Failure, Kind, Outcome, Price, Protocol, Report,
+    Served, Summary, Verdict, outcome::Author,
 };
 
 /// Puts one call to a backend on the trail, however it ends.
@@ -145,4 +145,33 @@ fn record_stream_end(cx: &Context, end: &End<'_>) {
         }
         update(attempt, end.summary);
     });
+}
+
+impl Report {
+    /// Says how the request ended for its caller. A stream that breaks later is recorded then.
+    #[doc(hidden)]
+    pub fn conclude<P: Protocol>(&self, outcome: &mut Outcome<P>) {
+        let mut failure = None;
+        if let Err(failed) = outcome {
+            // The copy that the report keeps must not point back at it, or neither would be freed.
+            failure = Some(failed.failure.clone().with_report(None));
+            failed.failure = failed.failure.clone().with_report(Some(self.clone()));
+        }
+        let mut record = self.record();
+        let is_answer = failure.as_ref().is_none_or(Failure::is_answer);
+        record.served = is_answer.then(|| record.served.unwrap_or(Served::Primary));
+        record.failure = failure;
+        drop(record);
+
+        if let Ok(response) = outcome
+            && !P::is_whole(response)
+        {
+            let report = self.clone();
+            P::on_end(response, move |end| {
+                if let Ending::Failed(failure) = end.ending {
+                    report.record().failure = Some(failure.clone().with_report(None));
+                }
+            });
+        }
+    }
 }

@@ -1,3 +1,4 @@
+mod billing;
 mod routing;
 
 use std::{sync::Arc, time::Duration};
@@ -5,14 +6,14 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use self::routing::{Affinity, RouteRun};
-pub use self::routing::{CircuitView, Deferral, Position};
 use crate::{
     Attempt, Billing, Deadline, Failure, Kind, Note, Report, Reservation, RouteInfo, Scope, Served,
     Verdict,
-    report::{Author, Leg, Record},
+    outcome::{Author, Leg, Record},
     saturating_add,
 };
 
+pub use self::routing::{CircuitView, Deferral, Position};
 /// What layers tell each other about one request. A backend finds it among the request's extensions.
 ///
 /// Layers copy it far more often than they change it, so copies share their facts until one does.
@@ -145,6 +146,7 @@ impl Context {
     }
 
     /// Adds a note to the report.
+    #[doc(hidden)]
     pub fn note(&self, note: Note) {
         self.record(|record| {
             if !record.notes.contains(&note) {
@@ -176,6 +178,7 @@ impl Context {
     }
 
     /// Puts a local outcome on the trail, and hands it back.
+    #[doc(hidden)]
     pub fn refuse(&self, failure: impl Into<Failure>) -> Failure {
         let failure = failure.into();
         self.record(|record| {

@@ -2,14 +2,12 @@ use std::{
     borrow::Cow,
     fmt,
     sync::{Arc, Mutex, MutexGuard},
-    time::Duration,
 };
 
+use super::{Attempt, Leg};
 use tokio::time::Instant;
 
-use crate::{
-    Billing, Ending, Failure, Kind, Outcome, Price, Protocol, RouteInfo, Summary, Usage, lock,
-};
+use crate::{Failure, Usage, lock};
 
 /// How an answer was produced: the header `x-llm-served`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,83 +70,6 @@ impl Note {
     }
 }
 
-/// How one attempt went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// It answered.
-    Ok,
-    /// It answered, up to the output cap.
-    Truncated,
-    /// It failed.
-    Failed(Kind),
-}
-
-impl Verdict {
-    /// The verdict on an answer that arrived whole.
-    #[doc(hidden)]
-    pub fn of_answer(summary: Option<Summary<'_>>) -> Self {
-        if summary.is_some_and(|summary| summary.is_truncated) {
-            Self::Truncated
-        } else {
-            Self::Ok
-        }
-    }
-
-    /// The name used in `x-llm-trail`.
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Truncated => "truncated",
-            Self::Failed(kind) => kind.as_str(),
-        }
-    }
-}
-
-/// One try on one route.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Attempt {
-    /// The route, if a chain chose one.
-    pub route: Option<RouteInfo>,
-    /// How it went.
-    pub verdict: Verdict,
-    /// Whether the backend was called; a local outcome such as `circuit_open` makes no call.
-    pub called: bool,
-    /// When it began.
-    pub started: Instant,
-    /// The time to the whole answer or the failure, or to a stream's first content.
-    pub first_content: Duration,
-    /// The time to its end; for a stream that is still open, the same as `first_content`.
-    pub latency: Duration,
-    /// What the provider said it used.
-    pub usage: Option<Usage>,
-    /// How far `usage` can be trusted as the provider's bill.
-    #[doc(hidden)]
-    pub billing: Billing,
-    /// The price of the model that was called.
-    pub price: Option<Price>,
-    /// The model as the provider named it, which server-side fallback can change.
-    pub model: Option<String>,
-    /// The provider's id for the call, which its support asks for.
-    pub request_id: Option<String>,
-    pub(crate) leg: Leg,
-}
-
-impl Attempt {
-    /// Whether it called a route that one of the `earlier` attempts had called.
-    #[doc(hidden)]
-    pub fn is_retry_after(&self, earlier: &[Self]) -> bool {
-        self.called && earlier.iter().any(|it| it.called && it.leg == self.leg)
-    }
-
-    /// The route's name, or `backend` where no chain chose one.
-    pub fn route_name(&self) -> &str {
-        self.route
-            .as_ref()
-            .map_or(RouteInfo::UNNAMED, RouteInfo::name)
-    }
-}
-
 /// What happened to a request. Every response carries one as an extension.
 ///
 /// It is a live handle: a stream's usage and failure appear once the stream has ended.
@@ -171,21 +92,6 @@ pub(crate) struct Record {
     pub(crate) legs: u32,
     /// The legs whose call is waiting for a connection or a token.
     pub(crate) unsent: Vec<Leg>,
-}
-
-/// One route's run for one request; runs may overlap. It has a bit of its own and those of the chains around
-/// it, so the default, with none, is the whole request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Leg(u64);
-
-impl Leg {
-    pub(crate) fn branch(self, number: u32) -> Self {
-        Self(self.0 | 1 << (number % u64::BITS))
-    }
-
-    pub(crate) fn is_within(self, outer: Self) -> bool {
-        self.0 & outer.0 == outer.0
-    }
 }
 
 /// Who wrote the answer.
@@ -250,33 +156,6 @@ impl Report {
         lock(&self.0.record)
     }
 
-    /// Says how the request ended for its caller. A stream that breaks later is recorded then.
-    #[doc(hidden)]
-    pub fn conclude<P: Protocol>(&self, outcome: &mut Outcome<P>) {
-        let mut failure = None;
-        if let Err(failed) = outcome {
-            // The copy that the report keeps must not point back at it, or neither would be freed.
-            failure = Some(failed.failure.clone().with_report(None));
-            failed.failure = failed.failure.clone().with_report(Some(self.clone()));
-        }
-        let mut record = self.record();
-        let is_answer = failure.as_ref().is_none_or(Failure::is_answer);
-        record.served = is_answer.then(|| record.served.unwrap_or(Served::Primary));
-        record.failure = failure;
-        drop(record);
-
-        if let Ok(response) = outcome
-            && !P::is_whole(response)
-        {
-            let report = self.clone();
-            P::on_end(response, move |end| {
-                if let Ending::Failed(failure) = end.ending {
-                    report.record().failure = Some(failure.clone().with_report(None));
-                }
-            });
-        }
-    }
-
     /// Says that the caller has an answer, and returns how it was produced.
     #[doc(hidden)]
     pub fn mark_answered(&self) -> Served {
@@ -284,6 +163,7 @@ impl Report {
     }
 
     /// When the request entered the first layer.
+    #[doc(hidden)]
     pub fn started(&self) -> Instant {
         self.0.started
     }
@@ -337,6 +217,7 @@ impl Report {
     }
 
     /// Reads the attempts without copying them. `read` must not use this report.
+    #[doc(hidden)]
     pub fn with_attempts<T>(&self, read: impl FnOnce(&[Attempt]) -> T) -> T {
         read(&self.record().attempts)
     }

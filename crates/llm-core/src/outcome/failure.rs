@@ -55,6 +55,7 @@ impl Failure {
     }
 
     /// The 413 for a request of more than `limit` bytes.
+    #[doc(hidden)]
     pub fn request_too_large(limit: usize) -> Self {
         Self::new(
             Kind::InvalidRequest,
@@ -88,12 +89,14 @@ impl Failure {
     }
 
     /// States whether the reply is still an answer. See [`is_answer`](Self::is_answer).
+    #[doc(hidden)]
     pub fn with_is_answer(mut self, is_answer: bool) -> Self {
         self.0.is_answer = is_answer;
         self
     }
 
     /// States whether the provider turns this account away. See [`blocks_provider`](Self::blocks_provider).
+    #[doc(hidden)]
     pub fn with_blocks_provider(mut self, blocks: bool) -> Self {
         self.0.blocks_provider = blocks;
         self
@@ -119,6 +122,7 @@ impl Failure {
     }
 
     /// Whether the request is known never to have reached the provider.
+    #[doc(hidden)]
     pub fn is_unsent(&self) -> bool {
         self.0.is_unsent
     }
@@ -130,6 +134,7 @@ impl Failure {
     }
 
     /// The usage that the provider reported with this failure.
+    #[doc(hidden)]
     pub fn usage(&self) -> Option<Usage> {
         self.0.usage
     }
@@ -184,6 +189,7 @@ impl Failure {
 
     /// Whether the account or region is turned away (a 403, an account on hold), so that only another
     /// provider can help.
+    #[doc(hidden)]
     pub fn blocks_provider(&self) -> bool {
         self.0.blocks_provider
     }
