@@ -45,13 +45,18 @@ pub use crate::{
     config::Config,
     data::ResponseBody,
     gateway::Gateway,
-    log::Log,
-    probe::{Findings, Probe},
     process::serve,
     service::{AdminService, GatewayService},
 };
+// These are for the binary.
+#[doc(hidden)]
+pub use crate::{
+    log::Log,
+    probe::{Findings, Probe},
+};
 
 /// The commented configuration that `llm-gateway init` writes.
+#[doc(hidden)]
 pub const STARTER: &str = include_str!("starter.toml");
 
 type Env = dyn Fn(&str) -> Option<String> + Send + Sync;

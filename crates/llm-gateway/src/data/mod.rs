@@ -10,7 +10,8 @@ mod stored;
 
 use std::sync::Arc;
 
-use http::{Response, StatusCode, request::Parts};
+use bytes::Bytes;
+use http::{HeaderMap, Response, StatusCode, request::Parts};
 use llm_http::error_response;
 use llm_stack::{Body, Failure, Kind, Request, SizeLimits, Wire};
 use tower::ServiceExt;
@@ -22,6 +23,7 @@ use crate::{
     clients::Client,
     log,
     setup::Policy,
+    share::Share,
     state::State,
     upload::{ContentCoding, Upload},
 };
@@ -58,7 +60,10 @@ async fn call_model(
     let client = state.setup.load().clients.identify(&parts)?;
     let permit = client.share.admit()?;
     let max_bytes = state.setup.load().config.max_request_bytes;
-    let request = read_request(&client, parts, upload, max_bytes).await?;
+    let body = read_body(&client.share, &parts.headers, upload, max_bytes).await?;
+    // A reload during the upload may have removed the client, and with it the quota that would hold it back.
+    let client = state.setup.load().clients.identify(&parts)?;
+    let request = clients_request(&client, parts, body).await?;
 
     // The JSON is read before the model, since a malformed body should not be blamed on its model's name.
     request.json()?;
@@ -83,33 +88,39 @@ async fn call_model(
     Ok(response)
 }
 
-/// Reads and decompresses the body, and makes the request one of `client`'s.
-async fn read_request(
-    client: &Client,
-    mut parts: Parts,
+async fn read_body(
+    share: &Share,
+    headers: &HeaderMap,
     upload: Upload,
     max_bytes: usize,
-) -> Result<Request, Failure> {
-    let share = &client.share;
-    let coding = ContentCoding::of(&parts.headers)?;
-    let mut bytes = upload.read(max_bytes, &share.requests).await?;
-    if let Some(coding) = coding {
-        let decompressor = &share.decompressor;
-        bytes = decompressor
-            .decompress(coding, bytes, max_bytes, &share.requests)
-            .await?;
-    }
+) -> Result<Bytes, Failure> {
+    let coding = ContentCoding::of(headers)?;
+    let bytes = upload.read(max_bytes, &share.requests).await?;
+    let Some(coding) = coding else {
+        return Ok(bytes);
+    };
+    let decompressor = &share.decompressor;
+    decompressor
+        .decompress(coding, bytes, max_bytes, &share.requests)
+        .await
+}
 
+/// The request as the stack gets it: without the client's key, and with its scope and its budget for answers.
+async fn clients_request(
+    client: &Client,
+    mut parts: Parts,
+    body: Bytes,
+) -> Result<Request, Failure> {
     headers::clean_request(&mut parts);
-    parts.extensions.insert(share.answers.clone());
+    parts.extensions.insert(client.share.answers.clone());
     if let Some(scope) = &client.scope {
         parts.extensions.insert(scope.clone());
     }
     let limits = SizeLimits {
-        request_bytes: max_bytes,
+        request_bytes: body.len(),
         ..SizeLimits::DEFAULT
     };
-    Request::read(parts, bytes.into(), limits).await
+    Request::read(parts, body.into(), limits).await
 }
 
 /// The call to `policy`, unless the request refers to something stored that is not `client`'s.

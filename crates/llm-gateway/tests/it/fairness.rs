@@ -1,7 +1,7 @@
 //! One client cannot take what the others need.
 
 use llm_mock::Reply;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::rig::{ACME, CHAT, CLIENTS, Rig, ZENITH, chat, chat_stream, eventually, read_all};
 
@@ -108,6 +108,24 @@ async fn a_reload_does_not_turn_protections_off() {
     assert!(error.starts_with("admin_key_env: is gone"), "{error}");
     assert_eq!(rig.data.ask("quick", &[]).await.status, 401);
     assert_eq!(rig.admin.get("/status", &[]).await.status, 401);
+}
+
+#[tokio::test]
+async fn a_client_that_is_removed_during_its_upload_is_refused() {
+    let rig = Rig::start(&[POLICIES, CLIENTS].concat()).await;
+    let body = chat("quick", "Hi").to_string();
+    let head = head(body.len()).replace(
+        "host:",
+        "expect: 100-continue\r\nconnection: close\r\nhost:",
+    );
+    let mut connection = rig.data.raw(head).await;
+    let mut go_ahead = *b"HTTP/1.1 100 Continue\r\n\r\n";
+    connection.read_exact(&mut go_ahead).await.unwrap();
+
+    rig.reload(&format!("{POLICIES}clients.zenith.key_env = 'ZENITH'"))
+        .unwrap();
+    connection.write_all(body.as_bytes()).await.unwrap();
+    assert!(read_all(connection).await.starts_with("HTTP/1.1 401"));
 }
 
 #[tokio::test]
