@@ -70,7 +70,7 @@ impl TranslateLayer {
         let request = &call.request;
         let route = request.route();
         let model = route::model(request);
-        let settings = route.map(route::settings_as_row);
+        let settings = route.map(|route| route::settings_as_row(route, wire));
         let known = route::facts(&self.models, request, &model);
         let facts = settings
             .iter()

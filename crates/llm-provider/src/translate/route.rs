@@ -35,16 +35,22 @@ pub(crate) fn facts<'m>(models: &'m Models, request: &Request, model: &str) -> F
 }
 
 /// What the route's own settings tell about it, as a row of the table.
-pub(super) fn settings_as_row(route: &Route) -> Profile {
-    let mut row = Profile::default();
-    for (member, value) in route.overrides() {
-        row = match (member, value) {
-            ("max_completion_tokens", None) | ("max_tokens", Some(_)) => row
-                .rejects(["max_completion_tokens"])
-                .accepts(["max_tokens"]),
-            (_, Some(_)) => row.accepts([member]),
-            (_, None) => row,
-        };
+pub(super) fn settings_as_row(route: &Route, caller: Wire) -> Profile {
+    let set = route
+        .overrides()
+        .filter_map(|(member, value)| value.and(Some(member)));
+    let mut row = Profile::default().accepts(set);
+    if route.speaks(caller) {
+        return row;
+    }
+    let names_older_cap = |it| {
+        matches!(
+            it,
+            ("max_completion_tokens", None) | ("max_tokens", Some(_))
+        )
+    };
+    if route.overrides().any(names_older_cap) {
+        row = row.rejects(["max_completion_tokens"]);
     }
     // Overrides in the terms of chat would be rejected on Responses.
     if route

@@ -105,7 +105,7 @@ impl<'a> Fields<'a> {
 
     /// A number of tokens. A negative one means "no limit" to the servers that take it.
     pub(crate) fn tokens(&mut self, name: &str) -> Option<u32> {
-        let count: f64 = self.get(name)?;
+        let count: f64 = self.read(name, |raw| raw.text_or_json().parse().ok())?;
         (count >= 0.0).then_some(count as u32)
     }
 
@@ -145,6 +145,14 @@ impl<'a> Fields<'a> {
         let object = self.read(name, |raw| Some((raw, raw.members()?)));
         let (source, members) = object.unwrap_or_default();
         self.child(name, false, source, members)
+    }
+
+    /// [`object`](Self::object), for a hint. In any other form it stays, to be left out.
+    pub(crate) fn hint_object(&mut self, name: &'static str) -> Self {
+        if self.peek(name).json().starts_with('{') {
+            return self.object(name);
+        }
+        self.child(name, false, Raw::default(), Vec::new())
     }
 
     /// Gives each item of the list `name` to `read`. Any other value stands for a list of one.

@@ -89,7 +89,9 @@ impl<'a> File<'a> {
         let FileData::Url(url) = &self.data else {
             return true;
         };
-        url.decode().parse::<Uri>().is_ok_and(|url| {
+        // Paths are often written with spaces and other characters that a strict parser rejects.
+        let origin: String = url.decode().split_inclusive('/').take(3).collect();
+        origin.parse::<Uri>().is_ok_and(|url| {
             let is_store = |host: &str| host.to_ascii_lowercase().contains("generativelanguage");
             matches!(url.scheme_str(), Some("http" | "https"))
                 && url.host().is_some_and(|host| !is_store(host))

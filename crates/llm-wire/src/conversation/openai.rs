@@ -80,7 +80,7 @@ pub(crate) fn read_settings<'a>(request: &mut Fields<'a>, conversation: &mut Con
     {
         request.refuse_any(&["prompt_cache_options"]);
     }
-    let mut google = request.object("extra_body").object("google");
+    let mut google = request.hint_object("extra_body").hint_object("google");
     google.refuse_any(&["cached_content"]);
 
     conversation.sampling = request.sampling();
@@ -89,7 +89,7 @@ pub(crate) fn read_settings<'a>(request: &mut Fields<'a>, conversation: &mut Con
     conversation.cache_mark = request.raw("cache_control");
 
     let thinking = &mut conversation.thinking;
-    let mut reasoning = request.object("reasoning");
+    let mut reasoning = request.hint_object("reasoning");
     thinking.effort = reasoning.effort("effort");
     thinking.budget = reasoning.tokens("max_tokens");
     thinking.is_shown = reasoning

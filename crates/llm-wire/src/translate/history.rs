@@ -149,7 +149,7 @@ fn fit_blocks(
                     .refuse(format_args!("content of the type `{kind}`"));
             }
             Content::Record(kind, json) | Content::Unknown(kind, json) => {
-                target.losses.stand_in(&kind);
+                target.losses.stand_in(kind);
                 block.content = Content::Text(retell(*json));
             }
         }

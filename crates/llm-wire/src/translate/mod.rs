@@ -61,6 +61,8 @@ impl Wire {
         let losses = Losses::default();
         let mut conversation = source.read(request, &losses);
         losses.verdict(to.strict)?;
+        // The servers that take a cap of 0 read it as none.
+        conversation.max_tokens.take_if(|cap| *cap == 0);
 
         let mut target = Target {
             model: to.model,

@@ -105,6 +105,35 @@ async fn a_request_of_very_many_parts_is_refused() {
 }
 
 #[tokio::test]
+async fn the_loose_forms_that_servers_take_are_carried() {
+    let image =
+        json!({ "type": "image_url", "image_url": { "url": "https://files.test/my café.png" } });
+    let body = json!({ "messages": [user(json!([image]))], "thinking": true, "max_tokens": 0 });
+    let chat = trip(OpenAiChat, body, route_on(AnthropicMessages)).await;
+    assert_eq!(
+        (&chat.sent()["max_tokens"], &chat.dropped[0][..]),
+        (&json!(20_000), "thinking")
+    );
+
+    let turn = |part| json!({ "role": "model", "parts": [part] });
+    let contents = [
+        json!({ "parts": { "text": "Hi" } }),
+        turn(json!({ "functionCall": { "name": "f" } })),
+        turn(json!({ "functionResponse": { "name": "f", "response": { "output": "18" } } })),
+    ];
+    let config = json!({ "maxOutputTokens": "50", "responseModalities": ["Text"] });
+    let body = json!({ "contents": contents, "generationConfig": config });
+    let sent = trip(Gemini, body, route_on(OpenAiChat)).await.sent();
+    assert_eq!(
+        (
+            &sent["max_completion_tokens"],
+            &sent["messages"][2]["content"]
+        ),
+        (&json!(50), &json!("18"))
+    );
+}
+
+#[tokio::test]
 async fn what_changes_the_answer_is_refused_by_name() {
     let said = |part| json!({ "messages": [user(json!([part]))] });
     let prefill = json!({ "messages": [user("Hi"), { "role": "assistant", "content": "{" }] });

@@ -38,7 +38,7 @@ pub(super) fn settings<'a>(request: &mut Fields<'a>, conversation: &mut Conversa
 
     let mut config = request.object("output_config");
     conversation.thinking.effort = config.effort("effort");
-    thinking(request.object("thinking"), conversation);
+    thinking(request.hint_object("thinking"), conversation);
     for format in [request.object("output_format"), config.object("format")] {
         output(format, conversation);
     }

@@ -36,7 +36,7 @@ pub(super) fn settings<'a>(request: &mut Fields<'a>, conversation: &mut Conversa
 fn thinking(request: &mut Fields<'_>, thinking: &mut Thinking) {
     thinking.effort = request.effort("reasoning_effort").or(thinking.effort);
     thinking.is_shown |= request.flag("include_reasoning");
-    let mut switch = request.object("thinking");
+    let mut switch = request.hint_object("thinking");
     let budget = switch
         .tokens("budget_tokens")
         .or(request.tokens("thinking_budget"));
@@ -46,7 +46,7 @@ fn thinking(request: &mut Fields<'_>, thinking: &mut Thinking) {
         kind => Some(kind != "disabled"),
     };
     match is_on.or(request
-        .object("chat_template_kwargs")
+        .hint_object("chat_template_kwargs")
         .get("enable_thinking"))
     {
         Some(true) => thinking.is_on = true,

@@ -36,15 +36,19 @@ pub(super) fn settings<'a>(request: &mut Fields<'a>, conversation: &mut Conversa
     );
 
     let mut config = request.object("generationConfig");
-    config.ignore_defaults(&[
-        ("candidateCount", "1"),
-        ("responseModalities", r#"["TEXT"]"#),
-    ]);
+    config.ignore_defaults(&[("candidateCount", "1")]);
+    let modalities = config.peek("responseModalities").elements();
+    if modalities
+        .iter()
+        .all(|it| it.text().eq_ignore_ascii_case("text"))
+    {
+        config.ignore(&["responseModalities"]);
+    }
     config.refuse_any(CHANGE_THE_ANSWER);
     conversation.max_tokens = config.tokens("maxOutputTokens");
     conversation.sampling = config.sampling();
     conversation.stop = config.texts("stopSequences");
-    conversation.thinking = thinking(config.object("thinkingConfig"));
+    conversation.thinking = thinking(config.hint_object("thinkingConfig"));
     conversation.output = output(&mut config);
 }
 
@@ -123,6 +127,9 @@ pub(super) fn turn<'a>(content: &mut Fields<'a>, conversation: &mut Conversation
     let mut blocks = parts(content);
     // Google's SDKs keep each chunk of a streamed answer as a turn of its own. Their texts belong together.
     if role == Role::Assistant
+        && blocks
+            .iter()
+            .all(|it| !matches!(it.content, Content::Result(_)))
         && let Some(earlier) = conversation.turns.last_mut().filter(|it| it.role == role)
         && earlier
             .blocks
@@ -132,7 +139,12 @@ pub(super) fn turn<'a>(content: &mut Fields<'a>, conversation: &mut Conversation
         earlier.blocks.append(&mut blocks);
         blocks = std::mem::take(&mut earlier.blocks);
     }
-    Turn::new(role, blocks)
+    let mut turn = Turn::new(role, blocks);
+    // Gemini takes results under any role.
+    if turn.has_result() && turn.calls().next().is_none() {
+        turn.role = Role::User;
+    }
+    turn
 }
 
 fn parts<'a>(content: &mut Fields<'a>) -> Vec<Block<'a>> {
@@ -260,7 +272,8 @@ fn file<'a>(part: &mut Fields<'a>) -> File<'a> {
 fn standard_base64(data: Text<'_>) -> Text<'_> {
     let bytes = data.escaped().as_bytes();
     let is_escaped = memchr::memchr(b'\\', bytes).is_some();
-    if is_escaped || (memchr::memchr2(b'-', b'_', bytes).is_none() && bytes.len() % 4 == 0) {
+    if is_escaped || (memchr::memchr2(b'-', b'_', bytes).is_none() && bytes.len().is_multiple_of(4))
+    {
         return data;
     }
     let standard = data.escaped().replace('-', "+").replace('_', "/");

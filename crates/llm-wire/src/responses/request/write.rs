@@ -122,7 +122,7 @@ fn turn(turn: &Turn<'_>, out: &mut List) {
 
 fn write_reasoning(text: &Text<'_>, signature: &Signature, out: &mut List) {
     let (id, encrypted) = signed::openai_parts(signature);
-    let summary = (!text.is_empty()).then(|| object! { "type": "summary_text", "text": text });
+    let summary = (!text.is_empty()).then_some(object! { "type": "summary_text", "text": text });
     out.push(object! {
         "type": "reasoning",
         ..some("id", Some(id).filter(|id| !id.is_empty())),
