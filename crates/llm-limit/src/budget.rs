@@ -164,6 +164,7 @@ impl Budget {
     }
 
     /// Whether it counts dollars.
+    #[doc(hidden)]
     pub fn is_usd(&self) -> bool {
         matches!(self.amount, Amount::Usd(_))
     }

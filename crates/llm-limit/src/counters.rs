@@ -92,6 +92,7 @@ impl Counters {
 
     /// Fails where [`spend_file`](Self::spend_file) would, but changes nothing and leaves no file behind.
     #[cfg(feature = "file")]
+    #[doc(hidden)]
     pub fn check_spend_file(path: impl AsRef<std::path::Path>) -> Result<(), ConfigError> {
         crate::file::SpendFile::check(path.as_ref())
     }
@@ -121,6 +122,7 @@ impl Counters {
     }
 
     /// Moves the calendar forward to `now`, for tests and simulations. From there it runs on tokio's clock.
+    #[doc(hidden)]
     pub fn advance_to(self, now: SystemTime) -> Self {
         self.change(|parts| parts.epoch = (Instant::now(), since_1970(now)))
     }

@@ -12,13 +12,17 @@ use serde::de::IgnoredAny;
 /// Short, so that callers get the primary's answers again soon after it is back.
 const FALLBACK_TTL: Duration = Duration::from_secs(60);
 
+/// After these, an answer may be poorer than the one that the request asks for.
+const ALTERATIONS: [Note; 2] = [Note::Shrunk, Note::CapLowered];
+
 /// How long the answer that has just come back under `cx` stays fresh, given the cache's `ttl`.
 ///
-/// `None` if it must not be kept: no route wrote it just now, or it answers a request that was shrunk.
+/// `None` if it must not be kept: no route wrote it just now, or it answers a request that was altered.
 pub fn lifetime(cx: &Context, ttl: Duration) -> Option<Duration> {
-    let told = cx
-        .report()
-        .map(|report| (report.served(), report.notes().contains(&Note::Shrunk)));
+    let told = cx.report().map(|report| {
+        let was_altered = report.notes().iter().any(|it| ALTERATIONS.contains(it));
+        (report.served(), was_altered)
+    });
     match told.unwrap_or_default() {
         (None | Some(Served::Primary), false) => Some(ttl),
         (Some(Served::Fallback), false) => Some(ttl.min(FALLBACK_TTL)),
@@ -37,7 +41,8 @@ pub fn is_uncacheable(response: &Response<Body>) -> bool {
     let stand_ins = [Served::Semantic, Served::Stale, Served::Degraded].map(Served::as_str);
     response.status() != StatusCode::OK
         || header("x-llm-served").is_some_and(|served| stand_ins.contains(&served))
-        || header("x-llm-notes").is_some_and(|notes| notes.contains(Note::Shrunk.as_str()))
+        || header("x-llm-notes")
+            .is_some_and(|notes| ALTERATIONS.iter().any(|it| notes.contains(it.as_str())))
         || response.extensions().get().is_some_and(adds_live_data)
 }
 

@@ -106,6 +106,7 @@ async fn a_degraded_semantic_or_shrunk_answer_is_not_kept() {
         Says(|cx| cx.served_without_call(Served::Degraded, None, None)),
         Says(|cx| cx.served_without_call(Served::Semantic, None, None)),
         Says(|cx| cx.note(Note::Shrunk)),
+        Says(|cx| cx.note(Note::CapLowered)),
     ];
     for inner in layers {
         let store = CacheStore::default();

@@ -3,11 +3,11 @@
 use std::time::SystemTime;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use llm_stack::{Balance, Budget, CorrectionError, Failure, Kind, Owner, config::Settings};
+use llm_stack::{Balance, Budget, CorrectionError, Failure, Kind, Owner};
 use serde::{Deserialize, Serialize};
 
 use super::reply::{invalid, not_found};
-use crate::setup::Setup;
+use crate::{config::Config, setup::Setup};
 
 /// How many balances are asked of Redis at once.
 const READS_AT_ONCE: usize = 32;
@@ -54,9 +54,8 @@ impl BudgetRow {
 
 pub(super) async fn list(setup: &Setup) -> Result<Vec<BudgetRow>, Failure> {
     let counters = setup.lasting.shared.counters();
-    let settings = setup.config.settings();
     let mut reads = Vec::new();
-    for (owner, budget) in configured(&settings) {
+    for (owner, budget) in configured(&setup.config) {
         reads.push(async move {
             let balance = counters.balance(owner, budget).await;
             Ok(BudgetRow::new(owner, &balance.map_err(unavailable)?))
@@ -88,8 +87,7 @@ pub(super) async fn correct(setup: &Setup, correction: Correction) -> Result<Bud
     let fits = |given: &Option<String>, own: &str| {
         given.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(own))
     };
-    let settings = setup.config.settings();
-    let mut budgets = configured(&settings);
+    let mut budgets = configured(&setup.config);
     budgets.retain(|(its_owner, budget)| {
         *its_owner == owner
             && fits(&correction.unit, budget.unit())
@@ -126,12 +124,28 @@ pub(super) async fn correct(setup: &Setup, correction: Correction) -> Result<Bud
     Ok(row)
 }
 
-fn configured(settings: &Settings) -> Vec<(Owner<'_>, Budget)> {
+fn configured(config: &Config) -> Vec<(Owner<'_>, Budget)> {
+    let policies = config.policies.iter();
+    let default_quotas: Vec<_> = policies
+        .filter_map(|(name, policy)| Some((name, policy.each_tenant.as_ref()?)))
+        .collect();
     let mut all = Vec::new();
-    for (name, quota) in &settings.tenants {
-        all.extend(quota.budget.iter().map(|it| (Owner::Tenant(name), *it)));
+    for (name, client) in &config.clients {
+        let mut budgets = client.budget.to_vec();
+        for (policy, quota) in default_quotas.iter().filter(|_| !client.has_own_quota()) {
+            let may_use = client
+                .policies
+                .as_ref()
+                .is_none_or(|it| it.contains(*policy));
+            for budget in quota.budget.iter().filter(|_| may_use) {
+                if !budgets.contains(budget) {
+                    budgets.push(*budget);
+                }
+            }
+        }
+        all.extend(budgets.into_iter().map(|it| (Owner::Tenant(name), it)));
     }
-    for (name, policy) in &settings.policies {
+    for (name, policy) in &config.policies {
         all.extend(policy.budget.iter().map(|it| (Owner::Policy(name), *it)));
     }
     all

@@ -31,6 +31,12 @@ pub(crate) struct ClientSettings {
 }
 
 impl ClientSettings {
+    /// A client without one has each policy's `each_tenant`.
+    pub(crate) fn has_own_quota(&self) -> bool {
+        let has_limit = self.rpm.is_some() || self.tpm.is_some() || self.max_in_flight.is_some();
+        has_limit || !self.budget.is_empty()
+    }
+
     pub(super) fn quota(&self) -> QuotaSettings {
         QuotaSettings {
             rpm: self.rpm,

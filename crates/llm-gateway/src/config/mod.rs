@@ -212,6 +212,7 @@ impl Config {
             tenants: self
                 .clients
                 .iter()
+                .filter(|(_, client)| client.has_own_quota())
                 .map(|(name, client)| (name.clone(), client.quota()))
                 .collect(),
         };

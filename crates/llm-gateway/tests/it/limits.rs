@@ -1,7 +1,9 @@
 use llm_mock::Reply;
 use tokio::io::AsyncWriteExt;
 
-use crate::rig::{CHAIN, CHAT, Rig, chat, chat_stream, eventually, read_all, skip};
+use crate::rig::{
+    ACME, CHAIN, CHAT, CLIENTS, Rig, ZENITH, chat, chat_stream, eventually, read_all, skip,
+};
 
 fn head(framing: &str) -> String {
     format!("POST {CHAT} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n{framing}\r\n\r\n")
@@ -178,4 +180,13 @@ async fn a_connection_past_the_cap_waits_while_none_is_idle() {
     );
     drop(busy);
     assert_eq!(waiting.await.unwrap().status, 200);
+}
+
+#[tokio::test]
+async fn a_client_with_no_quota_of_its_own_has_the_policys_default() {
+    let more = "policies.p = { chain = ['a/m'], each_tenant.budget = { tokens = 0, per = 'week' } }
+        clients.acme.rpm = 100";
+    let rig = Rig::start(&[CLIENTS, more].concat()).await;
+    assert_eq!(rig.data.ask("p", &[ACME]).await.status, 200);
+    assert_eq!(rig.data.ask("p", &[ZENITH]).await.status, 429);
 }

@@ -163,7 +163,7 @@ async fn one_budget_holds_over_both_gateways_and_refuses_without_redis() {
         )
     };
     let mut fleet = Fleet::start(&format!("{PATIENT}{}{}", policy("p"), policy("untouched"))).await;
-    // Each reserves 69 tokens and uses 20, so the seventh is the last to find room.
+    // Each reserves 67 tokens and uses 20, so the seventh is the last to find room.
     assert_eq!(
         (fleet.answered(20, "p").await, fleet.providers.a.calls()),
         (7, 7)

@@ -85,6 +85,7 @@ impl Catalog {
     }
 
     /// The most tokens that each of `provider`'s models writes in one answer.
+    #[doc(hidden)]
     pub fn output_caps(&self, provider: &str) -> impl Iterator<Item = (&str, u64)> {
         let listing = self.providers.get(&canonical(provider));
         let caps = listing.into_iter().flat_map(|it| &it.output_caps);

@@ -173,7 +173,7 @@ impl Settings {
             let key = format!("{key}.semantic");
             let route = |member: &str, name: &str| {
                 let mut routes = self.routes_named(name, &format!("{key}.{member}"), &env)?;
-                Ok(routes.swap_remove(0))
+                Ok::<_, ConfigError>(routes.swap_remove(0))
             };
             builder = semantic.add_to(builder, &key, route)?;
         }
