@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use http_body_util::BodyExt;
-use llm_core::Kind;
 use llm_mock::Reply;
 use tokio::time::{Instant, sleep};
 
 use crate::{
     Result,
-    config::{AUDITOR, DEADLINE, ROUTE_PERMITS, TENANT_OUTPUT_TOKENS, TENANT_PERMITS, TENANTS},
+    config::{AUDITOR, ROUTE_PERMITS, TENANT_PERMITS, TENANTS},
     connection::{self, Connection},
     gateway::Gateway,
     plan::Plan,
@@ -43,7 +41,7 @@ pub(crate) async fn no_leaks(
     }
     for tenant in 0..TENANTS {
         take_permits(gateway, &providers[0], tenant, TENANT_PERMITS).await?;
-        no_reservation(gateway, &providers[0], tenant).await?;
+        no_reservation(gateway, tenant).await?;
     }
     let metrics = connection::get(gateway.admin, "/metrics").await?;
     for of in ["requests", "answers"] {
@@ -113,35 +111,9 @@ async fn take_permits(
     no_open_call(provider).await
 }
 
-/// Bisects for the largest output cap that a tenant's budget admits. A leaked reservation leaves a range of caps
-/// between admitted and too dear. The provider turns each call down, so that none costs anything.
-async fn no_reservation(gateway: &Gateway, provider: &Provider, tenant: u64) -> Result<()> {
-    provider.mock.play([Reply::error(Kind::InvalidRequest)]);
-    let (mut admitted, mut too_dear) = (0, TENANT_OUTPUT_TOKENS);
-    while admitted + 1 < too_dear {
-        let max_tokens = admitted.midpoint(too_dear);
-        let plan = Plan {
-            max_tokens,
-            deadline: Some(DEADLINE),
-            ..Plan::plain(tenant, provider.name)
-        };
-        let mut connection = Connection::open(gateway.address).await?;
-        let body = connection
-            .send(plan.request()?)
-            .await?
-            .collect()
-            .await?
-            .to_bytes();
-        match String::from_utf8_lossy(&body) {
-            text if text.contains("has too little left") => too_dear = max_tokens,
-            text if text.contains("invalid_request") => admitted = max_tokens,
-            text => return Err(format!("a reservation of tenant {tenant} leaked: {text}").into()),
-        }
-    }
-    if admitted == 0 || too_dear == TENANT_OUTPUT_TOKENS {
-        return Err(format!("tenant {tenant} has spent all of its budget, or none").into());
-    }
-    Ok(())
+async fn no_reservation(gateway: &Gateway, tenant: u64) -> Result<()> {
+    let otherwise = format!("a reservation of tenant {tenant} leaked");
+    expect(&otherwise, async || Ok(gateway.budget(tenant).await?.reserved == 0.0)).await
 }
 
 /// The least memory in each fifth of the run. Large answers come and go above it, and a leak raises it.

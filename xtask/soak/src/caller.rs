@@ -5,6 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use memchr::memmem::find;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -89,7 +90,10 @@ impl<'a> Caller<'a> {
             200 if heard.text.is_empty() && record.trail.contains("=empty") => {
                 Ok("provider's empty answer, as it came")
             }
-            200 => verdict::of_answer(plan.asked, &record.served, &heard, to_the_end),
+            200 => {
+                let has_all = to_the_end || (heard.finished && matches!(plan.manner, Manner::LeavingAtFinish));
+                verdict::of_answer(plan.asked, &record.served, &heard, has_all)
+            }
             429 | 502..=504 if heard.failed => Ok("error response"),
             _ => Err("an error that nothing called for"),
         }
@@ -118,6 +122,7 @@ impl<'a> Caller<'a> {
             }
             match manner {
                 Manner::Leaving => return Ok(false),
+                Manner::LeavingAtFinish if find(into, b"\"stop\"").is_some() => return Ok(false),
                 Manner::Slow(pause) => sleep(pause).await,
                 _ => {}
             }

@@ -9,9 +9,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Result, config};
+use crate::{Result, config, connection};
 
 const FILE: &str = "gateway.toml";
 
@@ -21,6 +22,12 @@ pub(crate) struct Gateway {
     panic: Arc<OnceLock<String>>,
     process: Process,
     directory: TempDir,
+}
+
+/// Where a tenant's budget stands, in dollars.
+pub(crate) struct Budget {
+    pub(crate) spent: f64,
+    pub(crate) reserved: f64,
 }
 
 struct Process(Child);
@@ -48,7 +55,7 @@ impl Gateway {
         let directory = tempfile::tempdir()?;
         let file = directory.path().join(FILE);
         fs::write(&file, toml)?;
-        let keys = (0..=config::AUDITOR).map(|tenant| (config::key(tenant), config::key(tenant)));
+        let keys = (0..=config::HOSTILE).map(|tenant| (config::key(tenant), config::key(tenant)));
         let mut command = Command::new(binary);
         command
             .args(["serve", "--config"])
@@ -94,8 +101,22 @@ impl Gateway {
         Ok(fs::write(self.directory.path().join(FILE), toml)?)
     }
 
-    pub(crate) fn panic(&self) -> Option<&String> {
-        self.panic.get()
+    pub(crate) async fn budget(&self, tenant: u64) -> Result<Budget> {
+        let listed: Value = serde_json::from_str(&connection::get(self.admin, "/budgets").await?)?;
+        let mut budgets = listed["budgets"].as_array().into_iter().flatten();
+        let own = budgets.find(|budget| budget["client"] == format!("tenant-{tenant}"));
+        let figure = |name| own.and_then(|own| own[name].as_f64()).ok_or("a budget is not listed");
+        Ok(Budget {
+            spent: figure("spent")?,
+            reserved: figure("reserved")?,
+        })
+    }
+
+    pub(crate) fn check_no_panic(&self) -> Result<()> {
+        match self.panic.get() {
+            Some(line) => Err(format!("the gateway panicked: {line}").into()),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn resident_mb(&self) -> Result<f64> {

@@ -14,6 +14,23 @@ use crate::{
 /// Questions below this number are asked again and again, by all tenants.
 const POPULAR: u64 = 8;
 
+/// How much is asked in one run.
+#[derive(Clone, Copy)]
+pub(crate) struct Load {
+    pub(crate) seconds: u32,
+    /// Requests a second.
+    pub(crate) rate: u32,
+    /// How long after a deadline a response may arrive.
+    pub(crate) slack: Duration,
+    pub(crate) seed: u64,
+}
+
+impl Load {
+    pub(crate) fn requests(self) -> u64 {
+        u64::from(self.seconds) * u64::from(self.rate)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     pub(crate) asked: Asked,
@@ -33,6 +50,8 @@ pub(crate) enum Manner {
     Impatient(Duration),
     /// Hangs up after the first piece of the body.
     Leaving,
+    /// Hangs up once it has a chat stream's finish reason, before the usage that follows.
+    LeavingAtFinish,
     /// Pauses after each piece.
     Slow(Duration),
     /// Reads nothing for this long, which is more than the gateway allows.

@@ -6,6 +6,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use llm_http::Request;
+
 /// One question in so many has an answer of megabytes, which fills the sockets of a slow reader.
 const LONG_EVERY: u64 = 10_000;
 
@@ -31,7 +33,11 @@ impl Asked {
     }
 
     /// What a provider learns from a call.
-    pub(crate) fn of_call(body: &[u8], tracestate: &[u8]) -> Option<Self> {
+    pub(crate) fn of_request(request: &Request) -> Option<Self> {
+        Self::of_call(request.bytes()?, request.headers().get("tracestate")?.as_bytes())
+    }
+
+    fn of_call(body: &[u8], tracestate: &[u8]) -> Option<Self> {
         Some(Self {
             question: number_after(b"question=", body)?,
             tenant: number_after(b"tenant=", tracestate)?,

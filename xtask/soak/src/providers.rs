@@ -20,42 +20,44 @@ pub(crate) struct Provider {
     _server: Server,
 }
 
+impl Provider {
+    /// Each name is also that of the provider's API.
+    pub(crate) const NAMES: [&str; 3] = ["openai", "anthropic", "gemini"];
+
+    pub(crate) fn start(name: &'static str, mock: Mock) -> io::Result<Self> {
+        let server = mock.serve()?;
+        let path = if name == "openai" { "/v1" } else { "" };
+        Ok(Self {
+            name,
+            base_url: server.url() + path,
+            mock,
+            _server: server,
+        })
+    }
+}
+
 pub(crate) fn start(random: &mut Rng) -> io::Result<Vec<Provider>> {
-    let start = |(name, path, cycle_seconds): (_, _, u64)| {
-        let (mut random, started) = (random.fork(), Instant::now());
+    let start = |(name, cycle_seconds): (_, u64)| {
+        let mut random = random.fork();
+        let started = Instant::now();
         let mock = Mock::from_fn(move |request| {
             if started.elapsed().as_secs() % cycle_seconds >= cycle_seconds - OUTAGE_SECONDS {
                 return Reply::error(Kind::Overloaded);
             }
             reply(request, &mut random)
         });
-        let server = mock.serve()?;
-        Ok(Provider {
-            name,
-            base_url: server.url() + path,
-            mock,
-            _server: server,
-        })
+        Provider::start(name, mock)
     };
-    [
-        ("openai", "/v1", 45),
-        ("anthropic", "", 30),
-        ("gemini", "", 18),
-    ]
-    .into_iter()
-    .map(start)
-    .collect()
+    Provider::NAMES.into_iter().zip([45, 30, 18]).map(start).collect()
 }
 
 fn reply(request: &Request, random: &mut Rng) -> Reply {
-    let call = request.bytes().zip(request.headers().get("tracestate"));
-    let Some(asked) =
-        call.and_then(|(body, tracestate)| Asked::of_call(body, tracestate.as_bytes()))
-    else {
+    let Some(asked) = Asked::of_request(request) else {
         return Reply::text("The request lost its question on the way.");
     };
     let answer = Reply::text(&asked.answer(random.u64(..1_000_000)));
-    let (chunks, moment) = (random.usize(..8), Duration::from_millis(random.u64(1..30)));
+    let chunks = random.usize(..8);
+    let moment = Duration::from_millis(random.u64(1..30));
     match random.u32(..2000) {
         0..20 => Reply::error(Kind::Overloaded),
         20..30 => Reply::error(Kind::ServerError).after(moment),
