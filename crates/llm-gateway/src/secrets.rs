@@ -73,7 +73,8 @@ impl Secrets {
 
 /// The secrets that every instance with this configuration has, the most lasting one first.
 fn sources(config: &Config, env: &Env) -> Vec<String> {
-    let mut sources = Vec::new();
+    let redis = config.redis(env).ok().flatten();
+    let mut sources = Vec::from_iter(redis.map(|plan| plan.secret));
     for provider in config.settings().providers.values() {
         let variables = provider.api_key_env.0.iter();
         sources.extend(variables.filter_map(|name| secret_from_env("", name, env).ok()));
