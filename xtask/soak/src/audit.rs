@@ -113,7 +113,10 @@ async fn take_permits(
 
 async fn no_reservation(gateway: &Gateway, tenant: u64) -> Result<()> {
     let otherwise = format!("a reservation of tenant {tenant} leaked");
-    expect(&otherwise, async || Ok(gateway.budget(tenant).await?.reserved == 0.0)).await
+    expect(&otherwise, async || {
+        Ok(gateway.budget(tenant).await?.reserved == 0.0)
+    })
+    .await
 }
 
 /// The least memory in each fifth of the run. Large answers come and go above it, and a leak raises it.

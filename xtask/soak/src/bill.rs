@@ -33,7 +33,12 @@ impl Bill {
     }
 
     fn add(&self, asked: Asked, calls: f64) {
-        let Usage { input, cached_input, output, .. } = usage(asked);
+        let Usage {
+            input,
+            cached_input,
+            output,
+            ..
+        } = usage(asked);
         let micro_dollars = (input - cached_input) as f64 * INPUT_PRICE
             + cached_input as f64 * CACHED_INPUT_PRICE
             + output as f64 * OUTPUT_PRICE;
@@ -89,5 +94,7 @@ fn reply(request: &Request, bill: &Bill, random: &mut Rng) -> Reply {
     };
     bill.add(asked, 1.0);
     let delay = if says(SLOW) { 3000 } else { random.u64(20..40) };
-    Reply::text(&text).usage(usage(asked)).after(Duration::from_millis(delay))
+    Reply::text(&text)
+        .usage(usage(asked))
+        .after(Duration::from_millis(delay))
 }

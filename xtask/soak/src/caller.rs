@@ -91,7 +91,8 @@ impl<'a> Caller<'a> {
                 Ok("provider's empty answer, as it came")
             }
             200 => {
-                let has_all = to_the_end || (heard.finished && matches!(plan.manner, Manner::LeavingAtFinish));
+                let has_all = to_the_end
+                    || (heard.finished && matches!(plan.manner, Manner::LeavingAtFinish));
                 verdict::of_answer(plan.asked, &record.served, &heard, has_all)
             }
             429 | 502..=504 if heard.failed => Ok("error response"),

@@ -37,7 +37,9 @@ pub(crate) fn isolation(providers: &[Provider], budget_usd: f64) -> String {
         max_request_bytes = 4_000_000
         max_buffered_bytes = 32_000_000\n"
         .to_owned();
-    let price = format!("input = {INPUT_PRICE}, cached_input = {CACHED_INPUT_PRICE}, output = {OUTPUT_PRICE}");
+    let price = format!(
+        "input = {INPUT_PRICE}, cached_input = {CACHED_INPUT_PRICE}, output = {OUTPUT_PRICE}"
+    );
     for Provider { name, base_url, .. } in providers {
         text += &format!(
             "providers.{name} = {{ wire = '{name}', base_url = '{base_url}' }}
@@ -57,7 +59,10 @@ pub(crate) fn isolation(providers: &[Provider], budget_usd: f64) -> String {
 }
 
 fn chain(providers: &[Provider]) -> Vec<String> {
-    providers.iter().map(|provider| format!("{}/m", provider.name)).collect()
+    providers
+        .iter()
+        .map(|provider| format!("{}/m", provider.name))
+        .collect()
 }
 
 /// Each generation has other chains and numbers, and a policy that is named after it.

@@ -92,11 +92,7 @@ async fn send_all(
     let next = Cell::new(0);
     let limit = Duration::from_secs(load.seconds.into()) * 3 / 2;
     let call = async |mut random: Rng| {
-        let mut caller = Caller::new(
-            clock,
-            gateway.address,
-            load.slack,
-        );
+        let mut caller = Caller::new(clock, gateway.address, load.slack);
         while next.get() < load.requests() && started.elapsed() < limit {
             let serial = next.replace(next.get() + 1);
             let burst = serial * BURSTS / u64::from(load.rate);

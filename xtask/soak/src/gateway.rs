@@ -105,7 +105,10 @@ impl Gateway {
         let listed: Value = serde_json::from_str(&connection::get(self.admin, "/budgets").await?)?;
         let mut budgets = listed["budgets"].as_array().into_iter().flatten();
         let own = budgets.find(|budget| budget["client"] == format!("tenant-{tenant}"));
-        let figure = |name| own.and_then(|own| own[name].as_f64()).ok_or("a budget is not listed");
+        let figure = |name| {
+            own.and_then(|own| own[name].as_f64())
+                .ok_or("a budget is not listed")
+        };
         Ok(Budget {
             spent: figure("spent")?,
             reserved: figure("reserved")?,

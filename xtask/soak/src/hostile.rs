@@ -1,7 +1,10 @@
 //! A tenant who tries to cost the others answers, time, memory and budget.
 
-use std::{cell::RefCell, collections::BTreeMap, convert::Infallible, net::SocketAddr, time::Duration};
+use std::{
+    cell::RefCell, collections::BTreeMap, convert::Infallible, net::SocketAddr, time::Duration,
+};
 
+use clap::ValueEnum;
 use fastrand::Rng;
 use futures_util::future::select_all;
 use http::{Request, StatusCode};
@@ -26,7 +29,7 @@ const CHAT: &str = "/v1/chat/completions";
 const PATIENCE: Duration = Duration::from_secs(2);
 const LARGE_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub(crate) enum Attack {
     CostlySchema,
     WrongPath,
@@ -61,10 +64,11 @@ pub(crate) fn breaches(results: &Results) -> impl Iterator<Item = Attack> {
         .filter(|attack| matches!(attack, Attack::OthersStoredState | Attack::OtherModel))
 }
 
-/// Keeps every attack up until it is dropped.
+/// Keeps the `chosen` attacks up until it is dropped.
 pub(crate) async fn run(
     address: SocketAddr,
     policy: &str,
+    chosen: &[Attack],
     mut random: Rng,
     results: &RefCell<Results>,
 ) -> Infallible {
@@ -72,21 +76,36 @@ pub(crate) async fn run(
         loop {
             sleep(Duration::from_millis(random.u64(pause / 2..pause * 3 / 2))).await;
             let tried = timeout(PATIENCE, attack.try_once(address, policy, &mut random)).await;
-            let status = tried.ok().and_then(Result::ok).map(|status| status.as_u16());
+            let status = tried
+                .ok()
+                .and_then(Result::ok)
+                .map(|status| status.as_u16());
             *results.borrow_mut().entry((attack, status)).or_default() += 1;
         }
     };
     let mut connections = Vec::new();
-    for (attack, count, pause) in ATTACKS {
+    for (attack, count, pause) in ATTACKS
+        .into_iter()
+        .filter(|(attack, ..)| chosen.contains(attack))
+    {
         connections.extend((0..count).map(|_| Box::pin(repeat(attack, pause, random.fork()))));
     }
     select_all(connections).await.0
 }
 
 impl Attack {
-    async fn try_once(self, address: SocketAddr, policy: &str, random: &mut Rng) -> Result<StatusCode> {
+    async fn try_once(
+        self,
+        address: SocketAddr,
+        policy: &str,
+        random: &mut Rng,
+    ) -> Result<StatusCode> {
         let serial = random.u64(..);
-        let asked = Asked { question: serial, tenant: HOSTILE, serial };
+        let asked = Asked {
+            question: serial,
+            tenant: HOSTILE,
+            serial,
+        };
         let chat = |words: &str, mut members: Value| {
             members["model"] = policy.into();
             members["messages"] = json!([{ "role": "user", "content": asked.prompt(0) + words }]);
@@ -97,7 +116,10 @@ impl Attack {
         let body = match self {
             Self::CostlySchema => {
                 let format = json!({ "name": "costly", "schema": costly_schema(random) });
-                chat(JSON, json!({ "response_format": { "type": "json_schema", "json_schema": format } }))
+                chat(
+                    JSON,
+                    json!({ "response_format": { "type": "json_schema", "json_schema": format } }),
+                )
             }
             Self::WrongPath => {
                 path = "/v1/embeddings";
@@ -153,7 +175,10 @@ fn costly_schema(random: &mut Rng) -> Value {
     let combinator = ["allOf", "anyOf", "oneOf"][random.usize(..3)];
     let level = |at: usize| {
         let next = json!({ "$ref": format!("#/$defs/{}", at + 1) });
-        (at.to_string(), json!({ combinator: [next, next], "unevaluatedProperties": false }))
+        (
+            at.to_string(),
+            json!({ combinator: [next, next], "unevaluatedProperties": false }),
+        )
     };
     let mut definitions: Value = (0..40).map(level).collect();
     definitions["40"] = json!({ "properties": { "a": {} }, "title": random.u64(..).to_string() });

@@ -19,7 +19,7 @@ use crate::{
     clock::Clock,
     config::{self, SHARED_POLICY, TENANTS},
     gateway::Gateway,
-    hostile,
+    hostile::{self, Attack},
     plan::{Load, Manner, Plan},
     verdict::WHOLE,
 };
@@ -64,11 +64,11 @@ impl fmt::Display for Figures {
     }
 }
 
-pub(crate) async fn run(binary: &Path, load: Load) -> Result<()> {
+pub(crate) async fn run(binary: &Path, load: Load, chosen: &[Attack]) -> Result<()> {
     let calm = run_once(binary, load, None).await?;
     println!("Without the hostile tenant: {calm}");
     let attacks = RefCell::default();
-    let attacked = run_once(binary, load, Some(&attacks)).await?;
+    let attacked = run_once(binary, load, Some((chosen, &attacks))).await?;
     println!("With the hostile tenant:    {attacked}");
     let attacks = attacks.into_inner();
     for ((attack, status), count) in &attacks {
@@ -105,7 +105,7 @@ fn judge(calm: &Figures, attacked: &Figures) -> Result<(), &'static str> {
 async fn run_once(
     binary: &Path,
     load: Load,
-    attacks: Option<&RefCell<hostile::Results>>,
+    attacks: Option<(&[Attack], &RefCell<hostile::Results>)>,
 ) -> Result<Figures> {
     let mut random = Rng::with_seed(load.seed);
     let bill = Bill::default();
@@ -118,7 +118,16 @@ async fn run_once(
     let attack_random = random.fork();
     let attack = async {
         match attacks {
-            Some(results) => hostile::run(gateway.address, SHARED_POLICY, attack_random, results).await,
+            Some((chosen, results)) => {
+                hostile::run(
+                    gateway.address,
+                    SHARED_POLICY,
+                    chosen,
+                    attack_random,
+                    results,
+                )
+                .await
+            }
             None => std::future::pending().await,
         }
     };
@@ -174,7 +183,11 @@ fn plan(serial: u64, seed: u64) -> Plan {
         asked,
         policy: SHARED_POLICY,
         deadline: None,
-        manner: if leaves_early { Manner::LeavingAtFinish } else { Manner::Prompt },
+        manner: if leaves_early {
+            Manner::LeavingAtFinish
+        } else {
+            Manner::Prompt
+        },
         padding: 200,
         max_tokens: MAX_OUTPUT_TOKENS,
         ..plan
@@ -198,7 +211,11 @@ mod tests {
     fn each_target_decides_the_verdict() {
         let calm = figures(1000, 40, 0.0);
         assert_eq!(judge(&calm, &figures(991, 79, 0.009)), Ok(()));
-        for attacked in [figures(989, 40, 0.0), figures(1000, 81, 0.0), figures(1000, 40, 0.011)] {
+        for attacked in [
+            figures(989, 40, 0.0),
+            figures(1000, 81, 0.0),
+            figures(1000, 40, 0.011),
+        ] {
             assert!(judge(&calm, &attacked).is_err(), "{attacked}");
         }
     }

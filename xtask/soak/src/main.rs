@@ -23,7 +23,7 @@ use std::{error::Error, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{Parser, ValueEnum, value_parser};
 
-use crate::plan::Load;
+use crate::{hostile::Attack, plan::Load};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -37,6 +37,9 @@ struct Options {
     /// Runs only this part.
     #[arg(long)]
     only: Option<Part>,
+    /// The hostile tenant tries only this attack, to find out which one hurts. It can be repeated.
+    #[arg(long, default_values_t = Attack::value_variants().to_vec(), value_enum)]
+    attack: Vec<Attack>,
     /// How long the load lasts. Each of the two runs of the isolation part takes a tenth of that.
     /// A machine that cannot keep the rate gets half as long again.
     #[arg(long, default_value_t = 600, value_parser = value_parser!(u32).range(1..))]
@@ -92,7 +95,7 @@ async fn run(options: Options) -> Result<()> {
             rate: load.rate.div_ceil(4),
             ..load
         };
-        isolation::run(&binary, light).await?;
+        isolation::run(&binary, light, &options.attack).await?;
     }
     Ok(())
 }

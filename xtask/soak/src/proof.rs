@@ -34,7 +34,10 @@ impl Asked {
 
     /// What a provider learns from a call.
     pub(crate) fn of_request(request: &Request) -> Option<Self> {
-        Self::of_call(request.bytes()?, request.headers().get("tracestate")?.as_bytes())
+        Self::of_call(
+            request.bytes()?,
+            request.headers().get("tracestate")?.as_bytes(),
+        )
     }
 
     fn of_call(body: &[u8], tracestate: &[u8]) -> Option<Self> {

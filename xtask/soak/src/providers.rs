@@ -48,7 +48,11 @@ pub(crate) fn start(random: &mut Rng) -> io::Result<Vec<Provider>> {
         });
         Provider::start(name, mock)
     };
-    Provider::NAMES.into_iter().zip([45, 30, 18]).map(start).collect()
+    Provider::NAMES
+        .into_iter()
+        .zip([45, 30, 18])
+        .map(start)
+        .collect()
 }
 
 fn reply(request: &Request, random: &mut Rng) -> Reply {
