@@ -99,6 +99,7 @@ impl Ending {
     pub(super) fn of(request: &Finished<'_>, attempts: &[Attempt]) -> Self {
         let reached_a_route = attempts.iter().any(|attempt| attempt.route.is_some());
         match (request.outcome, request.served) {
+            (Verdict::Failed(Kind::ModelUnavailable), _) if attempts.iter().any(is_wrong_model) => Self::CallersOwn,
             (Verdict::Failed(Kind::OverBudget), _) => Self::Limited,
             (Verdict::Failed(Kind::RateLimited), _) if !reached_a_route => Self::Limited,
             (outcome, _) if fault(outcome).is_some() => Self::Failed,
@@ -125,6 +126,12 @@ fn fault(verdict: Verdict) -> Option<Kind> {
         Verdict::Failed(kind) => Some(kind),
         _ => None,
     }
+}
+
+/// On a route `provider/*` the caller chose the model, so a missing one is no fault of the route's.
+fn is_wrong_model(attempt: &Attempt) -> bool {
+    let keeps_model = attempt.route.as_ref().is_some_and(|it| it.model().is_none());
+    keeps_model && attempt.verdict == Verdict::Failed(Kind::ModelUnavailable)
 }
 
 pub(super) fn is_from_a_route(served: Served) -> bool {
@@ -197,7 +204,7 @@ impl RouteCounts {
 
     fn record(&mut self, call: &Attempt) {
         self.calls += 1;
-        if let Some(kind) = fault(call.verdict) {
+        if let Some(kind) = fault(call.verdict).filter(|_| !is_wrong_model(call)) {
             self.failed += 1;
             self.last_failure = Some(kind);
         }

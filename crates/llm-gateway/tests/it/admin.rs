@@ -113,6 +113,18 @@ async fn the_status_counts_calls_and_trails_for_five_minutes() {
 }
 
 #[tokio::test]
+async fn a_callers_misspelt_model_is_no_outage_of_a_wildcard_route() {
+    let rig = Rig::start("policies.'*'.chain = ['a/*']").await;
+    rig.data.ask("real", &[]).await;
+    rig.providers.a.play([Reply::error(Kind::ModelUnavailable)]);
+    for _ in 0..8 {
+        rig.data.ask("typo", &[]).await;
+    }
+    let status = rig.admin.get("/status", &[]).await.json();
+    assert_eq!(status["problems"], json!([]), "{}", status["trails"]);
+}
+
+#[tokio::test]
 async fn budgets_are_listed_exported_and_corrected() {
     let folder = tempfile::tempdir().unwrap();
     let rig = Rig::start(&budgeted(&folder)).await;

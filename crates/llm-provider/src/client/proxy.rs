@@ -14,13 +14,9 @@ impl Proxies {
         read: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, ConfigError> {
         let value = |name: &str| {
-            let values = [name, &name.to_lowercase()].map(|name| read(name).unwrap_or_default());
-            values
-                .iter()
-                .map(|value| value.trim())
-                .find(|value| !value.is_empty())
-                .unwrap_or("")
-                .to_owned()
+            let values = [read(name), read(&name.to_lowercase())].into_iter().flatten();
+            let mut values = values.map(|value| value.trim().to_owned());
+            values.find(|value| !value.is_empty()).unwrap_or_default()
         };
         let url = |name| checked(name, value(name));
         let proxies = Matcher::builder()
@@ -36,10 +32,8 @@ impl Proxies {
     }
 
     pub(super) fn only(url: Option<&str>) -> Result<Self, ConfigError> {
-        Ok(Self::of(Matcher::builder().all(checked(
-            "proxy",
-            url.unwrap_or_default().to_owned(),
-        )?)))
+        let url = checked("proxy", url.unwrap_or_default().to_owned())?;
+        Ok(Self::of(Matcher::builder().all(url)))
     }
 
     fn of(proxies: Builder) -> Self {
@@ -70,12 +64,11 @@ pub(super) fn is_loopback(target: &Uri) -> bool {
         .unwrap_or_default()
         .trim_matches(['[', ']'])
         .trim_end_matches('.');
-    host.rsplit('.')
-        .next()
-        .is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
-        || host
-            .parse::<IpAddr>()
-            .is_ok_and(|ip| ip.to_canonical().is_loopback() || ip.is_unspecified())
+    if let Ok(ip) = host.parse::<IpAddr>() {
+        return ip.to_canonical().is_loopback() || ip.is_unspecified();
+    }
+    let top_level = host.rsplit('.').next().unwrap_or(host);
+    top_level.eq_ignore_ascii_case("localhost")
 }
 
 #[cfg(test)]

@@ -32,19 +32,16 @@ impl Tls {
     pub(super) fn trusting(&self, pem: &[u8]) -> Result<Self, ConfigError> {
         let invalid = || ConfigError::new("trust", "must be one or more certificates in PEM form");
         let mut own_roots = self.own_roots.clone();
-        for certificate in
-            CertificateDer::pem_slice_iter(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(pem))
-        {
+        let without_byte_order_mark = pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(pem);
+        for certificate in CertificateDer::pem_slice_iter(without_byte_order_mark) {
             own_roots
                 .add(certificate.map_err(|_| invalid())?)
                 .map_err(|_| invalid())?;
         }
-        (own_roots.len() > self.own_roots.len())
-            .then(|| Self {
-                own_roots,
-                ..Self::default()
-            })
-            .ok_or_else(invalid)
+        if own_roots.len() == self.own_roots.len() {
+            return Err(invalid());
+        }
+        Ok(Self { own_roots, ..Self::default() })
     }
 
     pub(super) fn configs(&self) -> Result<&Configs, String> {

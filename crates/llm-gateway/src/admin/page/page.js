@@ -153,7 +153,7 @@ function policyCard({ name, state, waiting, caches, routes, slots }) {
 function budgetLine(budget) {
   const { client, policy, unit, per, limit, spent } = budget;
   const amount = unit === "usd" ? dollars : whole;
-  const text = `${amount(spent)} of ${amount(limit)}${unit === "usd" ? "" : " tokens"} this ${per}`;
+  const text = `${amount(spent)} of ${amount(limit)}${unit === "usd" ? "" : " tokens"} ${per === "day" ? "today" : `this ${per}`}`;
   return make(
     "div",
     { class: "budget", "data-key": `${unit} ${per} ${limit}` },
