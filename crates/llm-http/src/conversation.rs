@@ -2,7 +2,7 @@
 
 use llm_wire::{Answer, Wire, json::Object};
 
-use crate::{Request, address::relocate};
+use crate::{Request, uri::relocate};
 
 impl Request {
     /// This conversation, then `answer` as the model's turn, then `user_text` as the user's.

@@ -38,6 +38,7 @@ mod answer_check;
 mod body;
 mod chat;
 mod conversation;
+#[doc(hidden)]
 pub mod credential;
 mod errors;
 mod estimate;
@@ -53,8 +54,10 @@ mod redact;
 mod request;
 mod respond;
 mod route;
+mod secrets;
 mod service;
 mod stream_usage;
+mod uri;
 
 #[doc(hidden)]
 pub use llm_core::Layer;
@@ -62,13 +65,14 @@ pub use llm_wire::{Answer, Api, Choice, Finish, Part, Signals, Signature, ToolCa
 
 #[doc(hidden)]
 pub use crate::{
-    address::{model::RequestedModel, relocate},
+    address::model::RequestedModel,
     errors::ClassifyErrors,
     inner_error::{InnerError, failure_of},
     memory::MemoryPermit,
     route::Rewrite,
     service::{Layered, backend},
     stream_usage::StreamUsage,
+    uri::relocate,
 };
 pub use crate::{
     answer_check::AnswerCheck,

@@ -156,7 +156,7 @@ impl Request {
 
     /// This request in another wire format: `body` for `model`, at that wire's path.
     pub fn on_wire(&self, wire: Wire, model: &str, body: Object) -> Result<Self, Failure> {
-        let uri = crate::address::relocate(self.uri(), &wire.path(model, self.streams()))?;
+        let uri = crate::uri::relocate(self.uri(), &wire.path(model, self.streams()))?;
         let mut request = self.with_json(body);
         let head = Arc::make_mut(&mut request.head);
         (head.wire, head.parts.uri) = (Some(wire), uri);

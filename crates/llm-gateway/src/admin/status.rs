@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use llm_stack::{Kind, RouteStatus};
+use llm_stack::{Circuits, Kind, RouteStatus, State as Circuit};
 use serde::Serialize;
 
 use super::problems::{self, Health, Problem};
@@ -87,7 +87,7 @@ impl<'a> Status<'a> {
             total: Cost::default(),
             safe_hit_ratio: safe_hit_ratio(setup),
             reload_error: state.reload_error.lock().clone(),
-            circuits: routes.map(|name| (name, circuits.status(name))).collect(),
+            circuits: routes.map(|name| (name, circuit(circuits, name))).collect(),
         };
         status.add_policies(setup);
         status.add_clients(setup);
@@ -176,6 +176,17 @@ impl<'a> Status<'a> {
             self.problems.extend(problem);
         }
     }
+}
+
+/// A route `provider/*` has a circuit for each model, and is not down because a caller named one that does not exist.
+fn circuit(circuits: &Circuits, route: &str) -> RouteStatus {
+    let mut status = circuits.status(route);
+    let is_wrong_model = route.ends_with("/*") && status.cause == Some(Kind::ModelUnavailable);
+    if is_wrong_model && status.state != Circuit::ForcedOpen {
+        status.state = Circuit::Closed;
+        status.next_probe = None;
+    }
+    status
 }
 
 impl RouteRow {

@@ -99,7 +99,9 @@ impl Ending {
     pub(super) fn of(request: &Finished<'_>, attempts: &[Attempt]) -> Self {
         let reached_a_route = attempts.iter().any(|attempt| attempt.route.is_some());
         match (request.outcome, request.served) {
-            (Verdict::Failed(Kind::ModelUnavailable), _) if attempts.iter().any(is_wrong_model) => Self::CallersOwn,
+            (Verdict::Failed(Kind::ModelUnavailable), _) if attempts.iter().any(is_wrong_model) => {
+                Self::CallersOwn
+            }
             (Verdict::Failed(Kind::OverBudget), _) => Self::Limited,
             (Verdict::Failed(Kind::RateLimited), _) if !reached_a_route => Self::Limited,
             (outcome, _) if fault(outcome).is_some() => Self::Failed,
@@ -130,7 +132,10 @@ fn fault(verdict: Verdict) -> Option<Kind> {
 
 /// On a route `provider/*` the caller chose the model, so a missing one is no fault of the route's.
 fn is_wrong_model(attempt: &Attempt) -> bool {
-    let keeps_model = attempt.route.as_ref().is_some_and(|it| it.model().is_none());
+    let keeps_model = attempt
+        .route
+        .as_ref()
+        .is_some_and(|it| it.model().is_none());
     keeps_model && attempt.verdict == Verdict::Failed(Kind::ModelUnavailable)
 }
 

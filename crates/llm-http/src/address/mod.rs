@@ -6,14 +6,15 @@ pub(crate) mod model;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Uri, header, request::Parts, uri::PathAndQuery};
-use llm_core::{Context, Failure, Kind};
+use http::{Uri, header, request::Parts};
+use llm_core::{Context, Failure};
 use llm_wire::{Wire, json};
 
 use crate::{
     Body, Request, Route,
     credential::{self, query_pairs},
     route::Key,
+    uri::relocate,
 };
 
 /// Marks a request that has been addressed to a route on a wire, so that layers further in leave it alone.
@@ -162,18 +163,6 @@ fn uri(request: &Request, route: &Route) -> Result<Uri, Failure> {
         target.push_str(pair.text);
     }
     relocate(base.unwrap_or(original), &target)
-}
-
-/// `uri` with another path and query.
-#[doc(hidden)]
-pub fn relocate(uri: &Uri, path_and_query: &str) -> Result<Uri, Failure> {
-    let invalid = || {
-        let cause = "the model and the route do not make a valid URL";
-        Failure::new(Kind::InvalidRequest, cause)
-    };
-    let mut parts = uri.clone().into_parts();
-    parts.path_and_query = Some(PathAndQuery::try_from(path_and_query).map_err(|_| invalid())?);
-    Uri::from_parts(parts).map_err(|_| invalid())
 }
 
 /// What the route leaves to the request: the host, the model and the caller's credentials.

@@ -19,7 +19,7 @@ use super::{
     raw::Source,
     sse::{self, Splitter},
 };
-use crate::{MemoryPermit, Request, Route, redact};
+use crate::{MemoryPermit, Request, Route, secrets};
 
 /// How much is gathered into one frame when events arrive faster than they are read.
 const FRAME_BYTES: usize = 16 << 10;
@@ -110,7 +110,7 @@ impl Events {
 
     fn hide_keys(&mut self) {
         if let (Some(Err(failure)), Some(route)) = (&mut self.result, &self.route) {
-            redact::in_failure(failure, route);
+            secrets::hide_in(failure, route);
         }
     }
 

@@ -113,10 +113,12 @@ fn host_header(uri: &Uri) -> Option<HeaderValue> {
     }
 }
 
+type Http2Driver = http2::Connection<Box<dyn Io>, Body, TokioExecutor>;
+
 pub(super) struct Http2 {
     sender: http2::SendRequest<Body>,
     /// Shared with the task that polls it, because only the driver knows the server's limit on streams.
-    driver: Arc<Mutex<http2::Connection<Box<dyn Io>, Body, TokioExecutor>>>,
+    driver: Arc<Mutex<Http2Driver>>,
     has_ended: Arc<AtomicBool>,
 }
 

@@ -14,7 +14,9 @@ impl Proxies {
         read: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, ConfigError> {
         let value = |name: &str| {
-            let values = [read(name), read(&name.to_lowercase())].into_iter().flatten();
+            let values = [read(name), read(&name.to_lowercase())]
+                .into_iter()
+                .flatten();
             let mut values = values.map(|value| value.trim().to_owned());
             values.find(|value| !value.is_empty()).unwrap_or_default()
         };

@@ -41,7 +41,10 @@ impl Tls {
         if own_roots.len() == self.own_roots.len() {
             return Err(invalid());
         }
-        Ok(Self { own_roots, ..Self::default() })
+        Ok(Self {
+            own_roots,
+            ..Self::default()
+        })
     }
 
     pub(super) fn configs(&self) -> Result<&Configs, String> {

@@ -22,15 +22,22 @@ const END: usize = 4;
 const LONG_START: usize = 16;
 
 /// The secrets that a route sends.
-pub(super) struct Secrets {
+pub(crate) struct Secrets {
     keys: Vec<String>,
     /// Only an error about the key names it by its end, as in "the key ending in wxyz".
     is_about_key: bool,
 }
 
+/// Hides `route`'s keys in a failure's message.
+pub(crate) fn hide_in(failure: &mut Failure, route: &Route) {
+    if let Some(secrets) = Secrets::of(route, failure) {
+        secrets.hide_in_failure(failure);
+    }
+}
+
 impl Secrets {
     /// What to hide in `failure` and in the reply behind it; `None` if the route has no secret.
-    pub(super) fn of(route: &Route, failure: &Failure) -> Option<Self> {
+    pub(crate) fn of(route: &Route, failure: &Failure) -> Option<Self> {
         let mut keys = match &route.0.key {
             Some(Key::Fixed(key)) => vec![key.secret().to_owned()],
             Some(Key::Source(source)) => {
@@ -48,8 +55,14 @@ impl Secrets {
         (!keys.is_empty()).then_some(Self { keys, is_about_key })
     }
 
+    pub(crate) fn hide_in_failure(&self, failure: &mut Failure) {
+        if let Some(message) = self.hide(failure.message()) {
+            *failure = failure.clone().with_message(message);
+        }
+    }
+
     /// `text` without the keys; `None` if it quotes none.
-    pub(super) fn hide(&self, text: &str) -> Option<String> {
+    pub(crate) fn hide(&self, text: &str) -> Option<String> {
         let mut without_whole_keys = text.to_owned();
         for key in self.long_keys() {
             without_whole_keys = without_whole_keys.replace(key, HIDDEN);
@@ -64,7 +77,7 @@ impl Secrets {
         (hidden != text).then_some(hidden)
     }
 
-    pub(super) fn is_whole_key_in(&self, text: &str) -> bool {
+    pub(crate) fn is_whole_key_in(&self, text: &str) -> bool {
         self.long_keys().any(|key| text.contains(key))
     }
 

@@ -1,20 +1,17 @@
 //! Keeps a route's keys from its callers, since providers quote them in errors.
 
-mod secrets;
-
 use http::{HeaderMap, Response, header};
-use llm_core::{Failed, Failure};
+use llm_core::Failed;
 use serde_json::Value;
 
-use self::secrets::Secrets;
-use crate::{Body, Http, Route};
+use crate::{Body, Http, Route, secrets::Secrets};
 
 /// Hides `route`'s keys in a failure and in the reply that it stands for.
 pub(crate) fn in_failed(failed: &mut Failed<Http>, route: &Route) {
     let Some(secrets) = Secrets::of(route, &failed.failure) else {
         return;
     };
-    hide_in_failure(&mut failed.failure, &secrets);
+    secrets.hide_in_failure(&mut failed.failure);
     if failed.failure.is_answer() {
         return;
     }
@@ -24,19 +21,6 @@ pub(crate) fn in_failed(failed: &mut Failed<Http>, route: &Route) {
     remove_quoting_headers(response.headers_mut(), &secrets);
     if !hide_in_body(response, &secrets) {
         failed.reply = None;
-    }
-}
-
-/// Hides `route`'s keys in a failure's message.
-pub(crate) fn in_failure(failure: &mut Failure, route: &Route) {
-    if let Some(secrets) = Secrets::of(route, failure) {
-        hide_in_failure(failure, &secrets);
-    }
-}
-
-fn hide_in_failure(failure: &mut Failure, secrets: &Secrets) {
-    if let Some(message) = secrets.hide(failure.message()) {
-        *failure = failure.clone().with_message(message);
     }
 }
 
