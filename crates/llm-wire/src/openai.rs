@@ -85,9 +85,8 @@ pub(crate) fn usage(usage: Raw<'_>, service_tier: Raw<'_>) -> Option<Usage> {
     let stated_input = tokens.prompt_tokens.or(tokens.input_tokens).number();
     let stated_output = tokens.completion_tokens.or(tokens.output_tokens).number();
     let total = tokens.total_tokens.number();
-    if stated_input.or(stated_output).or(total).is_none() {
-        return None;
-    }
+    // Without any count, the member tells nothing about the usage.
+    stated_input.or(stated_output).or(total)?;
     let output = stated_output.unwrap_or(0);
     let beyond_output = total.unwrap_or(0).saturating_sub(output);
     let input = stated_input.unwrap_or(beyond_output);

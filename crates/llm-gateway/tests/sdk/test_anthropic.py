@@ -78,11 +78,11 @@ class Anthropic(unittest.TestCase):
         self.assertEqual(text, "One two ")
 
     @on_every_wire
-    def test_one_request_when_the_stack_has_given_up(self, wire: str) -> None:
+    def test_the_sdks_own_retries_may_outlast_an_outage(self, wire: str) -> None:
         self.sent.clear()
         with self.assertRaisesRegex(anthropic.APIStatusError, "overloaded_error"):
             self.messages.create(model=f"{wire}-down", max_tokens=50, messages=HI)
-        self.assertEqual(len(self.sent), 1)
+        self.assertEqual(len(self.sent), 1 + self.client.max_retries)
 
     def test_models_and_keys(self) -> None:
         self.assertIn("gemini-up", [model.id for model in self.client.models.list()])

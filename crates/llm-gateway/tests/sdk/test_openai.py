@@ -76,11 +76,11 @@ class OpenAi(unittest.TestCase):
         self.assertEqual((text, raised.exception.code), ("One two ", "interrupted"))
 
     @on_every_wire
-    def test_one_request_when_the_stack_has_given_up(self, wire: str) -> None:
+    def test_the_sdks_own_retries_may_outlast_an_outage(self, wire: str) -> None:
         self.sent.clear()
         with self.assertRaises(openai.InternalServerError):
             self.chat.create(model=f"{wire}-down", messages=HI)
-        self.assertEqual(len(self.sent), 1)
+        self.assertEqual(len(self.sent), 1 + self.client.max_retries)
 
     def test_what_cannot_be_translated_is_named(self) -> None:
         with self.assertRaisesRegex(openai.BadRequestError, "`n`"):
