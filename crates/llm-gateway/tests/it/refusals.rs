@@ -89,7 +89,7 @@ async fn a_deeply_nested_request_is_refused_unsent() {
 }
 
 #[tokio::test]
-async fn a_schema_that_doubles_at_each_reference_is_refused_unsent() {
+async fn a_schema_that_doubles_at_each_reference_goes_to_the_provider_unchecked() {
     let level = |at: u32| {
         let next = json!({ "$ref": format!("#/$defs/{}", at + 1) });
         (
@@ -106,6 +106,5 @@ async fn a_schema_that_doubles_at_each_reference_is_refused_unsent() {
     request["response_format"] =
         json!({ "type": "json_schema", "json_schema": { "name": "n", "schema": schema } });
     let (got, calls) = beside_another(Reply::text("{}"), request).await;
-    assert_eq!((got.status, calls), (400, 0), "{got:?}");
-    assert!(got.text.contains("expand"), "{got:?}");
+    assert_eq!((got.status, calls), (200, 1), "{got:?}");
 }
