@@ -27,7 +27,7 @@ enum Command {
     /// Runs the gateway under load and faults for ten minutes, and checks every answer
     #[command(disable_help_flag = true)]
     Soak(Arguments),
-    /// Measures the semantic cache, with the default local models, on a file of question pairs
+    /// Measures the semantic cache, with the default local models, on a file of labelled questions
     #[command(disable_help_flag = true)]
     SemanticEval(Arguments),
 }
