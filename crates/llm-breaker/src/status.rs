@@ -93,6 +93,7 @@ pub struct CircuitId {
     /// The route's name.
     pub route: Arc<str>,
     /// A digest of the host, model and credential, where the route leaves those to each request.
+    #[doc(hidden)]
     pub partition: Option<[u8; 16]>,
 }
 

@@ -77,6 +77,7 @@ impl<P: Protocol> FallbackLayer<P> {
     }
 
     /// The chain's routes, as they were given.
+    #[doc(hidden)]
     pub fn routes(&self) -> impl Iterator<Item = &P::Route> {
         self.chain.links.iter().flat_map(Link::routes)
     }

@@ -78,6 +78,7 @@ impl<P: Protocol> Link<P> {
     }
 
     /// The step's routes.
+    #[doc(hidden)]
     pub fn routes(&self) -> impl Iterator<Item = &P::Route> {
         self.members.iter().map(|member| &member.route)
     }

@@ -110,6 +110,10 @@ impl<'a, P: Protocol<Request: Clone>> Race<'a, P> {
             }
         }
         drop(running);
+        // A chain outside this one may come back to it for the sake of a route that was deferred here.
+        if let Some(deferred) = self.queue.deferred() {
+            self.call.cx.defer(deferred.ready_at - Instant::now());
+        }
         let failed = self.best_failure();
         self.finish(Err(failed))
     }

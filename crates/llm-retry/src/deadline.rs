@@ -23,6 +23,7 @@ impl DeadlineLayer {
     }
 
     /// The time that a request is given.
+    #[doc(hidden)]
     pub fn limit(&self) -> Duration {
         self.limit
     }

@@ -67,3 +67,21 @@ async fn by_latency_traffic_moves_to_the_fastest_and_the_other_stays_measured() 
     }
     assert!((18..50).contains(&a.calls()), "{} calls", a.calls());
 }
+
+#[tokio::test]
+async fn a_long_shared_opening_does_not_send_everyone_to_one_route() {
+    let group = Link::group([("a/m", 1), ("b/m", 1)]);
+    let service = FallbackLayer::new([group]).unwrap();
+    let service = service.layer(Mock::new([Reply::text("A")]));
+    let shared = "Be brief. ".repeat(1000);
+    let mut on_a = 0;
+    for n in 0..100 {
+        let messages = json!([
+            { "role": "system", "content": shared },
+            { "role": "user", "content": format!("{shared} Question {n}") },
+        ]);
+        let seen = ask(&service, chat_with("", json!({ "messages": messages }))).await;
+        on_a += usize::from(seen.header("x-llm-route") == "a/m");
+    }
+    assert!((30..70).contains(&on_a), "{on_a} of 100");
+}
