@@ -101,7 +101,7 @@ async fn stream(request: &Request, wire: Wire, mut response: Response<Body>) -> 
     response.headers_mut().remove(header::CONTENT_LENGTH);
     let body = response.body_mut();
     if !is_read {
-        body.decode(|source| Events::new(source, wire, request));
+        body.decode(|source| Events::new(source, wire, request.stream_options()));
     }
     let mut result = match body.events_mut() {
         Some(events) => poll_fn(|cx| events.poll_first_content(cx)).await,

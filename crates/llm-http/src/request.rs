@@ -1,14 +1,11 @@
-use std::{
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::{fmt, sync::{Arc, Mutex}};
 
 use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, Uri, header, request::Parts};
 use llm_core::{Failure, Kind, SizeLimits, lock};
 use llm_wire::{RequestView, Shape, Wire, json::Object};
 
-use crate::{Body, MemoryBudget, MemoryPermit, Route, body::Whole};
+use crate::{body::{StreamOptions, Whole}, Body, MemoryBudget, MemoryPermit, Route};
 
 /// An HTTP request as layers hold it: buffered, so that a copy costs two reference counts.
 #[derive(Clone)]
@@ -238,6 +235,17 @@ impl Request {
         self.extensions()
             .get()
             .map_or_else(MemoryPermit::default, MemoryBudget::share)
+    }
+
+    pub(crate) fn stream_options(&self) -> StreamOptions {
+        let request = self.clone();
+        StreamOptions {
+            max_bytes: self.limits().answer_bytes,
+            signals: self.extensions().get().cloned(),
+            hides_usage: self.before_asking().is_some(),
+            memory: self.answer_share(),
+            may_be_empty: Box::new(move || request.may_be_empty()),
+        }
     }
 
     pub(crate) fn is_replayable(&self) -> bool {

@@ -136,7 +136,7 @@ impl Request {
             return wire.read(&bytes);
         }
         let mut body = Body::from(bytes);
-        body.decode(|source| crate::body::Events::new(source, wire, self));
+        body.decode(|source| crate::body::Events::new(source, wire, self.stream_options()));
         body.into_answer().await
     }
 }

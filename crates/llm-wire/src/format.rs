@@ -1,17 +1,9 @@
 //! What every wire format provides: facts about its requests, and a reader and a writer for its answers.
 
 use http::HeaderMap;
-use llm_core::{Failure, Kind};
+use llm_core::Failure;
 
-use crate::{
-    RequestView, Shape,
-    answer::Delta,
-    blocks::{Block, BlockWriter, Dialect, Head},
-    compose,
-    conversation::format::RequestFormat,
-    json::{self, Fault, Object},
-    openai,
-};
+use crate::{read_error::ReadError, RequestView, Shape, answer::Delta, blocks::{Block, BlockWriter, Dialect, Head}, json::{compose, self, Object}, conversation::format::RequestFormat, openai};
 
 /// Where one wire's requests go, and what they say.
 ///
@@ -93,31 +85,8 @@ pub(crate) enum Flow {
     Done,
 }
 
-/// Why a body or an event could not be read as part of an answer.
-pub(crate) enum ReadError<'a> {
-    /// It is not what the wire sends.
-    Malformed,
-    /// It reports an error, in this JSON text, for the classifier to read.
-    Reported(&'a str),
-    Failed(Failure),
-}
 
-impl From<Failure> for ReadError<'_> {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
 
-impl From<Fault> for ReadError<'_> {
-    fn from(fault: Fault) -> Self {
-        let too_much = |cause| Self::Failed(Failure::new(Kind::InvalidOutput, cause));
-        match fault {
-            Fault::Syntax(_) => Self::Malformed,
-            Fault::TooDeep => too_much("the answer is nested more than 128 levels deep"),
-            Fault::Refused => too_much("the answer's lists have more than 32,768 objects"),
-        }
-    }
-}
 
 /// Reads the events of one stream.
 pub(crate) trait EventReader: Send + Sync {

@@ -24,9 +24,9 @@ mod blocks;
 mod chat;
 #[doc(hidden)]
 pub mod classify;
-#[doc(hidden)]
-pub mod compose;
+
 mod conversation;
+mod draft;
 mod embeddings;
 mod estimate;
 mod facts;
@@ -40,6 +40,7 @@ mod openai;
 mod output_cap;
 mod overflow;
 mod read;
+mod read_error;
 mod registry;
 mod responses;
 mod restore;
@@ -66,7 +67,7 @@ pub use crate::{
 pub use crate::{
     answer::{Cursor, Piece, untranslatable},
     anthropic::request::cache_marks::with_cache_marks,
-    conversation::{draft::Draft, edit::CONTINUE},
+    conversation::edit::CONTINUE, draft::Draft,
     format::{Format, Origin},
     gemini::whole_answer_target,
     models::facts::Facts,

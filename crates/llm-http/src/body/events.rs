@@ -1,25 +1,14 @@
 //! An event stream from a provider: the first-content gate, the idle limit's progress, and the stream's ending.
 
-use std::{
-    future::poll_fn,
-    mem::{replace, take},
-    sync::Arc,
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::{future::poll_fn, mem::{replace, take}, sync::Arc, task::{Context, Poll, ready}, time::Duration};
 
 use bytes::Bytes;
 use llm_core::{Ending, Failure, Kind};
-use llm_wire::{Answer, Cursor, Piece, Restore, StreamReader, StreamWriter, Wire};
+use llm_wire::{Answer, Cursor, Piece, Restore, StreamReader, StreamWriter, Wire, Signals};
 use sse_core::MessageEvent;
 
-use super::{
-    BodyEnd, ReadError,
-    hooks::Hooks,
-    raw::Source,
-    sse::{self, Splitter},
-};
-use crate::{MemoryPermit, Request, Route, secrets};
+use crate::{MemoryPermit, Route, secrets};
+use super::{BodyEnd, ReadError, hooks::Hooks, raw::Source, sse::{self, Splitter}};
 
 /// How much is gathered into one frame when events arrive faster than they are read.
 const FRAME_BYTES: usize = 16 << 10;
@@ -42,8 +31,8 @@ pub(crate) struct Events {
     route: Option<Route>,
     memory: MemoryPermit,
     /// Kept until the first content, to judge a stream that ends without any.
-    request: Option<Request>,
-    may_be_empty: bool,
+    may_be_empty_check: Option<EmptinessCheck>,
+ may_be_empty: bool,
     /// Bytes for the caller.
     ready: Vec<u8>,
     /// The finish reason and what follows it, which a check may yet replace with an error.
@@ -60,15 +49,27 @@ pub(crate) struct Events {
     text_cursor: Option<Cursor>,
 }
 
+/// Whether the request allows an empty answer. It reads the request, so it is asked only when that matters.
+type EmptinessCheck = Box<dyn Fn() -> bool + Send + Sync>;
+
+/// What a request says about how its answer is to be read.
+pub(crate) struct StreamOptions {
+    pub(crate) max_bytes: usize,
+    pub(crate) signals: Option<Signals>,
+    pub(crate) hides_usage: bool,
+    pub(crate) memory: MemoryPermit,
+    pub(crate) may_be_empty: EmptinessCheck,
+}
+
 impl Events {
-    pub(crate) fn new(source: Source, wire: Wire, request: &Request) -> Self {
+    pub(crate) fn new(source: Source, wire: Wire, options: StreamOptions) -> Self {
         let mut events = Self::empty(wire);
         events.source = source;
-        events.splitter = Splitter::new(request.limits().answer_bytes);
-        events.reader = StreamReader::new(wire, request.extensions().get().cloned());
-        events.hides_usage = request.before_asking().is_some();
-        events.memory = request.answer_share();
-        events.request = Some(request.clone());
+        events.splitter = Splitter::new(options.max_bytes);
+        events.reader = StreamReader::new(wire, options.signals);
+        events.hides_usage = options.hides_usage;
+        events.memory = options.memory;
+        events.may_be_empty_check = Some(options.may_be_empty);
         events
     }
 
@@ -83,7 +84,7 @@ impl Events {
             hides_usage: false,
             route: None,
             memory: MemoryPermit::default(),
-            request: None,
+            may_be_empty_check: None,
             may_be_empty: false,
             ready: Vec::new(),
             held: Vec::new(),
@@ -95,7 +96,9 @@ impl Events {
         }
     }
 
-    pub(super) fn answer(&self) -> &Arc<Answer> {
+    fn is_before_content(&self) -> bool { self.may_be_empty_check.is_some() }
+
+ pub(super) fn answer(&self) -> &Arc<Answer> {
         self.reader.answer()
     }
 
@@ -120,10 +123,10 @@ impl Events {
 
     /// The gate: reads up to the first content. A stream that ends before it is judged as a whole.
     pub(crate) fn poll_first_content(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        while self.request.is_some() && self.result.is_none() {
+        while self.is_before_content() && self.result.is_none() {
             ready!(self.poll_event(cx));
         }
-        let ended_before_content = self.result.clone().filter(|_| self.request.is_some());
+        let ended_before_content = self.result.clone().filter(|_| self.is_before_content());
         Poll::Ready(ended_before_content.unwrap_or(Ok(())))
     }
 
@@ -275,10 +278,10 @@ impl Events {
         if summary.is_progress {
             self.source.note_progress();
         }
-        if let Some(request) = self.request.take_if(|_| summary.is_content) {
+        if let Some(check) = self.may_be_empty_check.take_if(|_| summary.is_content) {
             // Reasoning can still turn out to be all there is.
             let is_empty = self.answer().choices.iter().any(|it| it.is_empty());
-            self.may_be_empty = is_empty && request.may_be_empty();
+            self.may_be_empty = is_empty && check();
         }
         if let Some(writer) = &mut self.writer {
             writer.write(self.reader.answer(), &mut self.ready)?;
@@ -303,9 +306,9 @@ impl Events {
         let finished = read.and_then(|()| self.finish_answer());
         let answer = self.reader.answer();
         let may_be_empty = || {
-            self.request
+            self.may_be_empty_check
                 .as_ref()
-                .map_or(self.may_be_empty, Request::may_be_empty)
+                .map_or(self.may_be_empty, |check| check())
         };
         let result = match finished.err().or_else(|| answer.flaw(may_be_empty)) {
             Some(failure) => Err(failure

@@ -32,7 +32,7 @@ pub use self::{
     answer_events::{AnswerEvent, AnswerEvents},
     hooks::BodyEnd,
 };
-pub(crate) use self::{events::Events, whole::Whole};
+pub(crate) use self::{events::{Events, StreamOptions}, whole::Whole};
 /// The body of the requests and responses that layers pass on.
 ///
 /// Read it as any [`http_body::Body`], or with [`bytes`](Self::bytes), [`into_answer`](Self::into_answer) or

@@ -7,17 +7,7 @@ mod write;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use llm_core::Failure;
 
-use crate::{
-    Api, RequestView, Shape,
-    blocks::{Block, BlockWriter, Dialect, Head},
-    compose::{self, object},
-    conversation::format::RequestFormat,
-    facts,
-    format::{AnswerFormat, Caller, EventReader, Format, ReadError, Sink},
-    json::{self, Object},
-    output_cap::{self, CapMembers},
-    stored,
-};
+use crate::{Api, RequestView, Shape, blocks::{Block, BlockWriter, Dialect, Head}, json::{compose::{self, object}, self, Object}, conversation::format::RequestFormat, facts, format::{AnswerFormat, Caller, EventReader, Format, Sink}, read_error::ReadError, output_cap::{self, CapMembers}, stored};
 
 const CAP: CapMembers = CapMembers {
     caps: &["max_tokens"],

@@ -2,15 +2,8 @@
 
 use llm_core::{Failure, Kind};
 
+use crate::{Finish, answer::Delta, format::{Emit, EventReader, Flow, Sink}, read_error::ReadError, gemini, lenient::{self, Each, Raw, members}, openai};
 use super::message::Message;
-use crate::{
-    Finish,
-    answer::Delta,
-    format::{Emit, EventReader, Flow, ReadError, Sink},
-    gemini,
-    lenient::{self, Each, Raw, members},
-    openai,
-};
 
 members! {
     struct Completion<'a> {

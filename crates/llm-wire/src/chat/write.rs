@@ -4,12 +4,7 @@ use llm_core::Usage;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{
-    Api, Finish, ToolCall,
-    blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
-    compose::{Member, NONE, NULL, data, erased, object},
-    json, signed,
-};
+use crate::{Api, Finish, ToolCall, blocks::{Block, BlockKind, BlockWriter, Dialect, Head}, json::{compose::{Member, NONE, NULL, data, erased, object}, self}, signed};
 
 const CHUNK: &str = "chat.completion.chunk";
 

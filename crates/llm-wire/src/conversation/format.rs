@@ -1,17 +1,7 @@
 //! What each API provides for its requests.
 
-use super::{
-    Conversation, File, Role, Turn, fields::Fields, fitter::Fitter, losses::Losses, target::Target,
-};
-use crate::{
-    compose::object,
-    json::{
-        Object, Raw,
-        verbatim::{List, Members, Text},
-    },
-    models::facts::Facts,
-    wire::Api,
-};
+use crate::{json::{compose::object, Object, Raw, verbatim::{List, Members, Text}}, models::facts::Facts, wire::Api};
+use super::{Conversation, File, Role, Turn, fields::Fields, fitter::Fitter, losses::Losses, target::Target};
 
 /// The plain facts about an API's requests.
 pub(crate) struct Layout {

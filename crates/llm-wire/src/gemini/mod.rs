@@ -9,21 +9,10 @@ mod write;
 use bytes::Bytes;
 use llm_core::Failure;
 
+use crate::{RequestView, Shape, blocks::{Block, BlockWriter, Dialect, Head}, json::{compose, self, Object}, conversation::format::RequestFormat, facts, format::{AnswerFormat, Caller, EventReader, Format, Origin, Sink}, read_error::ReadError, lenient::{Each, Raw, Read, members}, output_cap::{self, CapMembers}, stored};
+
 pub use self::path::whole_answer_target;
 pub(crate) use self::read::finish;
-use crate::{
-    RequestView, Shape,
-    blocks::{Block, BlockWriter, Dialect, Head},
-    compose,
-    conversation::format::RequestFormat,
-    facts,
-    format::{AnswerFormat, Caller, EventReader, Format, Origin, ReadError, Sink},
-    json::{self, Object},
-    lenient::{Each, Raw, Read, members},
-    output_cap::{self, CapMembers},
-    stored,
-};
-
 pub(crate) struct Gemini;
 
 members! {

@@ -2,14 +2,7 @@
 
 use llm_core::{Failure, Kind, Usage};
 
-use crate::{
-    Api, Finish, ToolCall,
-    answer::Delta,
-    bill,
-    format::{Emit, EventReader, Flow, ReadError, Sink},
-    lenient::{self, Each, Raw, members},
-    signed,
-};
+use crate::{Api, Finish, ToolCall, answer::Delta, bill, format::{Emit, EventReader, Flow, Sink}, read_error::ReadError, lenient::{self, Each, Raw, members}, signed};
 
 members! {
     struct Response<'a> {

@@ -1,5 +1,6 @@
 //! JSON that is read only as deep as it is needed, with the rest left as it was written.
 
+pub mod compose;
 pub(crate) mod edits;
 mod fold;
 mod object;

@@ -271,7 +271,7 @@ impl Serialize for Members {
 
 /// A member for `..` in `object!`, which is left out if it has no value.
 pub(crate) fn some<T: Serialize>(name: &'static str, value: Option<T>) -> impl Serialize {
-    value.map(|value| crate::compose::Member(name, value))
+    value.map(|value| crate::json::compose::Member(name, value))
 }
 
 /// The escape of U+FFFD, which is as long as that of a surrogate.

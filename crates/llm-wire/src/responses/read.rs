@@ -4,14 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use llm_core::{Failure, Kind};
 
+use crate::{Finish, ToolCall, answer::Delta, format::{Emit, EventReader, Flow, Sink}, read_error::ReadError, lenient::{self, Each, Raw, members}, openai};
 use super::item::{Item, is_hosted_work};
-use crate::{
-    Finish, ToolCall,
-    answer::Delta,
-    format::{Emit, EventReader, Flow, ReadError, Sink},
-    lenient::{self, Each, Raw, members},
-    openai,
-};
 
 members! {
     struct Response<'a> {

@@ -2,14 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{
-    compose::object,
-    conversation::{
-        Content, Conversation, Tool, ToolChoice, format::Layout, schema, target::Target,
-    },
-    json::verbatim::{Json, Text},
-    restore::{CallerTool, ToolInput},
-};
+use crate::{json::{compose::object, verbatim::{Json, Text}}, conversation::{Content, Conversation, Tool, ToolChoice, format::Layout, schema, target::Target}, restore::{CallerTool, ToolInput}};
 
 /// The limit of OpenAI and of most servers that imitate it.
 const USUAL_MAX_NAME: usize = 64;

@@ -2,14 +2,7 @@
 
 use memchr::memmem;
 
-use crate::{
-    compose::object,
-    json::{
-        Object, Raw,
-        edits::Edits,
-        verbatim::{Json, Text, some},
-    },
-};
+use crate::json::{compose::object, Object, Raw, edits::Edits, verbatim::{Json, Text, some}};
 
 const MARK: &str = "cache_control";
 /// About 1,000 tokens, near the least that a model caches.

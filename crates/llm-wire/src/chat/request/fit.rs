@@ -1,13 +1,6 @@
 //! Fits a chat request to a chat route.
 
-use crate::{
-    compose::object,
-    conversation::{fitter::Fitter, target::schema_instruction},
-    json::Raw,
-    models::facts::Facts,
-    signed,
-    wire::Api,
-};
+use crate::{json::{compose::object, Raw}, conversation::{fitter::Fitter, target::schema_instruction}, models::facts::Facts, signed, wire::Api};
 
 /// The top-level members that a request can do without.
 const HINTS: &[&str] = &[

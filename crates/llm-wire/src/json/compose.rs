@@ -9,12 +9,12 @@ use crate::json;
 #[macro_export]
 #[doc(hidden)]
 macro_rules! object {
-    () => { $crate::compose::Empty {} };
+    () => { $crate::json::compose::Empty {} };
     (..$more:expr $(, $($rest:tt)*)?) => {
-        $crate::compose::Both { first: $more, rest: $crate::object! { $($($rest)*)? } }
+        $crate::json::compose::Both { first: $more, rest: $crate::object! { $($($rest)*)? } }
     };
     ($name:literal: $value:expr $(, $($rest:tt)*)?) => {
-        $crate::object! { ..$crate::compose::Member($name, $value) $(, $($rest)*)? }
+        $crate::object! { ..$crate::json::compose::Member($name, $value) $(, $($rest)*)? }
     };
 }
 
