@@ -20,7 +20,7 @@ use crate::{
 pub struct CacheLayer<P: Protocol = Http>(Arc<Settings<P>>);
 
 llm_core::layer!(CacheLayer<P>, by_tenant);
-llm_http::layer!(CacheLayer => Cache);
+llm_http::layer!(CacheLayer => CacheService);
 
 impl CacheLayer {
     /// Keeps answers for `ttl`, in a store of its own of 64 MiB.

@@ -48,7 +48,7 @@ pub use llm_http::common::*;
 #[doc(hidden)]
 pub use crate::list::SharedList;
 pub use crate::{
-    layer::{Cache, CacheLayer},
+    layer::{CacheLayer, CacheService},
     normalise::Normalise,
     reuse::{Invalidator, Namespace, Selector},
     store::CacheStore,

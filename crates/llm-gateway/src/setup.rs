@@ -6,7 +6,7 @@ use std::{
 };
 
 use llm_stack::{
-    ConfigError, HttpBackend, Layer, ObserveLayer, Redis, Shared, SizeLimits, Stack, Stacked,
+    ConfigError, HttpBackend, Layer, ObserveLayer, Redis, Shared, SizeLimits, Stack, StackService,
 };
 
 use crate::{
@@ -191,7 +191,7 @@ impl Policy {
         self.stack.routes().iter().map(|route| route.name())
     }
 
-    pub(crate) fn service(&self) -> Stacked<HttpBackend> {
+    pub(crate) fn service(&self) -> StackService<HttpBackend> {
         self.stack.layer(self.backend.clone())
     }
 }

@@ -4,7 +4,10 @@ use std::{fmt, time::Duration};
 
 use http::{HeaderValue, Method, Uri, header};
 use llm_core::{Deadline, Failure, Kind, Scope};
-use llm_wire::{Answer, CONTINUE, Draft, ToolCall, Wire, json::{compose::object, Object}};
+use llm_wire::{
+    Answer, CONTINUE, Draft, ToolCall, Wire,
+    json::{Object, compose::object},
+};
 use serde::Serialize;
 
 use crate::{Body, RequestedModel};

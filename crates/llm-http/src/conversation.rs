@@ -9,6 +9,7 @@ impl Request {
     ///
     /// Tool calls are retold as text. As calls, providers would demand their results, their signatures and
     /// well-formed arguments, which a faulty answer may lack.
+    #[doc(hidden)]
     pub fn followed_by(&self, answer: &Answer, user_text: &str) -> Option<Self> {
         self.edited(|wire, json| wire.followed_by(json, answer, user_text))
     }
@@ -38,11 +39,13 @@ impl Request {
     }
 
     /// This request with each text of the user's turns replaced by what `edit` makes of it.
+    #[doc(hidden)]
     pub fn map_user_text(&self, edit: impl FnMut(&str) -> String) -> Option<Self> {
         self.edited(|wire, json| wire.map_user_text(json, edit))
     }
 
     /// The same request, asking for a whole answer and saying nothing about streams.
+    #[doc(hidden)]
     pub fn without_stream_flags(&self) -> Self {
         const FLAGS: [&str; 2] = ["stream", "stream_options"];
         let whole = match self.wire() {

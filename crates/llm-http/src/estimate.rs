@@ -23,6 +23,7 @@ struct AffordableOutput(u64);
 impl Request {
     /// About how many tokens the prompt has, and the output cap that will be sent. Both are zero on an unknown
     /// wire.
+    #[doc(hidden)]
     pub fn estimate(&self) -> Estimate {
         let (Some(wire), Ok(json)) = (self.wire(), self.json()) else {
             return NOTHING;

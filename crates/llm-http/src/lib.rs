@@ -15,7 +15,7 @@
 //! #[derive(Clone, Debug)]
 //! struct TwiceLayer;
 //!
-//! llm_http::layer!(TwiceLayer => Twice);
+//! llm_http::layer!(TwiceLayer => TwiceService);
 //!
 //! impl Step<Http> for TwiceLayer {
 //!     async fn run(&self, call: Call<Http>, next: &impl Next<Http>) -> Outcome<Http> {

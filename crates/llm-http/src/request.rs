@@ -1,11 +1,17 @@
-use std::{fmt, sync::{Arc, Mutex}};
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
 
 use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, Uri, header, request::Parts};
 use llm_core::{Failure, Kind, SizeLimits, lock};
 use llm_wire::{RequestView, Shape, Wire, json::Object};
 
-use crate::{body::{StreamOptions, Whole}, Body, MemoryBudget, MemoryPermit, Route};
+use crate::{
+    Body, MemoryBudget, MemoryPermit, Route,
+    body::{StreamOptions, Whole},
+};
 
 /// An HTTP request as layers hold it: buffered, so that a copy costs two reference counts.
 #[derive(Clone)]
@@ -127,6 +133,7 @@ impl Request {
     }
 
     /// The body's top-level members, read at most once for all copies.
+    #[doc(hidden)]
     pub fn json(&self) -> Result<&Object, Failure> {
         self.whole()
             .ok_or_else(|| Failure::new(Kind::InvalidRequest, "the request is not JSON"))?
@@ -143,6 +150,7 @@ impl Request {
     }
 
     /// This request with an edited body.
+    #[doc(hidden)]
     pub fn with_json(&self, object: Object) -> Self {
         Self {
             head: self.head.clone(),
@@ -152,6 +160,7 @@ impl Request {
     }
 
     /// This request in another wire format: `body` for `model`, at that wire's path.
+    #[doc(hidden)]
     pub fn on_wire(&self, wire: Wire, model: &str, body: Object) -> Result<Self, Failure> {
         let uri = crate::uri::relocate(self.uri(), &wire.path(model, self.streams()))?;
         let mut request = self.with_json(body);
@@ -177,26 +186,31 @@ impl Request {
     }
 
     /// What the request itself demands of its answer.
+    #[doc(hidden)]
     pub fn shape(&self) -> Shape {
         self.ask(|wire, json| wire.format().shape(json))
     }
 
     /// Whether it refers to something stored at the provider, such as a conversation or a file.
+    #[doc(hidden)]
     pub fn uses_stored_state(&self) -> bool {
         self.ask(|wire, json| wire.format().uses_stored_state(json))
     }
 
     /// Whether the answer draws on live data, such as hosted search or code execution.
+    #[doc(hidden)]
     pub fn uses_live_data(&self) -> bool {
         self.ask(|wire, json| wire.format().uses_live_data(json))
     }
 
     /// Whether the last turn is a tool result, after which an empty answer is fine.
+    #[doc(hidden)]
     pub fn follows_tool_result(&self) -> bool {
         self.ask(|wire, json| wire.follows_tool_result(json))
     }
 
     /// A copy that makes a stream report its usage, to hooks but not to the caller; `None` if it will anyway.
+    #[doc(hidden)]
     pub fn asking_for_usage(&self) -> Option<Self> {
         let edited = self.wire()?.format().ask_for_usage(&self.view()?)?;
         let mut asking = self.with_json(edited);
@@ -260,6 +274,7 @@ impl Request {
     }
 
     /// A copy as an `http` request. An upload goes with the first copy.
+    #[doc(hidden)]
     pub fn to_http(&self) -> http::Request<Body> {
         self.clone().into_http()
     }

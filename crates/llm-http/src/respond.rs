@@ -20,6 +20,7 @@ pub fn error_response(failure: Failure, wire: Option<Wire>) -> http::Response<Bo
 
 impl Request {
     /// `answer` as a response in this request's format: streamed if it asked for that.
+    #[doc(hidden)]
     pub fn respond(&self, answer: impl Into<Arc<Answer>>) -> Result<http::Response<Body>, Failure> {
         let body = self.write(answer.into(), Origin::SameWire)?;
         Ok(body.into_response(self.answer_type()))

@@ -247,7 +247,7 @@ impl<S: HttpService> Next<Http> for Inner<S> {
     }
 }
 
-/// Makes a [`Step`](llm_core::Step) a tower `Layer` for HTTP services: `layer!(FooLayer => Foo)`, where `Foo<S>` names
+/// Makes a [`Step`](llm_core::Step) a tower `Layer` for HTTP services: `layer!(FooLayer => FooService)`, where `FooService<S>` names
 /// its service. `llm_core::layer!` makes the same step a layer for a user's own types.
 #[macro_export]
 macro_rules! layer {

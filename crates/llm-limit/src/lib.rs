@@ -57,4 +57,4 @@ pub use crate::{
     tenants::{Quota, Tenants},
 };
 #[cfg(feature = "http")]
-pub use crate::{quota::WithQuota, route::WithLimit};
+pub use crate::{quota::QuotaService, route::LimitService};

@@ -47,7 +47,7 @@ struct Settings {
 
 llm_core::layer!(QuotaLayer<P>, by_tenant);
 #[cfg(feature = "http")]
-llm_http::layer!(QuotaLayer => WithQuota);
+llm_http::layer!(QuotaLayer => QuotaService);
 
 #[cfg(feature = "http")]
 impl QuotaLayer {

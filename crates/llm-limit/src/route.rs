@@ -33,7 +33,7 @@ pub struct LimitLayer<
 
 llm_core::layer!(LimitLayer<P>);
 #[cfg(feature = "http")]
-llm_http::layer!(LimitLayer => WithLimit);
+llm_http::layer!(LimitLayer => LimitService);
 
 #[cfg(feature = "http")]
 impl LimitLayer {

@@ -33,7 +33,7 @@ struct Observer {
 }
 
 llm_core::layer!(ObserveLayer);
-llm_http::layer!(ObserveLayer => Observe);
+llm_http::layer!(ObserveLayer => ObserveService);
 
 impl ObserveLayer {
     /// Labels what it reports with `policy`, the name of the feature or stack.

@@ -23,5 +23,5 @@ pub use llm_http::common::*;
 
 pub use crate::{
     finished::Finished,
-    layer::{Observe, ObserveLayer},
+    layer::{ObserveLayer, ObserveService},
 };

@@ -47,6 +47,6 @@ pub use crate::cloud::Cloud;
 pub use crate::via_reqwest::ReqwestBackend;
 pub use crate::{
     catalog::Catalog,
-    prompt_cache::{PromptCache, PromptCacheLayer},
-    translate::{Translate, TranslateLayer, unserved},
+    prompt_cache::{PromptCacheLayer, PromptCacheService},
+    translate::{TranslateLayer, TranslateService, unserved},
 };

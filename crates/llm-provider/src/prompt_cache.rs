@@ -16,7 +16,7 @@ pub struct PromptCacheLayer {
     for_an_hour: bool,
 }
 
-llm_http::layer!(PromptCacheLayer => PromptCache);
+llm_http::layer!(PromptCacheLayer => PromptCacheService);
 
 impl PromptCacheLayer {
     /// Marks that last five minutes.

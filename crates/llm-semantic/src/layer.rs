@@ -29,7 +29,7 @@ pub struct SemanticLayer {
     pub(crate) store: Arc<Store>,
 }
 
-llm_http::layer!(SemanticLayer => Semantic);
+llm_http::layer!(SemanticLayer => SemanticService);
 
 /// What all clones of a layer have in common, whatever their settings.
 pub(crate) struct Shared {

@@ -52,7 +52,7 @@ mod tolerance;
 mod vote;
 
 pub use crate::{
-    layer::{Hit, Semantic, SemanticLayer},
+    layer::{Hit, SemanticLayer, SemanticService},
     model::{Embedder, ModelError, ModelFuture, Verdict, Verifier},
     remote::{RouteEmbedder, RouteVerifier},
     sharing::SemanticStore,

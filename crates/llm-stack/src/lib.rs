@@ -38,17 +38,14 @@
 mod adapters;
 mod affinity;
 mod answered;
-mod builder;
 mod client;
 #[cfg(feature = "toml")]
 pub mod config;
-mod order;
 mod preset;
 mod route_layers;
 mod set;
 mod shared;
 mod stack;
-mod steps;
 
 pub use http;
 pub use llm_breaker::{
@@ -86,12 +83,11 @@ pub use crate::adapters::SendThrough;
 pub use crate::affinity::Holder;
 pub use crate::{
     answered::Answered,
-    builder::StackBuilder,
     client::Client,
     preset::Preset,
     route_layers::RouteLayers,
     shared::Shared,
-    stack::{Stack, Stacked},
+    stack::{Stack, StackBuilder, StackService},
 };
 
 /// What a [step of your own](StackBuilder::each_request) is written with.

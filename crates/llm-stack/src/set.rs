@@ -10,10 +10,10 @@ pub(crate) trait Set: Sized {
     #[cfg(feature = "toml")]
     fn set_time(
         self,
-        time: Option<crate::config::Time>,
+        time: Option<impl Into<std::time::Duration>>,
         setter: impl FnOnce(Self, std::time::Duration) -> Self,
     ) -> Self {
-        self.set_some(time.map(|time| time.0), setter)
+        self.set_some(time.map(Into::into), setter)
     }
 
     #[cfg(feature = "toml")]

@@ -22,7 +22,7 @@ use crate::{
 pub struct ValidateLayer<P: Protocol = Http>(Arc<Settings<P>>);
 
 llm_core::layer!(ValidateLayer<P>);
-llm_http::layer!(ValidateLayer => Validate);
+llm_http::layer!(ValidateLayer => ValidateService);
 
 impl ValidateLayer {
     /// Holds answers to what each request itself demands.

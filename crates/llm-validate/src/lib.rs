@@ -36,6 +36,6 @@ pub use llm_core::common::*;
 pub use llm_http::common::*;
 
 pub use crate::{
-    layer::{Validate, ValidateLayer},
+    layer::{ValidateLayer, ValidateService},
     store::SchemaStore,
 };

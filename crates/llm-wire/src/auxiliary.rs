@@ -3,7 +3,15 @@
 use http::HeaderMap;
 use llm_core::{Failure, Usage};
 
-use crate::{Finish, RequestView, answer::Delta, format::{AnswerFormat, Format, Sink}, read_error::ReadError, json::Object, lenient::{self, Raw, members}, openai};
+use crate::{
+    Finish, RequestView,
+    answer::Delta,
+    format::{AnswerFormat, Format, Sink},
+    json::Object,
+    lenient::{self, Raw, members},
+    openai,
+    read_error::ReadError,
+};
 
 /// An endpoint beside that of its `parent`, whose requests it takes.
 pub(crate) struct Auxiliary {

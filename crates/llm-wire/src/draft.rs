@@ -5,7 +5,16 @@ use std::collections::VecDeque;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 
-use crate::{conversation::{Arguments, Call, Content, File, IMAGE, Role, Tool, ToolResult, Turn}, answer::{Answer, Part, ToolCall}, chat, json::{Object, verbatim::{Json, List, Text}}, models::{facts::Facts, profile::Profile}};
+use crate::{
+    answer::{Answer, Part, ToolCall},
+    chat,
+    conversation::{Arguments, Call, Content, File, IMAGE, Role, Tool, ToolResult, Turn},
+    json::{
+        Object,
+        verbatim::{Json, List, Text},
+    },
+    models::{facts::Facts, profile::Profile},
+};
 
 /// The turns and tools of a `Chat`.
 #[derive(Clone, Default)]

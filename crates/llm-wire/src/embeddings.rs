@@ -4,7 +4,15 @@ use llm_core::{Failure, Kind};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{Finish, RequestView, Wire, answer::Delta, format::{AnswerFormat, Format, Sink}, read_error::ReadError, json::Object, lenient::{self, Raw, members}, openai};
+use crate::{
+    Finish, RequestView, Wire,
+    answer::Delta,
+    format::{AnswerFormat, Format, Sink},
+    json::Object,
+    lenient::{self, Raw, members},
+    openai,
+    read_error::ReadError,
+};
 
 pub(crate) struct Embeddings;
 

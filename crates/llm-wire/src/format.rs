@@ -3,7 +3,15 @@
 use http::HeaderMap;
 use llm_core::Failure;
 
-use crate::{read_error::ReadError, RequestView, Shape, answer::Delta, blocks::{Block, BlockWriter, Dialect, Head}, json::{compose, self, Object}, conversation::format::RequestFormat, openai};
+use crate::{
+    RequestView, Shape,
+    answer::Delta,
+    blocks::{Block, BlockWriter, Dialect, Head},
+    conversation::format::RequestFormat,
+    json::{self, Object, compose},
+    openai,
+    read_error::ReadError,
+};
 
 /// Where one wire's requests go, and what they say.
 ///
@@ -84,9 +92,6 @@ pub(crate) enum Flow {
     More,
     Done,
 }
-
-
-
 
 /// Reads the events of one stream.
 pub(crate) trait EventReader: Send + Sync {

@@ -3,7 +3,10 @@
 //! Compatible servers send `null`, a number or a list where the specification has something else, and an answer
 //! must not be lost over a member that we barely need.
 
-use crate::{read_error::ReadError, json::{Fault, Scanned, Scanner}};
+use crate::{
+    json::{Fault, Scanned, Scanner},
+    read_error::ReadError,
+};
 
 pub(crate) use crate::json::Raw;
 /// Declares the members to read from an object, each under its own name or those after it. A member is a

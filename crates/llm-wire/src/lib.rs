@@ -67,7 +67,8 @@ pub use crate::{
 pub use crate::{
     answer::{Cursor, Piece, untranslatable},
     anthropic::request::cache_marks::with_cache_marks,
-    conversation::edit::CONTINUE, draft::Draft,
+    conversation::edit::CONTINUE,
+    draft::Draft,
     format::{Format, Origin},
     gemini::whole_answer_target,
     models::facts::Facts,

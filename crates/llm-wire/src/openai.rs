@@ -5,7 +5,15 @@ use std::borrow::Cow;
 use llm_core::{Failure, Kind, Usage};
 use serde::Serialize;
 
-use crate::{RequestView, bill, json::{compose::{NULL, object}, Object}, lenient::{Each, Raw, members}, overflow};
+use crate::{
+    RequestView, bill,
+    json::{
+        Object,
+        compose::{NULL, object},
+    },
+    lenient::{Each, Raw, members},
+    overflow,
+};
 
 /// `endpoint` under a route's base path, or the request's own path where the route has no address.
 pub(crate) fn path_on_route(

@@ -5,7 +5,14 @@ use std::sync::Arc;
 use http::HeaderMap;
 use llm_core::{Failure, Kind};
 
-use crate::{Answer, Finish, Restore, Signals, Wire, answer::Delta, classify, format::{EventReader, Flow}, read_error::ReadError, restore::Restorer};
+use crate::{
+    Answer, Finish, Restore, Signals, Wire,
+    answer::Delta,
+    classify,
+    format::{EventReader, Flow},
+    read_error::ReadError,
+    restore::Restorer,
+};
 
 impl Wire {
     /// Reads a whole answer.

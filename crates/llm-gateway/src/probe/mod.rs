@@ -10,7 +10,7 @@ use std::{fmt, num::NonZeroUsize, path::Path};
 use futures_util::{StreamExt, future::join_all, stream};
 use llm_core::{ConfigError, Layer};
 use llm_stack::{
-    HttpBackend, Stacked,
+    HttpBackend, StackService,
     config::{ChainStep, PolicySettings},
 };
 
@@ -31,7 +31,7 @@ use crate::{
 /// a budget. The policy is found as for a caller's request, so a model that a pattern matches names it too.
 pub struct Probe {
     policy: String,
-    routes: Vec<(String, Stacked<HttpBackend>)>,
+    routes: Vec<(String, StackService<HttpBackend>)>,
     script: Script,
 }
 
@@ -92,7 +92,7 @@ impl Probe {
 
     /// Tries every route, with `concurrency` requests at a time to each, and calls `progress` after each request.
     pub async fn run(&self, concurrency: NonZeroUsize, progress: impl Fn()) -> Findings {
-        let try_route = async |(route, service): &(String, Stacked<HttpBackend>)| {
+        let try_route = async |(route, service): &(String, StackService<HttpBackend>)| {
             let trial = Trial {
                 policy: &self.policy,
                 service,
@@ -137,7 +137,7 @@ fn each_route_alone(
     env: &crate::Env,
     model: &str,
     script: &Script,
-) -> Result<Vec<(String, Stacked<HttpBackend>)>, ConfigError> {
+) -> Result<Vec<(String, StackService<HttpBackend>)>, ConfigError> {
     let mut settings = config.settings();
     let patterns = Patterns::among(settings.policies.keys());
     let is_exact = settings.policies.contains_key(model);

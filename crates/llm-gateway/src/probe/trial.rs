@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header;
 use llm_core::{Failure, Kind};
 use llm_http::{Answer, Body, ResponseExt};
-use llm_stack::{HttpBackend, Stacked};
+use llm_stack::{HttpBackend, StackService};
 use tower::ServiceExt;
 
 use super::findings::Sample;
@@ -15,7 +15,7 @@ pub(super) type Check<'a> = &'a (dyn Fn(&Answer) -> Result<(), Failure> + Sync);
 /// One route under trial.
 pub(super) struct Trial<'a, P> {
     pub(super) policy: &'a str,
-    pub(super) service: &'a Stacked<HttpBackend>,
+    pub(super) service: &'a StackService<HttpBackend>,
     /// Called after each call.
     pub(super) progress: &'a P,
 }

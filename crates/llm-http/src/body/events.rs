@@ -1,14 +1,25 @@
 //! An event stream from a provider: the first-content gate, the idle limit's progress, and the stream's ending.
 
-use std::{future::poll_fn, mem::{replace, take}, sync::Arc, task::{Context, Poll, ready}, time::Duration};
+use std::{
+    future::poll_fn,
+    mem::{replace, take},
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use llm_core::{Ending, Failure, Kind};
-use llm_wire::{Answer, Cursor, Piece, Restore, StreamReader, StreamWriter, Wire, Signals};
+use llm_wire::{Answer, Cursor, Piece, Restore, Signals, StreamReader, StreamWriter, Wire};
 use sse_core::MessageEvent;
 
+use super::{
+    BodyEnd, ReadError,
+    hooks::Hooks,
+    raw::Source,
+    sse::{self, Splitter},
+};
 use crate::{MemoryPermit, Route, secrets};
-use super::{BodyEnd, ReadError, hooks::Hooks, raw::Source, sse::{self, Splitter}};
 
 /// How much is gathered into one frame when events arrive faster than they are read.
 const FRAME_BYTES: usize = 16 << 10;
@@ -32,7 +43,7 @@ pub(crate) struct Events {
     memory: MemoryPermit,
     /// Kept until the first content, to judge a stream that ends without any.
     may_be_empty_check: Option<EmptinessCheck>,
- may_be_empty: bool,
+    may_be_empty: bool,
     /// Bytes for the caller.
     ready: Vec<u8>,
     /// The finish reason and what follows it, which a check may yet replace with an error.
@@ -96,9 +107,11 @@ impl Events {
         }
     }
 
-    fn is_before_content(&self) -> bool { self.may_be_empty_check.is_some() }
+    fn is_before_content(&self) -> bool {
+        self.may_be_empty_check.is_some()
+    }
 
- pub(super) fn answer(&self) -> &Arc<Answer> {
+    pub(super) fn answer(&self) -> &Arc<Answer> {
         self.reader.answer()
     }
 

@@ -32,7 +32,10 @@ pub use self::{
     answer_events::{AnswerEvent, AnswerEvents},
     hooks::BodyEnd,
 };
-pub(crate) use self::{events::{Events, StreamOptions}, whole::Whole};
+pub(crate) use self::{
+    events::{Events, StreamOptions},
+    whole::Whole,
+};
 /// The body of the requests and responses that layers pass on.
 ///
 /// Read it as any [`http_body::Body`], or with [`bytes`](Self::bytes), [`into_answer`](Self::into_answer) or
@@ -120,6 +123,7 @@ impl Body {
     }
 
     /// [`answer`](Self::answer), to keep beyond the body.
+    #[doc(hidden)]
     pub fn shared_answer(&self) -> Option<&Arc<Answer>> {
         match &self.0 {
             Inner::Whole { whole, .. } => whole.answer(),
@@ -129,6 +133,7 @@ impl Body {
     }
 
     /// Whole `bytes` that are known to say `answer`, such as a stored response.
+    #[doc(hidden)]
     pub fn of_answer(bytes: Bytes, answer: Arc<Answer>) -> Self {
         let whole = Whole::new(bytes);
         whole.set_answer(answer);
@@ -148,6 +153,7 @@ impl Body {
     /// Reads a request's body, which counts against `budget` for as long as any part of the bytes is held.
     ///
     /// It fails with a 413 past `limit`, and with a 503 if the bytes do not fit in the budget.
+    #[doc(hidden)]
     pub async fn read_request(self, limit: usize, budget: &MemoryBudget) -> Result<Bytes, Failure> {
         struct Counted(Arc<Whole>);
 
@@ -214,6 +220,7 @@ impl Body {
 
     /// Has `check` judge a stream that arrives whole, before its finish reason is passed on. If it objects,
     /// the stream ends in an error event, and later hooks see the failure. Other bodies ignore this.
+    #[doc(hidden)]
     pub fn check_stream(
         &mut self,
         check: impl FnOnce(Arc<Answer>) -> BoxFuture<'static, Result<(), Failure>> + Send + 'static,
@@ -224,6 +231,7 @@ impl Body {
     }
 
     /// Reads a stream to its end, running its hooks, but keeps every event for the caller.
+    #[doc(hidden)]
     pub async fn buffer_stream(&mut self) -> Result<(), Failure> {
         match &mut self.0 {
             Inner::Events(events) => poll_fn(|cx| events.poll_buffer(cx)).await,
@@ -242,6 +250,7 @@ impl Body {
     }
 
     /// Keeps a stream's bytes for [`BodyEnd::transcript`], unless they grow past `limit`.
+    #[doc(hidden)]
     pub fn keep_transcript(&mut self, limit: usize) {
         if let Inner::Events(events) = &mut self.0 {
             events.keep_transcript(limit);
@@ -345,6 +354,7 @@ impl Body {
     }
 
     /// A 200 response with this body as `application/json`.
+    #[doc(hidden)]
     pub fn into_json_response(self) -> http::Response<Self> {
         self.into_response(JSON)
     }

@@ -36,7 +36,7 @@ pub struct TranslateLayer {
     lessons: Arc<Lessons>,
 }
 
-llm_http::layer!(TranslateLayer => Translate);
+llm_http::layer!(TranslateLayer => TranslateService);
 
 impl TranslateLayer {
     /// Translates to the API that each route [names](llm_http::Route::api), by the built-in table of models.

@@ -31,16 +31,18 @@ mod values;
 pub use llm_http::credential::{secret_from_env, secret_from_file};
 pub use llm_provider::{Effort, Models, Profile};
 
+pub use self::{parse::parse, settings::Settings};
+// The manual and the JSON Schema describe these tables, and only the gateway needs their names.
+#[doc(hidden)]
 pub use self::{
     cloud::{AzureSettings, BedrockSettings, VertexSettings},
     layers::{
         BreakerSettings, CacheSettings, DegradeSettings, RetrySettings, SignalSettings,
         ValidateSettings,
     },
-    parse::parse,
     provider::{OneOrMore, ProviderSettings, WireSetting},
     semantic::SemanticSettings,
-    settings::{PolicySettings, QuotaSettings, RouteSettings, Settings, Translation},
+    settings::{PolicySettings, QuotaSettings, RouteSettings, Translation},
     values::{ChainStep, HedgeSetting, Share, Time},
 };
 

@@ -101,3 +101,9 @@ impl ChainStep {
         }
     }
 }
+
+impl From<Time> for std::time::Duration {
+    fn from(time: Time) -> Self {
+        time.0
+    }
+}

@@ -12,7 +12,7 @@ fn two(
     a: Reply,
     b: Reply,
     more: impl FnOnce(StackBuilder) -> StackBuilder,
-) -> (Stacked<Mock>, Mock, Mock) {
+) -> (StackService<Mock>, Mock, Mock) {
     let (a, b) = (Mock::new([a]), Mock::new([b]));
     let priced = |name| Route::new(name).priced(Price::new(1e6, 1e6));
     let builder = Stack::builder().route(Link::with_service(priced("a/m"), a.clone()));

@@ -7,7 +7,20 @@ mod write;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use llm_core::Failure;
 
-use crate::{Api, RequestView, Shape, blocks::{Block, BlockWriter, Dialect, Head}, json::{compose::{self, object}, self, Object}, conversation::format::RequestFormat, facts, format::{AnswerFormat, Caller, EventReader, Format, Sink}, read_error::ReadError, output_cap::{self, CapMembers}, stored};
+use crate::{
+    Api, RequestView, Shape,
+    blocks::{Block, BlockWriter, Dialect, Head},
+    conversation::format::RequestFormat,
+    facts,
+    format::{AnswerFormat, Caller, EventReader, Format, Sink},
+    json::{
+        self, Object,
+        compose::{self, object},
+    },
+    output_cap::{self, CapMembers},
+    read_error::ReadError,
+    stored,
+};
 
 const CAP: CapMembers = CapMembers {
     caps: &["max_tokens"],

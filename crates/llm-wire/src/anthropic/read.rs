@@ -2,7 +2,15 @@
 
 use llm_core::{Failure, Kind, Tier, Usage};
 
-use crate::{Api, Finish, Signature, ToolCall, answer::Delta, bill, format::{Emit, EventReader, Flow, Sink}, read_error::ReadError, lenient::{self, Each, Raw, members}, signed};
+use crate::{
+    Api, Finish, Signature, ToolCall,
+    answer::Delta,
+    bill,
+    format::{Emit, EventReader, Flow, Sink},
+    lenient::{self, Each, Raw, members},
+    read_error::ReadError,
+    signed,
+};
 
 members! {
     struct Message<'a> {

@@ -6,7 +6,15 @@ use llm_core::{Failure, Kind, Usage};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Api, Finish, blocks::{Block, BlockKind, BlockWriter, Dialect, Head}, json::{compose::{Member, erased, event, object}, self}, overflow, signed};
+use crate::{
+    Api, Finish,
+    blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
+    json::{
+        self,
+        compose::{Member, erased, event, object},
+    },
+    overflow, signed,
+};
 
 pub(super) const DIALECT: Dialect = Dialect {
     answer_prefix: "msg_",

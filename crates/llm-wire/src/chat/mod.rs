@@ -6,7 +6,18 @@ pub(crate) mod request;
 mod usage_option;
 mod write;
 
-use crate::{RequestView, Shape, blocks::{Block, BlockWriter, Dialect, Head}, conversation::format::RequestFormat, facts, format::{AnswerFormat, Caller, EventReader, Format, Sink}, read_error::ReadError, json::Object, openai, output_cap::CapMembers, stored};
+use crate::{
+    RequestView, Shape,
+    blocks::{Block, BlockWriter, Dialect, Head},
+    conversation::format::RequestFormat,
+    facts,
+    format::{AnswerFormat, Caller, EventReader, Format, Sink},
+    json::Object,
+    openai,
+    output_cap::CapMembers,
+    read_error::ReadError,
+    stored,
+};
 
 pub(super) struct Chat;
 

@@ -2,8 +2,16 @@
 
 use llm_core::{Failure, Kind};
 
-use crate::{Finish, answer::Delta, format::{Emit, EventReader, Flow, Sink}, read_error::ReadError, gemini, lenient::{self, Each, Raw, members}, openai};
 use super::message::Message;
+use crate::{
+    Finish,
+    answer::Delta,
+    format::{Emit, EventReader, Flow, Sink},
+    gemini,
+    lenient::{self, Each, Raw, members},
+    openai,
+    read_error::ReadError,
+};
 
 members! {
     struct Completion<'a> {

@@ -4,7 +4,15 @@ use llm_core::Usage;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Api, Finish, ToolCall, blocks::{Block, BlockKind, BlockWriter, Dialect, Head}, json::{compose::{Member, NONE, NULL, data, erased, object}, self}, signed};
+use crate::{
+    Api, Finish, ToolCall,
+    blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
+    json::{
+        self,
+        compose::{Member, NONE, NULL, data, erased, object},
+    },
+    signed,
+};
 
 const CHUNK: &str = "chat.completion.chunk";
 

@@ -1,7 +1,17 @@
 //! What each API provides for its requests.
 
-use crate::{json::{compose::object, Object, Raw, verbatim::{List, Members, Text}}, models::facts::Facts, wire::Api};
-use super::{Conversation, File, Role, Turn, fields::Fields, fitter::Fitter, losses::Losses, target::Target};
+use super::{
+    Conversation, File, Role, Turn, fields::Fields, fitter::Fitter, losses::Losses, target::Target,
+};
+use crate::{
+    json::{
+        Object, Raw,
+        compose::object,
+        verbatim::{List, Members, Text},
+    },
+    models::facts::Facts,
+    wire::Api,
+};
 
 /// The plain facts about an API's requests.
 pub(crate) struct Layout {

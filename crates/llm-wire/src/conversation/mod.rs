@@ -3,7 +3,6 @@
 //! A conversation borrows from the request that it was read from. Its texts stay escaped, and its turns and
 //! blocks remember where they stood, so that an edit can leave the rest of the request's bytes alone.
 
-
 pub(crate) mod edit;
 pub(crate) mod fields;
 mod file;
@@ -16,7 +15,16 @@ pub(crate) mod target;
 
 use serde_json::Number;
 
-use crate::{answer::Signature, json::{compose::object, Raw, verbatim::{Json, Text}}, models::profile::Effort, restore::ToolInput};
+use crate::{
+    answer::Signature,
+    json::{
+        Raw,
+        compose::object,
+        verbatim::{Json, Text},
+    },
+    models::profile::Effort,
+    restore::ToolInput,
+};
 
 pub(crate) use self::file::{File, FileData, IMAGE, PDF};
 #[derive(Default)]

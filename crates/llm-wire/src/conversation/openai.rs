@@ -2,8 +2,22 @@
 
 use serde::Serialize;
 
-use crate::{json::{compose::object, Raw, verbatim::{Json, Text, some}}, models::profile::Effort, restore::ToolInput};
-use super::{Block, Content, Conversation, File, IMAGE, Output, OutputSchema, PDF, Role, Tool, ToolChoice, fields::Fields, losses::identifier, schema::{MAX_DEPTH, STRUCTURAL, keyword}, target::{JSON_ONLY, Target}};
+use super::{
+    Block, Content, Conversation, File, IMAGE, Output, OutputSchema, PDF, Role, Tool, ToolChoice,
+    fields::Fields,
+    losses::identifier,
+    schema::{MAX_DEPTH, STRUCTURAL, keyword},
+    target::{JSON_ONLY, Target},
+};
+use crate::{
+    json::{
+        Raw,
+        compose::object,
+        verbatim::{Json, Text, some},
+    },
+    models::profile::Effort,
+    restore::ToolInput,
+};
 
 /// Members without which the answer would be another, at OpenAI and at compatible servers.
 const CHANGE_THE_ANSWER: &[&str] = &[

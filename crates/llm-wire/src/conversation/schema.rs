@@ -5,7 +5,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::json::{compose::object, Raw, edits::{Edits, Entries}, verbatim::Json};
+use crate::json::{
+    Raw,
+    compose::object,
+    edits::{Edits, Entries},
+    verbatim::Json,
+};
 
 /// Each level is scanned once more than the one around it, so this also bounds the work.
 pub(crate) const MAX_DEPTH: usize = 32;

@@ -9,7 +9,18 @@ mod write;
 use bytes::Bytes;
 use llm_core::Failure;
 
-use crate::{RequestView, Shape, blocks::{Block, BlockWriter, Dialect, Head}, json::{compose, self, Object}, conversation::format::RequestFormat, facts, format::{AnswerFormat, Caller, EventReader, Format, Origin, Sink}, read_error::ReadError, lenient::{Each, Raw, Read, members}, output_cap::{self, CapMembers}, stored};
+use crate::{
+    RequestView, Shape,
+    blocks::{Block, BlockWriter, Dialect, Head},
+    conversation::format::RequestFormat,
+    facts,
+    format::{AnswerFormat, Caller, EventReader, Format, Origin, Sink},
+    json::{self, Object, compose},
+    lenient::{Each, Raw, Read, members},
+    output_cap::{self, CapMembers},
+    read_error::ReadError,
+    stored,
+};
 
 pub use self::path::whole_answer_target;
 pub(crate) use self::read::finish;

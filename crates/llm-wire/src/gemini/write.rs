@@ -4,7 +4,15 @@ use llm_core::{Failure, Usage};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Api, Finish, Signature, blocks::{Block, BlockKind, BlockWriter, Dialect, Head}, json::{compose::{Member, data, erased, object}, self}, overflow, signed};
+use crate::{
+    Api, Finish, Signature,
+    blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
+    json::{
+        self,
+        compose::{Member, data, erased, object},
+    },
+    overflow, signed,
+};
 
 pub(super) const DIALECT: Dialect = Dialect {
     answer_prefix: "",

@@ -7,7 +7,18 @@ mod write;
 
 use llm_core::{Failure, Kind};
 
-use crate::{RequestView, Shape, blocks::{Block, BlockWriter, Dialect, Head}, conversation::format::RequestFormat, facts, format::{AnswerFormat, Caller, EventReader, Format, Sink}, read_error::ReadError, json::Object, openai, output_cap::CapMembers, stored};
+use crate::{
+    RequestView, Shape,
+    blocks::{Block, BlockWriter, Dialect, Head},
+    conversation::format::RequestFormat,
+    facts,
+    format::{AnswerFormat, Caller, EventReader, Format, Sink},
+    json::Object,
+    openai,
+    output_cap::CapMembers,
+    read_error::ReadError,
+    stored,
+};
 
 const CAP: CapMembers = CapMembers {
     caps: &["max_output_tokens"],

@@ -4,8 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use llm_core::{Failure, Kind};
 
-use crate::{Finish, ToolCall, answer::Delta, format::{Emit, EventReader, Flow, Sink}, read_error::ReadError, lenient::{self, Each, Raw, members}, openai};
 use super::item::{Item, is_hosted_work};
+use crate::{
+    Finish, ToolCall,
+    answer::Delta,
+    format::{Emit, EventReader, Flow, Sink},
+    lenient::{self, Each, Raw, members},
+    openai,
+    read_error::ReadError,
+};
 
 members! {
     struct Response<'a> {

@@ -4,7 +4,15 @@ use llm_core::{Failure, Usage};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Finish, blocks::{self, Block, BlockKind, BlockWriter, Dialect, Head}, json::{compose::{Member, NONE, NULL, erased, event, object}, self}, openai, signed};
+use crate::{
+    Finish,
+    blocks::{self, Block, BlockKind, BlockWriter, Dialect, Head},
+    json::{
+        self,
+        compose::{Member, NONE, NULL, erased, event, object},
+    },
+    openai, signed,
+};
 
 pub(super) const DIALECT: Dialect = Dialect {
     answer_prefix: "resp_",

@@ -2,7 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{json::{compose::object, verbatim::{Json, Text}}, conversation::{Content, Conversation, Tool, ToolChoice, format::Layout, schema, target::Target}, restore::{CallerTool, ToolInput}};
+use crate::{
+    conversation::{
+        Content, Conversation, Tool, ToolChoice, format::Layout, schema, target::Target,
+    },
+    json::{
+        compose::object,
+        verbatim::{Json, Text},
+    },
+    restore::{CallerTool, ToolInput},
+};
 
 /// The limit of OpenAI and of most servers that imitate it.
 const USUAL_MAX_NAME: usize = 64;

@@ -2,7 +2,12 @@
 
 use memchr::memmem;
 
-use crate::json::{compose::object, Object, Raw, edits::Edits, verbatim::{Json, Text, some}};
+use crate::json::{
+    Object, Raw,
+    compose::object,
+    edits::Edits,
+    verbatim::{Json, Text, some},
+};
 
 const MARK: &str = "cache_control";
 /// About 1,000 tokens, near the least that a model caches.

@@ -1,6 +1,11 @@
 //! Fits an Anthropic messages request to a route on the same API.
 
-use crate::{json::compose::object, conversation::{BILLING_LINE, fitter::Fitter}, signed, wire::Api};
+use crate::{
+    conversation::{BILLING_LINE, fitter::Fitter},
+    json::compose::object,
+    signed,
+    wire::Api,
+};
 
 pub(super) fn reasoning(fitter: &mut Fitter<'_>) {
     let is_rejected = fitter.rejects_signatures();

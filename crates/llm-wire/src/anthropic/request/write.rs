@@ -2,7 +2,19 @@
 
 use serde::Serialize;
 
-use crate::{json::{compose::object, Raw, verbatim::{Json, List, Members, Text, some}}, conversation::{Block, Content, Conversation, File, FileData, Output, Role, Tool, ToolChoice, Turn, schema::Subset, target::{JSON_ONLY, Target, describe_output, take_system_prompt}}, models::profile::Effort};
+use crate::{
+    conversation::{
+        Block, Content, Conversation, File, FileData, Output, Role, Tool, ToolChoice, Turn,
+        schema::Subset,
+        target::{JSON_ONLY, Target, describe_output, take_system_prompt},
+    },
+    json::{
+        Raw,
+        compose::object,
+        verbatim::{Json, List, Members, Text, some},
+    },
+    models::profile::Effort,
+};
 
 const MIN_BUDGET: u32 = 1024;
 const MAX_STRICT_TOOLS: usize = 20;

@@ -1,6 +1,12 @@
 //! Fits a chat request to a chat route.
 
-use crate::{json::{compose::object, Raw}, conversation::{fitter::Fitter, target::schema_instruction}, models::facts::Facts, signed, wire::Api};
+use crate::{
+    conversation::{fitter::Fitter, target::schema_instruction},
+    json::{Raw, compose::object},
+    models::facts::Facts,
+    signed,
+    wire::Api,
+};
 
 /// The top-level members that a request can do without.
 const HINTS: &[&str] = &[

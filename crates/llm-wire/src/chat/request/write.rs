@@ -2,7 +2,20 @@
 
 use serde::Serialize;
 
-use crate::{answer::Signature, json::{compose::object, verbatim::{Json, List, Members, Text, some}}, conversation::{Block, Content, Conversation, File, FileData, Role, Tool, ToolChoice, Turn, joined_text, openai, target::Target}, models::{facts::Facts, profile::Effort}, signed, wire::Api};
+use crate::{
+    answer::Signature,
+    conversation::{
+        Block, Content, Conversation, File, FileData, Role, Tool, ToolChoice, Turn, joined_text,
+        openai, target::Target,
+    },
+    json::{
+        compose::object,
+        verbatim::{Json, List, Members, Text, some},
+    },
+    models::{facts::Facts, profile::Effort},
+    signed,
+    wire::Api,
+};
 
 pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_>) -> Members {
     let format = openai::response_format(&mut conversation, target, true);

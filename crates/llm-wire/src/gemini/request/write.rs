@@ -1,6 +1,19 @@
 //! Writes a Gemini `generateContent` request.
 
-use crate::{json::{compose::{Member, object}, verbatim::{Json, List, Members, Text, some}}, conversation::{Block, Content, Conversation, File, FileData, IMAGE, Output, PDF, Role, SAMPLING, Tool, ToolChoice, Turn, joined_text, schema::{Subset, is_label}, target::{JSON_ONLY, Target, describe_output, take_system_prompt}}, models::{facts::Facts, profile::Effort}, signed};
+use crate::{
+    conversation::{
+        Block, Content, Conversation, File, FileData, IMAGE, Output, PDF, Role, SAMPLING, Tool,
+        ToolChoice, Turn, joined_text,
+        schema::{Subset, is_label},
+        target::{JSON_ONLY, Target, describe_output, take_system_prompt},
+    },
+    json::{
+        compose::{Member, object},
+        verbatim::{Json, List, Members, Text, some},
+    },
+    models::{facts::Facts, profile::Effort},
+    signed,
+};
 
 const ENFORCED: Subset = Subset {
     takes: |keyword, value| match keyword {

@@ -1,6 +1,19 @@
 //! Writes an OpenAI Responses request.
 
-use crate::{answer::Signature, json::{compose::object, verbatim::{Json, List, Members, Text, some}}, conversation::{Block, Content, Conversation, File, Role, ToolChoice, ToolResult, Turn, joined_text, openai, target::{Target, take_system_prompt}}, models::profile::Effort, signed};
+use crate::{
+    answer::Signature,
+    conversation::{
+        Block, Content, Conversation, File, Role, ToolChoice, ToolResult, Turn, joined_text,
+        openai,
+        target::{Target, take_system_prompt},
+    },
+    json::{
+        compose::object,
+        verbatim::{Json, List, Members, Text, some},
+    },
+    models::profile::Effort,
+    signed,
+};
 
 /// The lowest cap that OpenAI takes.
 const MIN_OUTPUT_TOKENS: u32 = 16;

@@ -1,3 +1,9 @@
+//! The assembled stack.
+
+mod builder;
+mod order;
+mod steps;
+
 use std::{fmt, sync::Arc};
 
 use llm_breaker::Circuits;
@@ -5,7 +11,8 @@ use llm_cache::Invalidator;
 use llm_core::{Call, Custom, Next, Outcome, Protocol, SizeLimits, Step};
 use llm_http::Http;
 
-use crate::{StackBuilder, steps::Steps};
+pub use self::builder::StackBuilder;
+use self::steps::Steps;
 
 /// Every layer in the canonical order, as one `Layer`. Clones share all state.
 ///
@@ -25,7 +32,7 @@ pub(crate) struct Parts<P: Protocol> {
 }
 
 llm_core::layer!(Stack<P>, by_tenant);
-llm_http::layer!(Stack => Stacked);
+llm_http::layer!(Stack => StackService);
 
 impl Stack {
     /// A stack for `http` requests, with the defaults and no route yet.

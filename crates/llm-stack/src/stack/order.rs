@@ -10,7 +10,8 @@ use llm_limit::LimitLayer;
 use llm_observe::ObserveLayer;
 use llm_retry::DeadlineLayer;
 
-use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set, stack::Parts, steps::Steps};
+use super::{Parts, steps::Steps};
+use crate::{RouteLayers, Shared, Stack, StackBuilder, set::Set};
 
 /// What a stack's caches have in common.
 pub(crate) struct CacheSetup<P: Protocol> {

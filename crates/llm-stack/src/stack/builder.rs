@@ -9,16 +9,15 @@ use llm_limit::{LimitLayer, QuotaLayer};
 use llm_observe::ObserveLayer;
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_retry::{DeadlineLayer, RetryLayer, ShrinkLayer, TimeoutLayer};
-#[cfg(feature = "validate")]
 use llm_validate::ValidateLayer;
 
-use crate::{
-    Preset, RouteLayers, Shared, Stack,
-    affinity::Affinity,
+use super::{
     order::{CacheSetup, assemble},
     steps::Steps,
 };
+use crate::{Preset, RouteLayers, Shared, Stack, affinity::Affinity};
 
+#[cfg(feature = "validate")]
 type ChainSetting<P> = Box<dyn FnOnce(FallbackLayer<P>) -> FallbackLayer<P> + Send + Sync>;
 
 /// Takes layers in any order and puts them in the canonical one.
