@@ -28,7 +28,7 @@ pub struct BreakerLayer {
 
 llm_core::layer!(BreakerLayer);
 #[cfg(feature = "http")]
-llm_http::layer!(BreakerLayer => Breaker);
+llm_http::layer!(BreakerLayer => BreakerService);
 
 impl BreakerLayer {
     /// The defaults, with circuits of its own.

@@ -42,7 +42,7 @@ pub use llm_http::common::*;
 #[doc(hidden)]
 pub use crate::blame::Source;
 #[cfg(feature = "http")]
-pub use crate::layer::Breaker;
+pub use crate::layer::BreakerService;
 pub use crate::{
     circuits::{Changes, Circuits},
     keyed::KeyedBreakerLayer,

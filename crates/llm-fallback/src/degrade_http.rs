@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use crate::degrade::DegradeLayer;
 
-llm_http::layer!(DegradeLayer => Degrade);
+llm_http::layer!(DegradeLayer => DegradeService);
 
 impl DegradeLayer {
     /// Answers with `text`, in the caller's format.

@@ -30,7 +30,7 @@ pub struct FallbackLayer<
 
 llm_core::layer!(FallbackLayer<P>);
 #[cfg(feature = "http")]
-llm_http::layer!(FallbackLayer => Fallback);
+llm_http::layer!(FallbackLayer => FallbackService);
 
 #[cfg(feature = "http")]
 impl FallbackLayer {

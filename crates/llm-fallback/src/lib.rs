@@ -46,4 +46,4 @@ pub use crate::{
     plan::Order,
 };
 #[cfg(feature = "http")]
-pub use crate::{degrade_http::Degrade, layer::Fallback};
+pub use crate::{degrade_http::DegradeService, layer::FallbackService};

@@ -14,7 +14,7 @@ pub struct DeadlineLayer {
 
 llm_core::layer!(DeadlineLayer);
 #[cfg(feature = "http")]
-llm_http::layer!(DeadlineLayer => WithDeadline);
+llm_http::layer!(DeadlineLayer => DeadlineService);
 
 impl DeadlineLayer {
     /// A deadline of `limit`.

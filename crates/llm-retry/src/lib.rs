@@ -43,4 +43,6 @@ pub use crate::{
     timeout::TimeoutLayer,
 };
 #[cfg(feature = "http")]
-pub use crate::{deadline::WithDeadline, retry::Retry, shrink::Shrink, timeout::Timeout};
+pub use crate::{
+    deadline::DeadlineService, retry::RetryService, shrink::ShrinkService, timeout::TimeoutService,
+};

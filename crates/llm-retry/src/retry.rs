@@ -49,7 +49,7 @@ pub struct RetryEvent<'a> {
 
 llm_core::layer!(RetryLayer);
 #[cfg(feature = "http")]
-llm_http::layer!(RetryLayer => Retry);
+llm_http::layer!(RetryLayer => RetryService);
 
 impl RetryLayer {
     /// The defaults.

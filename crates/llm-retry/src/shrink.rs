@@ -20,7 +20,7 @@ pub struct ShrinkLayer<
 
 llm_core::layer!(ShrinkLayer<P>);
 #[cfg(feature = "http")]
-llm_http::layer!(ShrinkLayer => Shrink);
+llm_http::layer!(ShrinkLayer => ShrinkService);
 
 #[cfg(feature = "http")]
 impl ShrinkLayer {

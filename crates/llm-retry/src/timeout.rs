@@ -18,7 +18,7 @@ pub struct TimeoutLayer {
 
 llm_core::layer!(TimeoutLayer);
 #[cfg(feature = "http")]
-llm_http::layer!(TimeoutLayer => Timeout);
+llm_http::layer!(TimeoutLayer => TimeoutService);
 
 impl TimeoutLayer {
     /// The defaults.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use llm_cache::{Cache, Found, Invalidator, Notices, SharedStore, StoreError, StoreKey};
+use llm_cache::{CacheService, Found, Invalidator, Notices, SharedStore, StoreError, StoreKey};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::*;
@@ -30,7 +30,7 @@ impl Remote {
             .map_err(|_| "down".into())
     }
 
-    fn instance(&self, provider: &Mock) -> (Cache<Mock>, Invalidator) {
+    fn instance(&self, provider: &Mock) -> (CacheService<Mock>, Invalidator) {
         let layer = cache().sharing(&CacheStore::default().shared(self.clone(), SECRET).unwrap());
         (layer.layer(provider.clone()), layer.invalidator())
     }
@@ -75,7 +75,7 @@ impl SharedStore for Remote {
 }
 
 /// Asks, and lets the write in the background finish.
-async fn settled(service: &Cache<Mock>, request: Request) -> String {
+async fn settled(service: &CacheService<Mock>, request: Request) -> String {
     let answer = ask(service, request).await;
     sleep(secs(1)).await;
     answer

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use llm_breaker::BreakerLayer;
 use llm_cache::CacheLayer;
 use llm_core::{ConfigError, Custom, Kind, Protocol, SizeLimits, Step};
-use llm_fallback::{DegradeLayer, FallbackLayer, Hedge, Link, Order};
+use llm_fallback::{DegradeLayer, FallbackEvent, FallbackLayer, Hedge, Link, Order};
 use llm_http::{Http, Route, StreamUsage};
 use llm_limit::{LimitLayer, QuotaLayer};
 use llm_observe::ObserveLayer;
@@ -324,6 +324,11 @@ impl<P: Protocol<Request: Clone>> StackBuilder<P> {
     pub fn fall_back_on(self, kinds: impl IntoIterator<Item = Kind>) -> Self {
         let kinds: Vec<_> = kinds.into_iter().collect();
         self.set_chain(move |chain| chain.on(kinds))
+    }
+
+    /// See [`FallbackLayer::on_fallback`].
+    pub fn on_fallback(self, hook: impl Fn(&FallbackEvent<'_>) + Send + Sync + 'static) -> Self {
+        self.set_chain(move |chain| chain.on_fallback(hook))
     }
 
     fn set_chain(

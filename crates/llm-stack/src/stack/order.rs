@@ -101,7 +101,7 @@ fn chain<P: Protocol>(
         if layers.chain_settings.is_empty() {
             return Ok(None);
         }
-        let cause = "is empty, so `hedge`, `hedge_budget`, `order` and `fall_back_on` cannot apply";
+        let cause = "is empty, so its settings, such as `hedge` and `order`, cannot apply";
         return Err(ConfigError::new("chain", cause));
     }
     let chain = FallbackLayer::of_links(std::mem::take(&mut layers.links))?;
