@@ -8,7 +8,7 @@ mod steering;
 
 use std::time::Duration;
 
-use llm_breaker::{Body, Breaker, BreakerLayer, State};
+use llm_breaker::{Body, BreakerService, BreakerLayer, State};
 use llm_core::{Context, Position};
 use llm_mock::{Mock, Reply, Seen, ask, chat};
 use tokio::task::JoinHandle;
@@ -30,7 +30,7 @@ fn at(position: Position, mut request: http::Request<Body>) -> http::Request<Bod
 struct Rig {
     provider: Mock,
     layer: BreakerLayer,
-    service: Breaker<Mock>,
+    service: BreakerService<Mock>,
 }
 
 impl Rig {

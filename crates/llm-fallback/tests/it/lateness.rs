@@ -1,6 +1,6 @@
 //! With no settings, a route's own record decides when a call gets a second one.
 
-use llm_fallback::{Fallback, FallbackLayer};
+use llm_fallback::{FallbackService, FallbackLayer};
 use llm_mock::{Mock, Reply, Seen, ask, chat, post};
 use tokio::time::{sleep, timeout};
 use tower::Layer;
@@ -12,7 +12,7 @@ async fn warmed(
     usual: u64,
     spare: u64,
     set: fn(FallbackLayer) -> FallbackLayer,
-) -> (Fallback<Mock>, Mock, Mock) {
+) -> (FallbackService<Mock>, Mock, Mock) {
     let (layer, [a, b]) = chain([
         Reply::text("A").after(secs(usual)),
         Reply::text("B").after(secs(spare)),
@@ -25,7 +25,7 @@ async fn warmed(
 }
 
 /// Sends a request each second from callers who leave after `patience`, and returns what those saw who stayed.
-async fn steady(service: &Fallback<Mock>, requests: usize, patience: u64) -> Vec<Seen> {
+async fn steady(service: &FallbackService<Mock>, requests: usize, patience: u64) -> Vec<Seen> {
     let mut calls = Vec::new();
     for _ in 0..requests {
         let call = timeout(secs(patience), ask(service, chat("Hi")));
