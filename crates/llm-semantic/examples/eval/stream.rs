@@ -1,8 +1,9 @@
 //! Asks a stream of questions through one cache. A hit is wrong if its answer was written for another category.
 
-use std::{collections::HashMap, sync::mpsc, time::Instant};
+use std::{collections::HashMap, sync::mpsc};
 
 use llm_semantic::ModelError;
+use tokio::time::Instant;
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{

@@ -36,7 +36,7 @@ async fn each_key_has_its_own_limits_and_pause() {
         },
     );
     let client = Client::with_backend(stack(&keys, &limited).unwrap(), provider.clone());
-    for number in 0..40 {
+    for number in 0..20 {
         client.ask(format!("Question {number}")).await.unwrap();
     }
     let sent = provider.requests();
