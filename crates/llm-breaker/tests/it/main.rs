@@ -8,7 +8,7 @@ mod steering;
 
 use std::time::Duration;
 
-use llm_breaker::{Body, BreakerService, BreakerLayer, State};
+use llm_breaker::{Body, BreakerLayer, BreakerService, State};
 use llm_core::{Context, Position};
 use llm_mock::{Mock, Reply, Seen, ask, chat};
 use tokio::task::JoinHandle;

@@ -2,7 +2,7 @@
 //!
 //! A cache takes these steps:
 //!
-//! 1. It is bypassed unless the request has a [`content`] digest, and obeys its
+//! 1. It is bypassed unless the request has a [`content()`] digest, and obeys its
 //!    [`CacheControl`].
 //! 2. It looks up the request's [`Fingerprint`], and serves an entry whose [`Stamp`] is not void.
 //! 3. On a miss it takes a stamp, and only then calls the provider.

@@ -1,6 +1,6 @@
 //! With no settings, a route's own record decides when a call gets a second one.
 
-use llm_fallback::{FallbackService, FallbackLayer};
+use llm_fallback::{FallbackLayer, FallbackService};
 use llm_mock::{Mock, Reply, Seen, ask, chat, post};
 use tokio::time::{sleep, timeout};
 use tower::Layer;
