@@ -9,6 +9,7 @@ use llm_limit::{LimitLayer, QuotaLayer};
 use llm_observe::ObserveLayer;
 use llm_provider::{PromptCacheLayer, TranslateLayer};
 use llm_retry::{DeadlineLayer, RetryLayer, ShrinkLayer, TimeoutLayer};
+#[cfg(feature = "validate")]
 use llm_validate::ValidateLayer;
 
 use super::{
@@ -17,7 +18,6 @@ use super::{
 };
 use crate::{Preset, RouteLayers, Shared, Stack, affinity::Affinity};
 
-#[cfg(feature = "validate")]
 type ChainSetting<P> = Box<dyn FnOnce(FallbackLayer<P>) -> FallbackLayer<P> + Send + Sync>;
 
 /// Takes layers in any order and puts them in the canonical one.
