@@ -40,7 +40,9 @@ type Fetching = watch::Receiver<Option<Result<Arc<Token>, Failure>>>;
 ///
 /// use llm_http::{Route, Token, TokenSource};
 ///
-/// # async fn ask_identity_provider() -> std::io::Result<(String, Duration)> { unimplemented!() }
+/// # async fn ask_identity_provider() -> std::io::Result<(String, Duration)> {
+/// #     Ok(("token".into(), Duration::from_secs(3600)))
+/// # }
 /// let source = TokenSource::new(|| async {
 ///     let (token, lifetime) = ask_identity_provider().await?;
 ///     Ok(Token::bearer(token).expires_in(lifetime))
