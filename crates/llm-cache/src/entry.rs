@@ -5,13 +5,14 @@ use std::{
 };
 
 use bytes::Bytes;
+use llm_core::saturating_add;
 use llm_http::{Answer, Part};
 use tokio::time::Instant;
 
 use crate::reuse::{Fingerprint, Stamp};
 
-/// The map's slot, the reference counts and the small allocations of one entry.
-const OVERHEAD_BYTES: usize = 768;
+/// The maps' slots, the reference counts and the small allocations of one entry.
+const OVERHEAD_BYTES: usize = 1024;
 
 /// How a request wants its stream; `None` for a whole answer.
 pub(crate) type StreamForm = Option<Fingerprint>;
@@ -52,6 +53,12 @@ impl Freshness {
     /// The age up to which it is of any use.
     pub(crate) fn span(&self) -> Duration {
         self.fresh.saturating_add(self.stale)
+    }
+
+    /// When it reaches that age.
+    pub(crate) fn expires(&self) -> Instant {
+        let left = self.span().saturating_sub(self.age_on_arrival);
+        saturating_add(self.arrived, left)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::{
     entry::{Entry, Freshness, Key, Stored},
     flight::{FlightOutcome, Leader},
     reuse::Stamp,
+    shares::TenantId,
     store::{Memory, WriteBack},
 };
 
@@ -18,6 +19,7 @@ use crate::{
 pub(crate) struct Fill {
     pub(crate) memory: Arc<Memory>,
     pub(crate) key: Key,
+    pub(crate) tenant: TenantId,
     /// Taken before the call, so that an invalidation during the call voids the answer.
     pub(crate) stamp: Stamp,
     /// `None` for a request that makes a call of its own, for which nobody waits.
@@ -56,7 +58,7 @@ impl Fill {
             },
             passed: OnceLock::new(),
         });
-        self.memory.insert(self.key.request, &entry);
+        self.memory.insert(self.key.request, &entry, self.tenant);
         if let Some(write_back) = self.write_back.take()
             && entry.weight() <= self.memory.max_entry_weight
         {

@@ -38,15 +38,15 @@ mod normalise;
 #[doc(hidden)]
 pub mod reuse;
 mod settings;
+mod shard;
 #[cfg(feature = "encryption")]
 mod shared;
+mod shares;
 mod store;
 
 pub use llm_core::common::*;
 pub use llm_http::common::*;
 
-#[doc(hidden)]
-pub use crate::list::SharedList;
 pub use crate::{
     layer::{CacheLayer, CacheService},
     normalise::Normalise,
@@ -57,4 +57,9 @@ pub use crate::{
 pub use crate::{
     list::Page,
     shared::{Found, Notices, SharedStore, StoreError, StoreKey},
+};
+#[doc(hidden)]
+pub use crate::{
+    list::SharedList,
+    shares::{Shares, TenantId},
 };

@@ -13,6 +13,7 @@ use crate::{
     flight::{FlightOutcome, Leader, Role},
     reuse::{CacheControl, Fingerprint, Stamp, lifetime},
     settings::Settings,
+    shares::TenantId,
 };
 
 /// A waiting request makes its own call after this many leaders have left, so that they cannot hold
@@ -80,7 +81,7 @@ impl<'a, P: Protocol<Request: Clone>> Lookup<'a, P> {
     async fn fetch(&self, call: &mut Call<P>, next: &impl Next<P>) -> Outcome<P> {
         let mut fill = match self.wait_for_leaders(call).await? {
             Waited::Answered(response) => return Ok(response),
-            Waited::MustCall(stamp, leader) => self.fill(stamp, leader),
+            Waited::MustCall(stamp, leader) => self.fill(&call.cx, stamp, leader),
         };
         if let Some((entry, response)) = self.look_again(call, &mut fill).await {
             fill.finish(FlightOutcome::Answered(entry));
@@ -139,10 +140,11 @@ impl<'a, P: Protocol<Request: Clone>> Lookup<'a, P> {
         }
     }
 
-    fn fill(&self, stamp: Stamp, leader: Option<Leader>) -> Fill {
+    fn fill(&self, cx: &Context, stamp: Stamp, leader: Option<Leader>) -> Fill {
         Fill {
             memory: self.settings.store.memory.clone(),
             key: self.key,
+            tenant: TenantId::of(cx),
             stamp,
             leader,
             write_back: None,
@@ -176,7 +178,7 @@ impl<'a, P: Protocol<Request: Clone>> Lookup<'a, P> {
         if held.is_some_and(|held| held.freshness.age() <= entry.freshness.age()) {
             return None;
         }
-        store.memory.insert(self.key.request, &entry);
+        store.memory.insert(self.key.request, &entry, fill.tenant);
         let response = self.serve(call, &entry, Duration::ZERO).await?;
         Some((entry, response))
     }

@@ -1,5 +1,6 @@
 use std::{
     fmt,
+    hash::{BuildHasher, RandomState},
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -7,19 +8,24 @@ use std::{
 use futures_util::future::BoxFuture;
 use llm_core::ConfigError;
 use llm_http::Request;
-use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
+use parking_lot::RwLock;
+use quick_cache::sync::Cache;
 
 use crate::{
     entry::{Entry, Key},
     flight::Flights,
     list::SharedList,
     reuse::{Fingerprint, Follower, Invalidator, Namespace, Stamp},
+    shard::Shard,
+    shares::TenantId,
 };
 
 const SHARD_BYTES: u64 = 8 << 20;
 const NORMALISED_KEYS: usize = 1 << 15;
 
 /// Where answers are kept: memory, bounded in bytes, and perhaps a store that instances share.
+///
+/// When memory is full, the tenant that holds the most of it gives up an answer.
 ///
 /// Clones are the same store. Give one to several layers to put them under one bound, and to the layers built
 /// from a new configuration to keep what is cached.
@@ -32,17 +38,13 @@ pub struct CacheStore {
 impl CacheStore {
     /// A store that holds up to about `max_bytes` in memory.
     pub fn new(max_bytes: u64) -> Self {
-        let max_bytes = max_bytes.min(1 << 60);
-        let options = OptionsBuilder::new()
-            .shards(1 << (max_bytes / SHARD_BYTES).clamp(1, 64).ilog2())
-            .estimated_items_capacity((max_bytes / 4096).clamp(1, 1 << 20) as usize)
-            .weight_capacity(max_bytes)
-            .build();
-        let options = options.expect("both capacities are set");
-        let entries = Cache::with_options(options, Weight, <_>::default(), <_>::default());
+        let shards = (max_bytes / SHARD_BYTES).clamp(1, 64);
+        let shard_bytes = usize::try_from(max_bytes / shards).unwrap_or(usize::MAX);
         let memory = Arc::new(Memory {
-            max_entry_weight: usize::try_from(entries.shard_capacity() / 2).unwrap_or(usize::MAX),
-            entries,
+            shards: (0..shards).map(|_| RwLock::default()).collect(),
+            shard_bytes,
+            hasher: RandomState::new(),
+            max_entry_weight: shard_bytes / 2,
             normalised: Cache::new(NORMALISED_KEYS),
             flights: Flights::default(),
             invalidator: Invalidator::new(),
@@ -60,12 +62,14 @@ impl CacheStore {
 
     /// How many answers are in memory, counting expired ones whose room has not been needed yet.
     pub fn entries(&self) -> usize {
-        self.memory.entries.len()
+        let shards = self.memory.shards.iter();
+        shards.map(|shard| shard.read().len()).sum()
     }
 
     /// About how many bytes they take.
     pub fn bytes(&self) -> u64 {
-        self.memory.entries.weight()
+        let shards = self.memory.shards.iter();
+        shards.map(|shard| shard.read().bytes() as u64).sum()
     }
 
     /// Whether a cache can keep the answers of `namespace` here.
@@ -109,7 +113,10 @@ impl fmt::Debug for CacheStore {
 
 pub(crate) struct Memory {
     /// An entry is filed with its form only if it is a stream that can serve no other.
-    entries: Cache<Key, Arc<Entry>, Weight>,
+    shards: Box<[RwLock<Shard>]>,
+    shard_bytes: usize,
+    /// Its seed is random, so that no caller can aim at one shard.
+    hasher: RandomState,
     /// A heavier answer is not kept, since it would evict too many others.
     pub(crate) max_entry_weight: usize,
     /// Maps a request's digest to the one that it has after normalisation, so that a repeated
@@ -120,9 +127,14 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    fn shard(&self, request: Fingerprint) -> &RwLock<Shard> {
+        &self.shards[self.hasher.hash_one(request) as usize % self.shards.len()]
+    }
+
     pub(crate) fn get(&self, key: Key) -> Option<Arc<Entry>> {
+        let shard = self.shard(key.request);
         let live = |key: Key| {
-            let entry = self.entries.get(&key)?;
+            let entry = shard.read().get(&key)?;
             if entry.is_expired_or_void() {
                 self.remove(key.request, &entry);
                 return None;
@@ -138,45 +150,34 @@ impl Memory {
             .max_by_key(|entry| entry.freshness.arrived)
     }
 
-    pub(crate) fn insert(&self, request: Fingerprint, entry: &Arc<Entry>) {
+    pub(crate) fn insert(&self, request: Fingerprint, entry: &Arc<Entry>, tenant: TenantId) {
         let key = Key {
             request,
             form: entry.only_form(),
         };
-        if entry.weight() > self.max_entry_weight {
-            self.entries.remove(&key);
+        let mut shard = self.shard(request).write();
+        // The stamp is checked under the lock, so that no sweep can come between this and the insertion.
+        if entry.weight() > self.max_entry_weight || entry.stamp.is_void() {
+            shard.remove(&key);
             return;
         }
-        self.entries.insert(key, entry.clone());
-        // This is checked after the insertion, so that no sweep can slip in between.
-        if entry.stamp.is_void() {
-            self.remove(request, entry);
-        }
+        shard.insert(key, entry.clone(), tenant, self.shard_bytes);
     }
 
     pub(crate) fn remove(&self, request: Fingerprint, entry: &Arc<Entry>) {
-        self.entries.remove_if(
-            &Key {
-                request,
-                form: entry.only_form(),
-            },
-            |held| Arc::ptr_eq(held, entry),
-        );
+        let key = Key {
+            request,
+            form: entry.only_form(),
+        };
+        self.shard(request).write().remove_entry(&key, entry);
     }
 }
 
 impl Follower for Memory {
     fn sweep(&self) {
-        self.entries.retain(|_, entry| !entry.stamp.is_void());
-    }
-}
-
-#[derive(Clone)]
-struct Weight;
-
-impl Weighter<Key, Arc<Entry>> for Weight {
-    fn weight(&self, _: &Key, entry: &Arc<Entry>) -> u64 {
-        entry.weight() as u64
+        for shard in &self.shards {
+            shard.write().remove_void();
+        }
     }
 }
 

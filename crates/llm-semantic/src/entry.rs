@@ -5,7 +5,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use llm_cache::reuse::{Fingerprint, Stamp};
+use llm_cache::{
+    TenantId,
+    reuse::{Fingerprint, Stamp},
+};
 use llm_http::Answer;
 use tokio::time::Instant;
 
@@ -17,6 +20,7 @@ const OVERHEAD_BYTES: usize = 768;
 pub(crate) struct Entry {
     /// Stands for the request without its question. Only entries of one partition are ever compared.
     pub(crate) partition: Fingerprint,
+    pub(crate) tenant: TenantId,
     pub(crate) question: Question,
     pub(crate) answer: Arc<Answer>,
     /// Set in the background, soon after the entry is stored.

@@ -68,6 +68,7 @@ impl SemanticLayer {
         let now = Instant::now();
         let entry = Arc::new(Entry {
             partition: query.partition,
+            tenant: query.tenant,
             question: query.question,
             answer: Arc::new(answer),
             answer_embedding: OnceLock::new(),

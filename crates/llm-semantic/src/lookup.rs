@@ -70,6 +70,7 @@ impl SemanticLayer {
         let replica = Replica {
             store: &self.store,
             partition: query.partition,
+            tenant: query.tenant,
             stamp: &query.stamp,
             max_bytes: self.settings.max_bytes,
         };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use llm_cache::{
-    SharedList,
+    SharedList, TenantId,
     reuse::{CacheControl, Fingerprint, Stamp},
 };
 use llm_core::Call;
@@ -17,6 +17,7 @@ const MAX_QUESTION_CHARS: usize = 256;
 pub(crate) struct Query {
     /// Stands for the rest of the request, the embedder and the question's language.
     pub(crate) partition: Fingerprint,
+    pub(crate) tenant: TenantId,
     pub(crate) question: Question,
     pub(crate) ttl: Duration,
     pub(crate) control: CacheControl,
@@ -64,6 +65,7 @@ impl Query {
             partition,
             question,
             ttl,
+            tenant: TenantId::of(cx),
             control,
             stamp: invalidator.stamp(&settings.namespace, cx.scope()),
             list: None,

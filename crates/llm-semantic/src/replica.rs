@@ -9,7 +9,7 @@ use std::{
 };
 
 use llm_cache::{
-    SharedList,
+    SharedList, TenantId,
     reuse::{Fingerprint, Stamp},
 };
 use llm_core::saturating_add;
@@ -78,6 +78,7 @@ fn append(list: &SharedList, entry: &Entry, content: Option<Content>) {
 pub(crate) struct Replica<'a> {
     pub(crate) store: &'a Store,
     pub(crate) partition: Fingerprint,
+    pub(crate) tenant: TenantId,
     /// The request's stamp, taken before the list was opened, so that a later invalidation reaches what is read.
     pub(crate) stamp: &'a Stamp,
     pub(crate) max_bytes: usize,
@@ -140,6 +141,7 @@ impl Replica<'_> {
         let now = Instant::now();
         Entry {
             partition: self.partition,
+            tenant: self.tenant,
             question: Question::new(question),
             answer: Arc::new(answer),
             answer_embedding: answer_embedding.map_or_else(OnceLock::new, OnceLock::from),

@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use llm_cache::reuse::{Fingerprint, Follower};
+use llm_cache::{
+    Shares,
+    reuse::{Fingerprint, Follower},
+};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -28,12 +31,14 @@ struct Contents {
     partitions: HashMap<Fingerprint, Partition>,
     by_expiry: BTreeSet<(Instant, u64)>,
     last_id: u64,
-    bytes: usize,
+    /// A partition's index counts for the tenant of its entries.
+    shares: Shares<u64>,
 }
 
 struct Slot {
     entry: Arc<Entry>,
     bytes: usize,
+    turn: u64,
 }
 
 /// What is known about the entries that can be compared with each other. It is dropped with the last of them.
@@ -77,7 +82,7 @@ impl Store {
         if !entry.is_live() || bytes > max_bytes {
             return false;
         }
-        let is_stored = contents.insert(Slot { entry, bytes }, question);
+        let is_stored = contents.insert(entry, bytes, question);
         contents.trim(max_bytes);
         is_stored
     }
@@ -132,7 +137,7 @@ impl Store {
     pub(crate) fn size(&self) -> (usize, usize) {
         let mut contents = self.0.lock();
         contents.trim(usize::MAX);
-        (contents.entries.len(), contents.bytes)
+        (contents.entries.len(), contents.shares.total())
     }
 }
 
@@ -168,29 +173,30 @@ impl Contents {
         ids.get(&digest(question)).copied()
     }
 
-    fn insert(&mut self, slot: Slot, question: Embedding) -> bool {
+    fn insert(&mut self, entry: Arc<Entry>, bytes: usize, question: Embedding) -> bool {
         self.last_id += 1;
         let id = self.last_id;
         let partition = self
             .partitions
-            .entry(slot.entry.partition)
+            .entry(entry.partition)
             .or_insert_with(|| Partition {
                 index: Index::new(question.as_slice().len()),
                 ids: HashMap::new(),
                 tolerance: Tolerance::default(),
                 cursor: None,
             });
-        self.bytes -= partition.index.bytes();
+        self.shares.refund(entry.tenant, partition.index.bytes());
         let indexed = partition.index.insert(id, question);
-        self.bytes += partition.index.bytes();
+        self.shares.charge(entry.tenant, partition.index.bytes());
         if let Err(error) = indexed {
             tracing::debug!(%error, "the semantic cache could not keep an answer");
             return false;
         }
-        let replaced = partition.ids.insert(digest(slot.entry.question.text()), id);
-        self.bytes += slot.bytes;
-        self.by_expiry.insert((slot.entry.expires, id));
-        self.entries.insert(id, slot);
+        let replaced = partition.ids.insert(digest(entry.question.text()), id);
+        self.shares.charge(entry.tenant, bytes);
+        let turn = self.shares.enqueue(entry.tenant, id);
+        self.by_expiry.insert((entry.expires, id));
+        self.entries.insert(id, Slot { entry, bytes, turn });
         if let Some(replaced) = replaced {
             self.remove(replaced);
         }
@@ -198,31 +204,37 @@ impl Contents {
     }
 
     fn remove(&mut self, id: u64) {
-        let Some(Slot { entry, bytes }) = self.entries.remove(&id) else {
+        let Some(Slot { entry, bytes, turn }) = self.entries.remove(&id) else {
             return;
         };
         self.by_expiry.remove(&(entry.expires, id));
-        self.bytes -= bytes;
+        self.shares.dequeue(entry.tenant, turn);
+        self.shares.refund(entry.tenant, bytes);
         let Some(mut partition) = self.partitions.remove(&entry.partition) else {
             return;
         };
-        self.bytes -= partition.index.bytes();
+        self.shares.refund(entry.tenant, partition.index.bytes());
         partition.index.remove(id);
         let question = digest(entry.question.text());
         if partition.ids.get(&question) == Some(&id) {
             partition.ids.remove(&question);
         }
         if !partition.ids.is_empty() {
-            self.bytes += partition.index.bytes();
+            self.shares.charge(entry.tenant, partition.index.bytes());
             self.partitions.insert(entry.partition, partition);
         }
     }
 
-    /// Removes what has expired, and then what would expire soonest until the rest fits in `max_bytes`.
+    /// Removes what has expired, and then the largest tenant's oldest entries until the rest fits in `max_bytes`.
     fn trim(&mut self, max_bytes: usize) {
         let now = Instant::now();
         while let Some(&(expires, id)) = self.by_expiry.first()
-            && (expires <= now || self.bytes > max_bytes)
+            && expires <= now
+        {
+            self.remove(id);
+        }
+        while self.shares.total() > max_bytes
+            && let Some(&id) = self.shares.next_to_evict()
         {
             self.remove(id);
         }

@@ -1,5 +1,6 @@
 //! The layer from outside, against a scripted provider, on a paused clock.
 
+mod eviction;
 mod flights;
 mod forms;
 mod invalidation;

@@ -84,3 +84,19 @@ proptest! {
         });
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_that_floods_the_cache_evicts_only_its_own_answers() {
+    let rig = Rig::with(|cache| cache.max_bytes(16_000));
+    let ask = |tenant: &str, user: u32| {
+        let request = llm_mock::chat_with(QUESTION, json!({ "user": user.to_string() }));
+        rig.ask(with_scope(request, Scope::new().tenant(tenant)))
+    };
+    assert_eq!(ask("acme", 0).await, "answer 1");
+    for user in 1..=50 {
+        ask("noisy", user).await;
+    }
+    assert_eq!(ask("acme", 0).await, "answer 1");
+    assert_eq!(ask("noisy", 50).await, "answer 51");
+    assert_eq!(ask("noisy", 1).await, "answer 52");
+}
