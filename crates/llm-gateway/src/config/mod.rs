@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod restrictions;
 mod tls;
 
 use std::{
@@ -19,7 +20,7 @@ use llm_stack::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 
-pub(crate) use self::{client::ClientSettings, tls::TlsSettings};
+pub(crate) use self::{client::ClientSettings, restrictions::Restrictions, tls::TlsSettings};
 use crate::{
     Env,
     redis::{Plan, RedisSettings},

@@ -9,7 +9,7 @@ use self::{
     signals::{Signal, Signals},
     watch::Watcher,
 };
-use crate::Gateway;
+use crate::{Gateway, config::Restrictions};
 
 /// Serves `file` with the process's environment. It reloads on SIGHUP, and when the file or a key or certificate that
 /// it names has changed. It drains on SIGTERM or Ctrl-C, and stops at once on a second of those.
@@ -28,16 +28,18 @@ pub async fn serve(file: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
         status_page = admin_address.map(|address| url(address, config.admin_tls.is_some())),
         "listening"
     );
+    let mut restrictions = Restrictions::of(&config);
     drop(config);
 
     loop {
-        tokio::select! {
-            signal = signals.next() => if signal == Signal::Stop {
-                break;
+        let cause = tokio::select! {
+            signal = signals.next() => match signal {
+                Signal::Stop => break,
+                Signal::Reload => Cause::Signal,
             },
-            () = watcher.changed() => {}
-        }
-        reload(&gateway, file, &mut watcher);
+            () = watcher.changed() => Cause::ChangedFile,
+        };
+        reload(&gateway, file, &mut watcher, &mut restrictions, cause);
     }
 
     tracing::info!("draining");
@@ -49,10 +51,31 @@ pub async fn serve(file: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
     Ok(())
 }
 
-fn reload(gateway: &Gateway, file: &Path, watcher: &mut Watcher) {
+/// Why a reload happens. Only a signal says that the file is complete.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Signal,
+    ChangedFile,
+}
+
+fn reload(
+    gateway: &Gateway,
+    file: &Path,
+    watcher: &mut Watcher,
+    restrictions: &mut Restrictions,
+    cause: Cause,
+) {
     let state = &gateway.service.state;
-    let config = watcher.read(file, Some(&state.setup.load().config));
+    let mut config = watcher.read(file, Some(&state.setup.load().config));
+    if cause == Cause::ChangedFile {
+        config = config.and_then(|config| restrictions.check(&config).map(|()| config));
+    }
     let Err(error) = state.reload(config) else {
+        let loaded = &state.setup.load().config;
+        match cause {
+            Cause::Signal => *restrictions = Restrictions::of(loaded),
+            Cause::ChangedFile => restrictions.update(loaded),
+        }
         tracing::info!("the configuration was reloaded");
         return;
     };

@@ -79,6 +79,26 @@ async fn a_changed_file_is_loaded_and_a_bad_one_is_not() {
     assert_eq!(client.ask("p", &[]).await.headers["x-llm-route"], "b/m");
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_stops_within_a_client_lifts_nothing_until_sighup() {
+    let providers = Providers::start();
+    let directory = tempfile::tempdir().unwrap();
+    let cut = providers.toml(&format!(
+        "{CHAIN}policies.q.chain = ['b/m']\nclients.acme.key_env = 'ACME'\n"
+    ));
+    let whole = format!("{cut}\nclients.acme.policies = ['p']\n");
+    let mut serving = Serving::start(directory.path(), &whole).await;
+
+    fs::write(directory.path().join("gateway.toml"), cut).unwrap();
+    serving.logs("clients.acme.policies: is gone").await;
+    assert_eq!(serving.data.ask("q", &[ACME]).await.status, 403);
+
+    serving.signal("HUP").await;
+    serving.logs("reloaded").await;
+    assert_eq!(serving.data.ask("q", &[ACME]).await.status, 200);
+}
+
 #[tokio::test]
 async fn the_log_has_the_trace_id_of_whole_streamed_and_refused_requests() {
     const ID: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
