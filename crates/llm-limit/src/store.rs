@@ -26,6 +26,13 @@ impl Key {
         hasher.finalize_xof().fill(&mut key);
         Self(key)
     }
+
+    /// The key that prints as `digits`.
+    #[doc(hidden)]
+    pub fn from_hex(digits: &str) -> Option<Self> {
+        let number = u128::from_str_radix(digits, 16).ok()?;
+        Some(Self(number.to_be_bytes()))
+    }
 }
 
 impl fmt::Display for Key {

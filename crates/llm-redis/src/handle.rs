@@ -62,7 +62,7 @@ impl RedisOptions {
         redis.spawn(redis.accounts.clone().keep_settling());
         redis.spawn(redis.accounts.clone().keep_renewing());
         redis.spawn(redis.accounts.clone().keep_restoring());
-        redis.spawn(budgets::keep_sweeping(redis.link.clone()));
+        redis.spawn(budgets::keep_sweeping(redis.accounts.clone()));
         Ok(redis)
     }
 }

@@ -37,7 +37,7 @@ const BRIEF_OUTAGE: Duration = Duration::from_secs(2);
 
 static BUDGET: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("../lua/budget.lua")));
 
-/// Every budget that this instance has used.
+/// Every budget that this instance has used or read.
 pub(crate) struct Accounts {
     link: Arc<Link>,
     state: Mutex<State>,
@@ -146,6 +146,16 @@ impl Accounts {
             is_complete &= results.iter().all(Result::is_ok);
         }
         is_complete
+    }
+
+    /// Learns where `periods` stand, as far as there is room to remember that.
+    async fn read(&self, mut periods: Vec<Period>) {
+        {
+            let accounts = &self.state.lock().accounts;
+            let mut room = accounts.len()..MAX_ACCOUNTS;
+            periods.retain(|period| accounts.contains_key(period) || room.next().is_some());
+        }
+        self.send_all(&periods, Action::Settle).await;
     }
 
     fn periods(&self, wanted: impl Fn(&Account) -> bool) -> Vec<Period> {

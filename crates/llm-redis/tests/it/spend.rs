@@ -40,6 +40,28 @@ async fn an_empty_restart_keeps_calls_in_flight_and_the_most_that_anyone_saw() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn an_empty_restart_keeps_the_spend_of_an_instance_that_has_exited() {
+    let mut server = RedisServer::start();
+    let exited = Instance::on(&server).await;
+    spend_20(&exited).await;
+    drop(exited);
+    eventually(async || server.ask(&["CLIENT", "LIST"]).lines().count() == 1).await;
+
+    server.ask(&["CONFIG", "RESETSTAT"]);
+    let successor = Instance::on(&server).await;
+    // Only the budget's script runs this command.
+    eventually(async || {
+        server
+            .ask(&["INFO", "commandstats"])
+            .contains("cmdstat_persist")
+    })
+    .await;
+    restart_empty(&mut server, &[&successor]).await;
+    assert_eq!(successor.used().await, 20);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_call_that_outlasts_its_lease_in_an_outage_is_charged_once() {
     let server = RedisServer::start();
     let options = RedisOptions::new(&server.url()).unwrap();
