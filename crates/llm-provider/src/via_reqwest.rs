@@ -73,6 +73,7 @@ impl ReqwestBackend {
             let user_agent = parts.headers.entry(header::USER_AGENT);
             user_agent.or_insert(transport::USER_AGENT);
         }
+        let wants_identity = transport::wants_identity(&parts.headers);
         let body = body
             .as_bytes()
             .cloned()
@@ -81,9 +82,10 @@ impl ReqwestBackend {
             .try_into()
             .map_err(failure_of)?;
         let response = self.client.execute(request).await.map_err(failure_of)?;
-        Ok(transport::receive(Response::from(response)).map(|body| {
+        let response = transport::receive(Response::from(response)).map(|body| {
             Body::new(body.map_err(|error| transport::body_failure(&error.without_url())))
-        }))
+        });
+        Ok(transport::decode(response, wants_identity))
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) async fn send(
     pool: &Pool,
     head: Parts,
     mut body: Body,
-    may_repeat: bool,
+    mut may_repeat: bool,
 ) -> Result<Response<Body>, Failure> {
     let copy = body.as_bytes().cloned();
     let cx: Context = head.extensions.get().cloned().unwrap_or_default();
@@ -39,13 +39,15 @@ pub(super) async fn send(
         let started = Instant::now();
         let mut error = match lease.send(request(&head, body)).await {
             Ok(response) => {
-                return Ok(response.map(|body| {
+                let response = response.map(|body| {
                     Body::new(body.map_err(move |error| {
                         // The body owns this closure, and so holds the lease until it is dropped.
                         let _ = &lease;
                         transport::body_failure(&error)
                     }))
-                }));
+                });
+                let wants_identity = transport::wants_identity(&head.headers);
+                return Ok(transport::decode(response, wants_identity));
             }
             Err(error) => error,
         };
@@ -61,6 +63,8 @@ pub(super) async fn send(
             && started.elapsed() < DEAD_CONNECTION_FAILS_WITHIN
         {
             lease.close_idle();
+            // The server may have got this call, so a second such break is left to the layers, which count it.
+            may_repeat = false;
         } else {
             return Err(failure);
         }

@@ -1,5 +1,6 @@
 //! What every backend does, whichever HTTP client it sends with.
 
+mod decode;
 mod fault;
 mod headers;
 
@@ -7,8 +8,11 @@ use http::{HeaderValue, Response, Version, header, request::Parts};
 use llm_core::{Failure, Kind};
 use llm_http::{Route, Wire};
 
-pub(crate) use self::fault::{body_failure, call_failure, is_refusal};
 use self::headers::remove_hop_by_hop;
+pub(crate) use self::{
+    decode::{decode, wants_identity},
+    fault::{body_failure, call_failure, is_refusal},
+};
 
 /// Some providers' firewalls turn away a request that has none.
 pub(crate) const USER_AGENT: HeaderValue =

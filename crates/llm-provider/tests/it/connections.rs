@@ -121,6 +121,25 @@ async fn a_call_that_breaks_a_new_connection_is_not_repeated() {
 }
 
 #[tokio::test]
+async fn a_call_that_breaks_every_connection_is_repeated_only_once() {
+    let mock = Mock::new([Reply::text("Hi")]);
+    let server = mock.serve().unwrap();
+    let backend = backend();
+    let url = server.url() + CHAT;
+    let mut open = Vec::new();
+    for _ in 0..3 {
+        open.push(post(&backend, &url).await.unwrap());
+    }
+    for response in open {
+        response.into_body().bytes().await.unwrap();
+    }
+
+    mock.play([Reply::disconnect()]);
+    let failure = post(&backend, &url).await.unwrap_err();
+    assert_eq!((failure.is_unsent(), mock.calls()), (false, 3 + 2));
+}
+
+#[tokio::test]
 async fn a_low_limit_on_streams_opens_more_connections() {
     let (server, backend, url) = http2_server(8, async |mut connection: Http2Connection| {
         let mut endless = Vec::new();

@@ -6,6 +6,8 @@ mod backend;
 #[cfg(feature = "cloud")]
 mod clouds;
 #[cfg(feature = "client")]
+mod codings;
+#[cfg(feature = "client")]
 mod connections;
 mod keys;
 mod prompt_cache;
