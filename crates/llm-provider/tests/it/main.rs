@@ -10,6 +10,7 @@ mod codings;
 #[cfg(feature = "client")]
 mod connections;
 mod keys;
+mod models;
 mod prompt_cache;
 mod reasoning;
 mod requests;
