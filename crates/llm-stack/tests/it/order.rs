@@ -43,6 +43,29 @@ async fn an_open_circuit_ends_the_retries() {
     assert_eq!(a.calls(), 5);
 }
 
+#[cfg(feature = "validate")]
+#[tokio::test(start_paused = true)]
+async fn json_that_the_cap_cut_short_stands_unless_another_route_does_better() {
+    let cut = || Reply::text("{\"a").truncated();
+    let json_mode = || {
+        chat_with(
+            "Hi",
+            json!({ "response_format": { "type": "json_object" } }),
+        )
+    };
+    for (spare, request, route, calls) in [
+        (Reply::text("{}"), json_mode(), "b/m", 1),
+        (cut(), json_mode(), "a/m", 1),
+        (Reply::error(Kind::QuotaExhausted), json_mode(), "a/m", 1),
+        // Prose that is cut short is still of use, so no second answer is paid for.
+        (Reply::text("{}"), chat("Hi"), "a/m", 0),
+    ] {
+        let (service, _, b) = two(cut(), spare, |stack| stack);
+        let seen = ask(&service, request).await;
+        assert_eq!((seen.header("x-llm-route"), b.calls()), (route, calls));
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_hanging_primary_opens_its_circuit_but_callers_short_deadlines_do_not() {
     let (service, ..) = two(Reply::hang(), Reply::text("B"), |stack| {
