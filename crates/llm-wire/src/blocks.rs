@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use crate::{
     Answer, Api, Finish, Signature, ToolCall,
     answer::{Cursor, Piece, untranslatable},
+    json::verbatim::Json,
 };
 
 /// What is said about an answer as a whole.
@@ -47,13 +48,14 @@ pub(crate) enum BlockKind {
 
 impl Block {
     /// A call's arguments, if they are a whole JSON object.
-    pub(crate) fn arguments(&self) -> Option<Box<RawValue>> {
+    pub(crate) fn arguments(&self) -> Option<Json<'static>> {
         let text = self.text.trim();
         let object: &RawValue = serde_json::from_str(text)
             .ok()
             .filter(|_| text.starts_with('{'))?;
         // A line break between two tokens would split the event that holds them.
-        RawValue::from_string(object.get().replace(['\r', '\n'], " ")).ok()
+        let one_line = object.get().replace(['\r', '\n'], " ");
+        Some(Json::Written(one_line.into()))
     }
 
     /// Whether it is a call whose JSON arguments are incomplete.

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
 
 use crate::{
     answer::{Answer, Part, ToolCall},
@@ -152,7 +151,7 @@ impl Draft {
         }
         for (name, list) in [("messages", messages), ("tools", tools)] {
             if !list.is_empty() {
-                request.set_raw(name, Bytes::copy_from_slice(Json::from(list).bytes()));
+                request.set_raw(name, list.finish().into());
             }
         }
     }

@@ -102,11 +102,14 @@ fn requires_tool(choice: Raw<'_>) -> bool {
 
 /// Whether the type of one of `tools` starts with none of `callers_own`, so that the provider runs it.
 pub(crate) fn has_hosted_tool(tools: Raw<'_>, callers_own: &[&str]) -> bool {
-    let is_hosted = |tool: Raw<'_>| {
-        let kind = tool.each::<Tool>().member(|it| it.r#type).text();
-        !kind.is_empty() && !callers_own.iter().any(|own| kind.starts_with(own))
-    };
-    tools.elements().into_iter().any(is_hosted)
+    let is_hosted =
+        |kind: &str| !kind.is_empty() && !callers_own.iter().any(|own| kind.starts_with(own));
+    let mut found = false;
+    tools.visit_entries(|_, members| {
+        let mut kinds = members.iter().filter(|(name, _)| name == "type");
+        found |= kinds.any(|(_, kind)| is_hosted(&kind.text()));
+    });
+    found
 }
 
 /// Whether a value at `path` under `value` passes `test`. A list on the way stands for each of its items.

@@ -8,7 +8,10 @@ use crate::{
     answer::Delta,
     blocks::{Block, BlockWriter, Dialect, Head},
     conversation::format::RequestFormat,
-    json::{self, Object, compose},
+    json::{
+        Object,
+        compose::{self, WriteJson},
+    },
     openai,
     read_error::ReadError,
 };
@@ -147,7 +150,7 @@ pub(crate) trait AnswerFormat: Format {
     }
 
     fn write_error(&self, failure: &Failure) -> Vec<u8> {
-        json::to_bytes(&openai::error(failure))
+        openai::error(failure).to_json()
     }
 
     fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {

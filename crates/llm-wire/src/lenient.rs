@@ -120,7 +120,8 @@ impl<'a> Raw<'a> {
     #[inline]
     pub(crate) fn each<T: Read<'a>>(self) -> Each<T> {
         let mut each = Each::default();
-        if self.json().starts_with(['{', '[']) && parse(self.json(), &mut each).is_err() {
+        let is_container = self.json().starts_with(['{', '[']);
+        if is_container && !Scanner::rerun(self, |scanner, at| each.read(scanner, at)) {
             each = Each::default();
         }
         each

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 
 use llm_core::{Failure, Kind, Usage};
-use serde::Serialize;
 
 use crate::{
     RequestView, bill,
     json::{
         Object,
-        compose::{NULL, object},
+        compose::{NULL, WriteMembers, object},
     },
     lenient::{Each, Raw, members},
     overflow,
@@ -137,7 +136,7 @@ pub(crate) fn error_message(failure: &Failure) -> Cow<'_, str> {
     )
 }
 
-pub(crate) fn error(failure: &Failure) -> impl Serialize {
+pub(crate) fn error(failure: &Failure) -> impl WriteMembers {
     let error = object! {
         "message": error_message(failure),
         "type": failure.kind(),

@@ -1,75 +1,65 @@
 //! One spelling for JSON that means the same.
 
-use std::{
-    io::{self, Write},
-    sync::LazyLock,
-};
-
-use llm_wire::json;
-use memchr::memmem::Finder;
-
-/// The escapes whose character may have a shorter spelling.
-static AVOIDABLE_ESCAPES: LazyLock<[Finder<'static>; 2]> =
-    LazyLock::new(|| [r"\u", r"\/"].map(Finder::new));
+use llm_wire::json::{self, Escapes};
 
 /// Writes valid JSON without spaces between its tokens and with each character spelled one way.
 ///
 /// The order of members is kept, since it steers a model's output. Numbers stay as written: a float would merge
 /// large ones.
-pub(super) fn write(json: &[u8], out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(json: &[u8], out: &mut Vec<u8>) -> Option<()> {
     // What needs no change is written in long runs, from `start`.
     let mut start = 0;
     let mut at = 0;
     while let Some(byte) = json.get(at) {
         let token = at;
         at += 1;
-        if byte.is_ascii_whitespace() {
-            out.write_all(&json[start..token])?;
-            at = json.len() - json[at..].trim_ascii_start().len();
-            start = at;
-        } else if *byte == b'"' {
-            let has_escapes;
-            (at, has_escapes) =
-                json::scan_string(json, at).map_err(|_| io::ErrorKind::InvalidData)?;
-            if has_escapes
-                && AVOIDABLE_ESCAPES
-                    .iter()
-                    .any(|escape| escape.find(&json[token..at]).is_some())
-            {
-                out.write_all(&json[start..=token])?;
-                respell(&json[token + 1..at], out)?;
+        if *byte == b'"' {
+            let escapes;
+            (at, escapes) = json::scan_string(json, at).ok()?;
+            if escapes == Escapes::Avoidable {
+                out.extend_from_slice(&json[start..=token]);
+                respell(&json[token + 1..], out);
                 start = at;
             }
+        } else if byte.is_ascii_whitespace() {
+            out.extend_from_slice(&json[start..token]);
+            at = json.len() - json[at..].trim_ascii_start().len();
+            start = at;
         }
     }
-    out.write_all(&json[start..])
+    out.extend_from_slice(&json[start..]);
+    Some(())
 }
 
-/// Writes a string from after its opening quote.
-fn respell(mut rest: &[u8], out: &mut impl Write) -> io::Result<()> {
+/// Writes the string that `rest` starts with, from after its opening quote.
+fn respell(mut rest: &[u8], out: &mut Vec<u8>) {
     loop {
         let is_respelt = matches!(rest, [b'\\', b'u' | b'/', ..]);
         if let Some((character, length)) = is_respelt.then(|| json::escape(rest)).flatten() {
-            write_character(character, out)?;
+            write_character(character, out);
             rest = &rest[length..];
             continue;
         }
         let length = match rest {
-            [] | [b'"', ..] => return out.write_all(rest),
+            [] | [b'"', ..] => return out.push(b'"'),
             [b'\\', _, ..] => 2,
             _ => json::plain_run(rest, 1),
         };
-        out.write_all(&rest[..length])?;
+        out.extend_from_slice(&rest[..length]);
         rest = &rest[length..];
     }
 }
 
-fn write_character(character: char, out: &mut impl Write) -> io::Result<()> {
+fn write_character(character: char, out: &mut Vec<u8>) {
     if character < ' ' || matches!(character, '"' | '\\') {
         let quoted = json::to_bytes(&character);
-        return out.write_all(&quoted[1..quoted.len() - 1]);
+        return out.extend_from_slice(&quoted[1..quoted.len() - 1]);
     }
-    out.write_all(character.encode_utf8(&mut [0; 4]).as_bytes())
+    // Copying a fixed length takes no call, so the character is encoded in place.
+    let start = out.len();
+    out.extend_from_slice(&[0; 4]);
+    let length = character.encode_utf8(&mut out[start..]).len();
+    out.truncate(start + length);
 }
 
 #[cfg(test)]

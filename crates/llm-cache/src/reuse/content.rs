@@ -1,8 +1,7 @@
 //! Digests of what a request says, whatever its spelling.
 
-use std::io::{BufWriter, Write};
-
 use llm_http::Request;
+use llm_wire::json::Object;
 
 use super::{Fingerprint, canonical};
 
@@ -16,7 +15,7 @@ pub fn content(request: &Request) -> Option<Fingerprint> {
         return None;
     }
     let plain = request.without_stream_flags();
-    addressed(&plain, digest_members(plain.json().ok()?.members())?)
+    addressed(&plain, digest_members(plain.json().ok()?, |_| true)?)
 }
 
 /// A digest of how the request wants its stream; `None` if it wants a whole answer.
@@ -26,9 +25,8 @@ pub fn stream_form(request: &Request) -> Option<Fingerprint> {
     }
     let plain = request.without_stream_flags();
     let kept = plain.json().ok()?;
-    let members = request.json().ok()?.members();
-    let flags = members.filter(|(name, _)| kept.members().all(|(kept, _)| kept != *name));
-    addressed(request, digest_members(flags)?)
+    let is_flag = |name: &[u8]| kept.members().all(|(kept, _)| kept != name);
+    addressed(request, digest_members(request.json().ok()?, is_flag)?)
 }
 
 /// A digest of `body` as sent to the request's URI.
@@ -43,22 +41,26 @@ fn addressed(request: &Request, body: blake3::Hash) -> Option<Fingerprint> {
     ))
 }
 
-fn digest_members<'a>(members: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> Option<blake3::Hash> {
-    // The hash is fast only on long runs.
-    const RUN_BYTES: usize = 32 << 10;
-    let mut members: Vec<_> = members.collect();
+/// A digest of the members that `counts` picks by their name.
+fn digest_members(body: &Object, counts: impl Fn(&[u8]) -> bool) -> Option<blake3::Hash> {
+    let mut members: Vec<_> = body.members().filter(|(name, _)| counts(name)).collect();
     members.sort_unstable_by_key(|(name, _)| *name);
     let size = members
         .iter()
         .map(|(name, value)| name.len() + value.len() + 9)
         .sum::<usize>();
-    let mut out = BufWriter::with_capacity(size.min(RUN_BYTES), blake3::Hasher::new());
+    // The hash is much faster on one long run than on pieces.
+    let mut out = Vec::with_capacity(size);
     for (name, value) in members {
-        out.write_all(&(name.len() as u64).to_le_bytes()).ok()?;
-        out.write_all(name).ok()?;
-        canonical::write(value, &mut out).ok()?;
+        out.extend_from_slice(&(name.len() as u64).to_le_bytes());
+        out.extend_from_slice(name);
+        if body.is_compact() {
+            out.extend_from_slice(value);
+        } else {
+            canonical::write(value, &mut out)?;
+        }
         // No JSON text holds this byte.
-        out.write_all(&[0]).ok()?;
+        out.push(0);
     }
-    Some(out.into_inner().ok()?.finalize())
+    Some(blake3::hash(&out))
 }

@@ -14,8 +14,8 @@ use crate::{
     facts,
     format::{AnswerFormat, Caller, EventReader, Format, Sink},
     json::{
-        self, Object,
-        compose::{self, object},
+        Object,
+        compose::{self, WriteJson, object},
     },
     output_cap::{self, CapMembers},
     read_error::ReadError,
@@ -107,11 +107,11 @@ impl Format for Messages {
 
     fn uses_live_data(&self, request: &Object) -> bool {
         let is_hosted = |tools| facts::has_hosted_tool(tools, &CALLERS_TOOLS);
-        let messages = request.value("messages");
-        let is_added = |path: &&[&str]| facts::any_at(messages, path, &is_hosted);
+        let messages = request.raw("messages").unwrap_or_default();
+        let is_added = |path: &&[&str]| facts::any_at(request.value("messages"), path, &is_hosted);
         facts::has_any(request, &["mcp_servers"])
             || is_hosted(request.value("tools"))
-            || (facts::mentions(messages.json().as_bytes(), "\"tool_addition\"")
+            || (facts::mentions(messages, "\"tool_addition\"")
                 && TOOLS_IN_MESSAGES.iter().any(is_added))
     }
 }
@@ -142,7 +142,7 @@ impl AnswerFormat for Messages {
     }
 
     fn write_error(&self, failure: &Failure) -> Vec<u8> {
-        json::to_bytes(&object! { "type": "error", ..write::error(failure) })
+        object! { "type": "error", ..write::error(failure) }.to_json()
     }
 
     fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {

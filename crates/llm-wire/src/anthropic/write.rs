@@ -3,15 +3,13 @@
 use std::borrow::Cow;
 
 use llm_core::{Failure, Kind, Usage};
-use serde::Serialize;
-use serde_json::value::RawValue;
 
 use crate::{
     Api, Finish,
     blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
     json::{
-        self,
-        compose::{Member, erased, event, object},
+        compose::{Member, WriteJson, WriteMembers, event, object},
+        verbatim::Json,
     },
     overflow, signed,
 };
@@ -41,10 +39,10 @@ pub(super) fn whole(head: &Head, mut blocks: Vec<Block>) -> Option<Vec<u8>> {
         .iter()
         .map(|it| content(it, &signature(it)))
         .collect();
-    Some(json::to_bytes(&message(head, &content, true)))
+    Some(message(head, &content, true).to_json())
 }
 
-pub(super) fn error(failure: &Failure) -> impl Serialize {
+pub(super) fn error(failure: &Failure) -> impl WriteMembers {
     let kind = match (failure.kind(), failure.status().as_u16()) {
         (Kind::QuotaExhausted | Kind::OverBudget, _) => "billing_error",
         (_, 401) => "authentication_error",
@@ -65,7 +63,7 @@ pub(super) fn error(failure: &Failure) -> impl Serialize {
     Member("error", error)
 }
 
-fn message<'a>(head: &'a Head, content: &'a [Box<RawValue>], has_ended: bool) -> impl Serialize {
+fn message<'a>(head: &'a Head, content: &'a [Json<'static>], has_ended: bool) -> impl WriteJson {
     object! {
         "id": &head.id,
         "type": "message",
@@ -77,7 +75,7 @@ fn message<'a>(head: &'a Head, content: &'a [Box<RawValue>], has_ended: bool) ->
     }
 }
 
-fn stop(head: &Head, has_ended: bool) -> impl Serialize {
+fn stop(head: &Head, has_ended: bool) -> impl WriteMembers {
     let reason = match head.finish {
         Finish::ToolCalls => "tool_use",
         Finish::Truncated => "max_tokens",
@@ -88,22 +86,22 @@ fn stop(head: &Head, has_ended: bool) -> impl Serialize {
     object! { "stop_reason": has_ended.then_some(reason), "stop_sequence": &head.stop_sequence }
 }
 
-fn content(block: &Block, signature: &str) -> Box<RawValue> {
+fn content(block: &Block, signature: &str) -> Json<'static> {
     let text = &block.text;
     match &block.kind {
         BlockKind::Text | BlockKind::Commentary | BlockKind::Refusal => {
-            erased(object! { "type": "text", "text": text })
+            Json::of(object! { "type": "text", "text": text })
         }
         BlockKind::Reasoning => match redacted(block) {
-            Some(data) => erased(object! { "type": "redacted_thinking", "data": data }),
+            Some(data) => Json::of(object! { "type": "redacted_thinking", "data": data }),
             None => {
-                erased(object! { "type": "thinking", "thinking": text, "signature": signature })
+                Json::of(object! { "type": "thinking", "thinking": text, "signature": signature })
             }
         },
         BlockKind::Call(call) => {
             // A stream starts every call with an empty input.
-            let input = block.arguments().unwrap_or_else(|| erased(object! {}));
-            erased(
+            let input = block.arguments().unwrap_or_else(|| Json::of(object! {}));
+            Json::of(
                 object! { "type": "tool_use", "id": &call.id, "name": &call.name, "input": input },
             )
         }
@@ -122,7 +120,7 @@ fn signature(block: &Block) -> Cow<'_, str> {
     }
 }
 
-fn usage(usage: Usage) -> impl Serialize {
+fn usage(usage: Usage) -> impl WriteJson {
     let cached = usage.cached_input.saturating_add(usage.cache_write);
     let writes = object! {
         "ephemeral_5m_input_tokens": usage.cache_write.saturating_sub(usage.cache_write_1h),

@@ -1,6 +1,9 @@
 //! A chat stream reports its usage only if the request sets `stream_options.include_usage`.
 
-use crate::{facts, json::Object};
+use crate::{
+    facts,
+    json::{Object, Raw, compose::WriteJson, verbatim::ObjectOf},
+};
 
 const OPTIONS: &str = "stream_options";
 const INCLUDE_USAGE: &str = "include_usage";
@@ -15,19 +18,15 @@ pub(super) fn is_set(request: &Object) -> bool {
 /// `request` with the option set in a way that no server can read otherwise; `None` if it already is.
 pub(super) fn set(request: &Object) -> Option<Object> {
     let options = request.value(OPTIONS).members().unwrap_or_default();
-    let (copies, others): (Vec<_>, Vec<_>) = options
-        .iter()
+    let (copies, mut others): (Vec<_>, Vec<_>) = options
+        .into_iter()
         .partition(|(name, _)| name.eq_ignore_ascii_case(INCLUDE_USAGE));
     if is_set(request) && copies.iter().all(|(_, value)| value.is_true()) {
         return None;
     }
-    let others = others
-        .iter()
-        .map(|(name, value)| (name.as_bytes(), value.json()));
-    let members = others.chain([(INCLUDE_USAGE.as_bytes(), "true")]);
-    let options = Object::of_members(0, members, |value, out| out.extend(value.as_bytes()));
+    others.push((INCLUDE_USAGE.into(), Raw::TRUE));
     let mut request = request.clone();
-    request.set_raw(OPTIONS, options.to_bytes());
+    request.set_raw(OPTIONS, ObjectOf(others).to_json().into());
     Some(request)
 }
 

@@ -1,15 +1,13 @@
 //! Writes chat completions and their chunks.
 
 use llm_core::Usage;
-use serde::Serialize;
-use serde_json::value::RawValue;
 
 use crate::{
     Api, Finish, ToolCall,
     blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
     json::{
-        self,
-        compose::{Member, NONE, NULL, data, erased, object},
+        compose::{Member, NONE, NULL, WriteJson, WriteMembers, data, object},
+        verbatim::Json,
     },
     signed,
 };
@@ -81,15 +79,16 @@ impl Writer {
             "logprobs": NULL,
             "finish_reason": self.finish_reason(head),
         };
-        json::to_bytes(&object! {
+        let completion = object! {
             ..envelope(head, "chat.completion"),
             "choices": [choice],
             ..head.usage.map(usage),
-        })
+        };
+        completion.to_json()
     }
 
     /// The entry of `reasoning_details` for a block that is signed.
-    fn detail(&mut self, block: &Block) -> Option<Box<RawValue>> {
+    fn detail(&mut self, block: &Block) -> Option<Json<'static>> {
         let signature = block.signature.as_ref()?;
         // The SDK merges the entries of a stream by their index.
         let common =
@@ -100,7 +99,7 @@ impl Writer {
         }
         let value = &signature.value;
         Some(match signature.signer {
-            Api::Anthropic if !signature.redacted => erased(object! {
+            Api::Anthropic if !signature.redacted => Json::of(object! {
                 "type": signed::TEXT_DETAIL,
                 "text": &block.text,
                 "signature": value,
@@ -108,24 +107,24 @@ impl Writer {
             }),
             Api::OpenAi => {
                 let (id, data) = signed::openai_parts(signature);
-                erased(
+                Json::of(
                     object! { "type": signed::ENCRYPTED_DETAIL, "id": id, "data": data, ..common },
                 )
             }
-            _ => erased(object! { "type": signed::ENCRYPTED_DETAIL, "data": value, ..common }),
+            _ => Json::of(object! { "type": signed::ENCRYPTED_DETAIL, "data": value, ..common }),
         })
     }
 
     /// An entry of `tool_calls` that starts with the members `more`, or a `function_call`.
-    fn call(&mut self, call: &ToolCall, text: &str, more: impl Serialize) -> Box<RawValue> {
+    fn call(&mut self, call: &ToolCall, text: &str, more: impl WriteMembers) -> Json<'static> {
         let (kind, input) = call_members(call);
         let function = object! { "name": &call.name, ..Member(input, text) };
         if self.uses_functions {
-            return erased(function);
+            return Json::of(function);
         }
         let google = |signature| Member("google", Member("thought_signature", signature));
         let extra_content = self.thought_signature.take().map(google);
-        erased(object! {
+        Json::of(object! {
             ..more,
             "id": &call.id,
             "type": kind,
@@ -149,26 +148,26 @@ impl Writer {
         &mut self,
         out: &mut Vec<u8>,
         head: &Head,
-        delta: impl Serialize,
+        delta: impl WriteJson,
         finish: Option<&str>,
     ) {
         self.opening.take_if(|(model, _)| *model != head.model);
         let (_, opening) = self.opening.get_or_insert_with(|| {
             let mut opening = b"data: ".to_vec();
-            json::write(&mut opening, &envelope(head, CHUNK));
+            envelope(head, CHUNK).write(&mut opening);
             opening.pop();
             opening.extend_from_slice(br#","choices":[{"index":0,"delta":"#);
             (head.model.clone(), opening)
         });
         out.reserve(opening.len() + 128);
         out.extend_from_slice(opening);
-        json::write(out, &delta);
+        delta.write(out);
         out.extend_from_slice(br#","finish_reason":"#);
-        json::write(out, &finish);
+        finish.write(out);
         out.extend_from_slice(b"}]}\n\n");
     }
 
-    fn call_chunk(&mut self, out: &mut Vec<u8>, head: &Head, call: impl Serialize) {
+    fn call_chunk(&mut self, out: &mut Vec<u8>, head: &Head, call: impl WriteJson) {
         if self.uses_functions {
             self.chunk(out, head, Member("function_call", call), None);
         } else {
@@ -232,11 +231,11 @@ fn call_members(call: &ToolCall) -> (&'static str, &'static str) {
     }
 }
 
-fn envelope<'a>(head: &'a Head, kind: &'a str) -> impl Serialize {
+fn envelope<'a>(head: &'a Head, kind: &'a str) -> impl WriteMembers {
     object! { "id": &head.id, "object": kind, "created": head.created, "model": &head.model }
 }
 
-fn usage(usage: Usage) -> impl Serialize {
+fn usage(usage: Usage) -> impl WriteMembers {
     let prompt =
         object! { "cached_tokens": usage.cached_input, "cache_write_tokens": usage.cache_write };
     let tokens = object! {

@@ -73,8 +73,7 @@ impl Wire {
         format.write_text_turn(Role::Assistant, Text::new(models), &mut turns);
         format.write_text_turn(Role::User, Text::new(users), &mut turns);
         let mut longer = request.clone();
-        let turns = Bytes::copy_from_slice(Json::from(turns).bytes());
-        longer.set_raw(format.layout().turns, turns);
+        longer.set_raw(format.layout().turns, turns.finish().into());
         Some(longer)
     }
 

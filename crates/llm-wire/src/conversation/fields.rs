@@ -70,9 +70,15 @@ impl<'a> Fields<'a> {
     }
 
     /// A member, which stays to be taken.
+    #[inline]
     pub(crate) fn peek(&self, name: &str) -> Raw<'a> {
         let member = self.members.iter().find(|(key, _)| key == name);
         member.map_or_else(Raw::default, |(_, value)| *value)
+    }
+
+    /// Whether all members have been taken.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.members.is_empty()
     }
 
     /// The names of the members that are left.
@@ -80,6 +86,7 @@ impl<'a> Fields<'a> {
         self.members.iter().map(|(name, _)| &**name)
     }
 
+    #[inline]
     pub(crate) fn raw(&mut self, name: &str) -> Option<Raw<'a>> {
         let at = self.members.iter().position(|(key, _)| key == name)?;
         Some(self.members.remove(at).1)
@@ -87,6 +94,7 @@ impl<'a> Fields<'a> {
 
     /// A member in a form that `read` does not know is unsupported rather than invalid, since a route on the
     /// caller's own API may take it.
+    #[inline]
     fn read<T>(&mut self, name: &str, read: impl FnOnce(Raw<'a>) -> Option<T>) -> Option<T> {
         let value = read(self.raw(name)?);
         if value.is_none() {
@@ -109,6 +117,7 @@ impl<'a> Fields<'a> {
         (count >= 0.0).then_some(count as u32)
     }
 
+    #[inline]
     pub(crate) fn text(&mut self, name: &str) -> Option<Text<'a>> {
         self.read(name, Text::of)
     }
@@ -125,6 +134,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A keyword such as a `type`; empty if it is absent.
+    #[inline]
     pub(crate) fn word(&mut self, name: &str) -> Cow<'a, str> {
         self.read(name, Raw::exact_text).unwrap_or_default()
     }
@@ -175,8 +185,15 @@ impl<'a> Fields<'a> {
         name: &'static str,
         mut read: impl FnMut(&str, &mut Self) -> Option<Content<'a>>,
     ) -> Vec<Block<'a>> {
+        let content = self.raw(name).unwrap_or_default();
+        if let Some(text) = Text::of(content).filter(|_| self.losses.admits_item()) {
+            return vec![Block {
+                source: content,
+                ..Content::Text(text).into()
+            }];
+        }
         let mut blocks = Vec::with_capacity(1);
-        self.each(name, |mut block| {
+        self.visit(name, content, |mut block| {
             let cache_mark = block.raw("cache_control");
             let content = match Text::of(block.source) {
                 Some(text) => Some(Content::Text(text)),

@@ -1,10 +1,8 @@
 //! Edits a request that stays on the caller's wire. What no edit touches keeps its bytes.
 
-use serde::Serialize;
-
 use super::{losses::Losses, target::MAX_STOPS};
 use crate::{
-    json::{Object, Raw, edits::Edits, verbatim::Json},
+    json::{Object, Raw, compose::WriteJson, edits::Edits, verbatim::Json},
     models::{facts::Facts, profile::Effort},
     restore::Restore,
 };
@@ -33,7 +31,7 @@ impl Fitter<'_> {
         self.facts.rejects("signature")
     }
 
-    pub(crate) fn add(&mut self, name: &'static str, value: impl Serialize) {
+    pub(crate) fn add(&mut self, name: &'static str, value: impl WriteJson) {
         self.added.push((name, Json::of(value)));
     }
 

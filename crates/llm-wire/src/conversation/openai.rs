@@ -1,7 +1,5 @@
 //! What the requests of OpenAI's two formats, and of the servers that imitate them, have in common.
 
-use serde::Serialize;
-
 use super::{
     Block, Content, Conversation, File, IMAGE, Output, OutputSchema, PDF, Role, Tool, ToolChoice,
     fields::Fields,
@@ -12,7 +10,7 @@ use super::{
 use crate::{
     json::{
         Raw,
-        compose::object,
+        compose::{WriteMembers, object},
         verbatim::{Json, Text, some},
     },
     models::profile::Effort,
@@ -298,7 +296,7 @@ pub(crate) fn filename(file: &File<'_>) -> Option<Text<'static>> {
 }
 
 /// A tool's members. `strict` is left to the caller, since the two formats differ in its default.
-pub(crate) fn function<'t>(tool: &'t Tool<'_>) -> impl Serialize + 't {
+pub(crate) fn function<'t>(tool: &'t Tool<'_>) -> impl WriteMembers + 't {
     object! {
         "name": &tool.name,
         ..some("description", tool.description.as_ref()),

@@ -9,7 +9,7 @@ use crate::json::{
     Raw,
     compose::object,
     edits::{Edits, Entries},
-    verbatim::Json,
+    verbatim::{Json, ObjectOf},
 };
 
 /// Each level is scanned once more than the one around it, so this also bounds the work.
@@ -219,8 +219,7 @@ pub(crate) fn parameters(schema: Option<Json<'_>>) -> Json<'_> {
     }
 
     // The choice moves into the description, and the properties of its branches to the top.
-    let mut properties = get("properties").members().unwrap_or_default();
-    let own = properties.len();
+    let mut of_branches = Vec::new();
     let mut notes = Vec::new();
     for name in ["anyOf", "oneOf", "allOf"] {
         let branches = get(name);
@@ -229,7 +228,7 @@ pub(crate) fn parameters(schema: Option<Json<'_>>) -> Json<'_> {
             notes.push(format!("{name}: {}", branches.json()));
         }
         for branch in branches.elements() {
-            properties.extend(branch.field("properties").members().unwrap_or_default());
+            of_branches.extend(branch.field("properties").members().unwrap_or_default());
         }
     }
     if !notes.is_empty() {
@@ -241,26 +240,15 @@ pub(crate) fn parameters(schema: Option<Json<'_>>) -> Json<'_> {
         );
     }
     let lacks_properties = !get("properties").is_said() && !get("$ref").is_present();
-    if properties.len() > own || (lacks_properties && get("properties").json() != "{}") {
+    if !of_branches.is_empty() || (lacks_properties && get("properties").json() != "{}") {
+        let mut properties = get("properties").members().unwrap_or_default();
+        properties.append(&mut of_branches);
         let mut seen = HashSet::new();
         properties.retain(|(name, _)| seen.insert(name.clone()));
-        edits.set(
-            root,
-            "properties",
-            get("properties"),
-            Properties(properties),
-        );
+        edits.set(root, "properties", get("properties"), ObjectOf(properties));
     }
     if edits.is_empty() {
         return schema;
     }
     edits.apply(root).into_owned()
-}
-
-struct Properties<'a>(Entries<'a>);
-
-impl serde::Serialize for Properties<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, it)| (name, Json::Read(*it))))
-    }
 }

@@ -21,6 +21,8 @@ pub(crate) const JSON_ONLY: &str =
 pub(crate) struct Target<'t> {
     pub(crate) model: &'t str,
     pub(crate) streams: bool,
+    /// The size of the caller's request, in bytes.
+    pub(crate) size: usize,
     pub(crate) facts: &'t Facts<'t>,
     pub(crate) losses: &'t Losses,
     pub(crate) restore: Restore,
@@ -31,6 +33,11 @@ pub(crate) struct Target<'t> {
 }
 
 impl Target<'_> {
+    /// An empty request body with room for the translation, which in some formats is longer than the original.
+    pub(crate) fn new_body(&self) -> Members {
+        Members::with_capacity(self.size + self.size / 4 + 256)
+    }
+
     /// Whether to send a parameter for which there is another way. If the route then rejects it, it is learned.
     pub(crate) fn tries(&mut self, name: &'static str) -> bool {
         let is_taken = !self.facts.rejects(name);

@@ -15,7 +15,10 @@ use crate::{
     conversation::format::RequestFormat,
     facts,
     format::{AnswerFormat, Caller, EventReader, Format, Origin, Sink},
-    json::{self, Object, compose},
+    json::{
+        Object,
+        compose::{self, WriteJson},
+    },
     lenient::{Each, Raw, Read, members},
     output_cap::{self, CapMembers},
     read_error::ReadError,
@@ -220,7 +223,7 @@ impl AnswerFormat for Gemini {
     }
 
     fn write_error(&self, failure: &Failure) -> Vec<u8> {
-        json::to_bytes(&write::error(failure))
+        write::error(failure).to_json()
     }
 
     fn write_error_event(&self, failure: &Failure, out: &mut Vec<u8>) {

@@ -1,15 +1,13 @@
 //! Writes Gemini's responses, their chunks and their errors.
 
 use llm_core::{Failure, Usage};
-use serde::Serialize;
-use serde_json::value::RawValue;
 
 use crate::{
     Api, Finish, Signature,
     blocks::{Block, BlockKind, BlockWriter, Dialect, Head},
     json::{
-        self,
-        compose::{Member, data, erased, object},
+        compose::{Member, WriteJson, WriteMembers, data, object},
+        verbatim::Json,
     },
     overflow, signed,
 };
@@ -23,7 +21,7 @@ pub(super) const DIALECT: Dialect = Dialect {
 };
 
 /// The SDK raises on an event only if `error` is its first member.
-pub(super) fn error(failure: &Failure) -> impl Serialize {
+pub(super) fn error(failure: &Failure) -> impl WriteJson {
     const OVERFLOW: &str = "The input token count exceeds the maximum number of tokens allowed";
     let code = failure.status().as_u16();
     let status = match code {
@@ -52,11 +50,11 @@ pub(super) fn error(failure: &Failure) -> impl Serialize {
 }
 
 /// A whole response or a chunk. The usage goes with the finish reason.
-fn response<'a, P: Serialize>(
+fn response<'a, P: WriteJson>(
     head: &'a Head,
     parts: P,
     reason: Option<&'a str>,
-) -> impl Serialize + use<'a, P> {
+) -> impl WriteJson + use<'a, P> {
     let candidate = object! {
         "content": object! { "role": "model", "parts": parts },
         ..reason.map(|reason| Member("finishReason", reason)),
@@ -70,7 +68,7 @@ fn response<'a, P: Serialize>(
     }
 }
 
-fn usage(usage: Usage) -> impl Serialize {
+fn usage(usage: Usage) -> impl WriteMembers {
     let tokens = object! {
         "promptTokenCount": usage.input,
         "candidatesTokenCount": usage.output.saturating_sub(usage.reasoning),
@@ -106,11 +104,11 @@ impl Writer {
     pub(super) fn whole(mut self, head: &Head, blocks: Vec<Block>) -> Vec<u8> {
         let mut parts = Vec::new();
         for block in blocks {
-            parts.extend(self.text_part(&block, &block.text).map(erased));
+            parts.extend(self.text_part(&block, &block.text).map(Json::of));
             parts.extend(self.closing_part(block));
         }
         parts.extend(self.signature_part());
-        json::to_bytes(&response(head, parts, Some(self.finish_reason(head))))
+        response(head, parts, Some(self.finish_reason(head))).to_json()
     }
 
     /// The `thoughtSignature` for the next part. Unsigned reasoning is carried only if `is_required`.
@@ -125,7 +123,7 @@ impl Writer {
         Some(Member("thoughtSignature", slot))
     }
 
-    fn text_part<'a>(&mut self, block: &Block, text: &'a str) -> Option<impl Serialize + use<'a>> {
+    fn text_part<'a>(&mut self, block: &Block, text: &'a str) -> Option<impl WriteJson + use<'a>> {
         let is_thought = block.kind == BlockKind::Reasoning;
         let is_hidden =
             matches!(block.kind, BlockKind::Call(_)) || (is_thought && !self.shows_thoughts);
@@ -142,7 +140,7 @@ impl Writer {
     }
 
     /// The part that the end of `block` makes, if any. A call goes whole.
-    fn closing_part(&mut self, block: Block) -> Option<Box<RawValue>> {
+    fn closing_part(&mut self, block: Block) -> Option<Json<'static>> {
         match &block.kind {
             BlockKind::Call(call) => {
                 let arguments = block.arguments();
@@ -154,7 +152,7 @@ impl Writer {
                 let arguments = arguments.map(|arguments| Member("args", arguments));
                 let call = object! { "id": &call.id, "name": &call.name, ..arguments };
                 let is_first = std::mem::take(&mut self.marks_next_call);
-                Some(erased(
+                Some(Json::of(
                     object! { "functionCall": call, ..self.take_signature(is_first) },
                 ))
             }
@@ -177,9 +175,9 @@ impl Writer {
     }
 
     /// An empty part for a signature that no other part has taken.
-    fn signature_part(&mut self) -> Option<Box<RawValue>> {
+    fn signature_part(&mut self) -> Option<Json<'static>> {
         let signature = self.take_signature(false)?;
-        Some(erased(object! { "text": "", ..signature }))
+        Some(Json::of(object! { "text": "", ..signature }))
     }
 
     fn finish_reason(&self, head: &Head) -> &'static str {
@@ -207,7 +205,7 @@ impl BlockWriter for Writer {
 
     fn finish(&mut self, head: &Head, out: &mut Vec<u8>) {
         let part = self.signature_part();
-        let part = part.unwrap_or_else(|| erased(Member("text", "")));
+        let part = part.unwrap_or_else(|| Json::of(Member("text", "")));
         data(out, response(head, [part], Some(self.finish_reason(head))));
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
-
-use super::{Object, Raw, Scanner, verbatim::Json, write_string};
+use super::{
+    Object, Raw, Scanner, compose::WriteJson, raw::USUAL_MEMBERS, verbatim::Json, watched::Watched,
+    write_string,
+};
 
 pub(crate) type Entries<'a> = Vec<(std::borrow::Cow<'a, str>, Raw<'a>)>;
 
@@ -33,20 +34,22 @@ impl<'a> Raw<'a> {
 
     /// Gives each item of a list with its members, in one pass. Any other value stands for a list of one.
     pub(crate) fn visit_entries(self, mut visit: impl FnMut(Self, Entries<'a>)) {
-        let mut item = |scanner: &mut Scanner<'a>, at| {
-            let mut members = Vec::new();
-            let end = match scanner.byte(at) {
-                Some(b'{') => scanner.members(at, |name, value| members.push((name, value)))?,
-                _ => scanner.skip(at)?,
-            };
+        if !self.0.starts_with('[') {
+            if self.is_present() {
+                visit(self, self.members().unwrap_or_default());
+            }
+            return;
+        }
+        let item = |scanner: &mut Scanner<'a>, at| {
+            if scanner.byte(at) != Some(b'{') {
+                return scanner.raw(at, |item| visit(item, Vec::new()));
+            }
+            let mut members = Vec::with_capacity(USUAL_MEMBERS);
+            let end = scanner.members(at, |name, value| members.push((name, value)))?;
             visit(Self(&self.0[at..end]), members);
             Ok(end)
         };
-        // A `Raw` has been checked already, so only an absent one can fail.
-        _ = Scanner::run(self.0, |scanner, at| match scanner.byte(at) {
-            Some(b'[') => scanner.list(at, &mut item),
-            _ => item(scanner, at),
-        });
+        Scanner::rerun(self, |scanner, at| scanner.list(at, item));
     }
 }
 
@@ -85,8 +88,8 @@ impl Edits {
         self.0.is_empty()
     }
 
-    pub(crate) fn replace(&mut self, value: Raw<'_>, with: impl Serialize) {
-        self.change(value, Change::Replace(Json::of(with).bytes().into()));
+    pub(crate) fn replace(&mut self, value: Raw<'_>, with: impl WriteJson) {
+        self.change(value, Change::Replace(with.to_json()));
     }
 
     /// Removes an item from its list, or a member, whose name must hold no quote, from its object.
@@ -104,25 +107,25 @@ impl Edits {
         self.change(value, Change::Suffix(after));
     }
 
-    pub(crate) fn prepend(&mut self, list: Raw<'_>, item: impl Serialize) {
+    pub(crate) fn prepend(&mut self, list: Raw<'_>, item: impl WriteJson) {
         if list.0.starts_with('[') {
-            self.change(list, Change::Prepend(Json::of(item).bytes().into()));
+            self.change(list, Change::Prepend(item.to_json()));
         }
     }
 
     /// Adds a member that `object` does not have.
-    pub(crate) fn append(&mut self, object: Raw<'_>, name: &str, value: impl Serialize) {
+    pub(crate) fn append(&mut self, object: Raw<'_>, name: &str, value: impl WriteJson) {
         let mut member = Vec::new();
         write_string(&mut member, name);
         member.push(b':');
-        member.extend_from_slice(Json::of(value).bytes());
+        value.write(&mut member);
         if object.0.starts_with('{') {
             self.change(object, Change::Append(member));
         }
     }
 
     /// Sets a member of `object` whose present value, if it has one, is `old`.
-    pub(crate) fn set(&mut self, object: Raw<'_>, name: &str, old: Raw<'_>, new: impl Serialize) {
+    pub(crate) fn set(&mut self, object: Raw<'_>, name: &str, old: Raw<'_>, new: impl WriteJson) {
         if old.is_present() {
             self.replace(old, new);
         } else {
@@ -139,10 +142,15 @@ impl Edits {
     /// A request with the changes made to the values of its members.
     pub(crate) fn apply_to_request(&self, request: &Object) -> Object {
         let mut edited = request.clone();
+        // Only what the changes add is scanned, not the values that they are made to.
+        let added = self.0.iter().map(|(_, change)| change.watched());
+        let added = added.fold(Watched::default(), Watched::and);
         for (name, value) in request.members() {
             match self.splice(value) {
                 Some(json) if json.is_empty() => edited.remove(&String::from_utf8_lossy(name)),
-                Some(json) => edited.set_raw(&String::from_utf8_lossy(name), json.into()),
+                Some(json) => {
+                    edited.set_scanned(&String::from_utf8_lossy(name), json.into(), added)
+                }
                 None => {}
             }
         }
@@ -179,6 +187,16 @@ impl Edits {
 }
 
 impl Change {
+    /// What there is to see in the text that it adds.
+    fn watched(&self) -> Watched {
+        match self {
+            Self::Remove => Watched::default(),
+            Self::Replace(json) | Self::Prepend(json) => Watched::of(json),
+            Self::Append(member) => Watched::of(&[b"{", &member[..], b"}"].concat()),
+            Self::Rename(_) | Self::Prefix(_) | Self::Suffix(_) => Watched::ALL,
+        }
+    }
+
     /// The bytes of `text` that it replaces, given those of the value that it is about.
     fn place(&self, text: &[u8], value: Range<usize>) -> Range<usize> {
         let empty_at = |at| at..at;

@@ -6,19 +6,26 @@ mod fold;
 mod object;
 mod raw;
 mod scan;
+pub(crate) mod simd;
+mod skim;
 mod string;
+mod surrogates;
 pub(crate) mod verbatim;
 mod watched;
 
 use serde::Serialize;
 
-pub(crate) use self::fold::fold_name;
-pub(crate) use self::scan::{Scanned, Scanner};
+pub(crate) use self::{
+    fold::fold_name,
+    scan::{Scanned, Scanner},
+    string::unescape_lossy,
+    surrogates::{lone_surrogate, replace_lone_surrogates},
+};
 pub use self::{
     object::{Object, TOO_DEEP},
     raw::Raw,
     scan::Fault,
-    string::{escape, plain_run, scan as scan_string, write_string},
+    string::{Escapes, escape, plain_run, scan as scan_string, write_string},
 };
 
 /// Appends `value` as JSON; `null` for the few Rust values that JSON cannot hold.

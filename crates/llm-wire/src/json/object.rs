@@ -4,7 +4,7 @@ use bytes::Bytes;
 use llm_core::{Failure, Kind};
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Raw, Scanner, fold, string, watched::Watched, write_string};
+use super::{Fault, Raw, Scanner, compose::enclose, fold, string, watched::Watched, write_string};
 
 pub const TOO_DEEP: &str = "the request body is nested more than 128 levels deep";
 const MAX_MEMBERS: usize = 256;
@@ -132,10 +132,7 @@ impl Object {
 
     /// A member, to read further.
     pub fn value(&self, name: &str) -> Raw<'_> {
-        Raw(self
-            .raw(name)
-            .and_then(|json| simdutf8::basic::from_utf8(json).ok())
-            .unwrap_or_default())
+        self.raw(name).map(Raw::of_checked).unwrap_or_default()
     }
 
     /// A member as a `T`; `None` if it is absent or something else.
@@ -152,14 +149,8 @@ impl Object {
 
     /// Every member that is not `null`, to read further.
     pub fn values(&self) -> impl Iterator<Item = (Cow<'_, str>, Raw<'_>)> {
-        let names = self
-            .members()
-            .map(|(name, _)| String::from_utf8_lossy(name));
-        names.filter_map(|name| {
-            Some(self.value(&name))
-                .filter(|it| !it.0.is_empty())
-                .map(|it| (name, it))
-        })
+        let members = self.members().filter(|(_, json)| *json != b"null");
+        members.map(|(name, json)| (String::from_utf8_lossy(name), Raw::of_checked(json)))
     }
 
     /// Whether a member called `name` may stand somewhere within the values. For the few names that mark stored
@@ -169,6 +160,11 @@ impl Object {
         self.watched.may_hold(name)
     }
 
+    /// Whether it is known to have no white space between its tokens, and no escape such as `\u0041` or `\/`.
+    pub fn is_compact(&self) -> bool {
+        self.watched.is_compact()
+    }
+
     /// Sets a member, in place if it exists.
     pub fn set(&mut self, name: &str, value: &(impl Serialize + ?Sized)) {
         self.set_raw(name, super::to_bytes(value).into());
@@ -176,13 +172,14 @@ impl Object {
 
     /// Sets a member to `json`, which must be valid JSON text, and removes its other spellings.
     pub fn set_raw(&mut self, name: &str, json: Bytes) {
+        let watched = Watched::of(&json);
+        self.set_scanned(name, json, watched);
+    }
+
+    /// [`set_raw`](Self::set_raw), given what `json` holds that the object may not have held before.
+    pub(super) fn set_scanned(&mut self, name: &str, json: Bytes, added: Watched) {
         self.remove_other_spellings(name);
-        if !json.starts_with(b"\"") {
-            let text = simdutf8::basic::from_utf8(&json).unwrap_or_default();
-            self.watched = self
-                .watched
-                .and(Scanner::run(text, Scanner::skip).unwrap_or(Watched::ALL));
-        }
+        self.watched = self.watched.and(added);
         self.is_written = false;
         match self.position(name.as_bytes()) {
             Some(at) => self.members[at].1 = Piece::Own(json),
@@ -218,34 +215,12 @@ impl Object {
         self.written().text
     }
 
-    /// An object of these members, each of which `write` appends as valid JSON text, in about `size` bytes.
-    pub fn of_members<'a, T>(
-        size: usize,
-        members: impl IntoIterator<Item = (&'a [u8], T)>,
-        write: impl Fn(T, &mut Vec<u8>),
-    ) -> Self {
-        let mut text = Vec::with_capacity(size);
-        let mut places = Vec::with_capacity(8);
-        text.push(b'{');
-        for (name, value) in members {
-            if !places.is_empty() {
-                text.push(b',');
-            }
-            let opened = text.len() + 1;
-            write_string(&mut text, name);
-            let name = match text.len() - 1 - opened == name.len() {
-                true => Piece::Within(opened..text.len() - 1),
-                false => Piece::Own(Bytes::copy_from_slice(name)),
-            };
-            text.push(b':');
-            let start = text.len();
-            write(value, &mut text);
-            places.push((name, Piece::Within(start..text.len())));
-        }
-        text.push(b'}');
+    /// The object that `text` is, given the places of its names and values.
+    pub(super) fn of_written(text: Vec<u8>, places: Vec<[Range<usize>; 2]>) -> Self {
+        let member = |[name, value]: [_; 2]| (Piece::Within(name), Piece::Within(value));
         Self {
             text: text.into(),
-            members: places,
+            members: places.into_iter().map(member).collect(),
             watched: Watched::ALL,
             is_written: true,
         }
@@ -266,12 +241,26 @@ impl Object {
             .members()
             .map(|(name, value)| name.len() + value.len() + 4)
             .sum::<usize>();
-        let written = Self::of_members(size + 1, self.members(), |value, out| {
-            out.extend_from_slice(value)
-        });
+        let mut text = Vec::with_capacity(size + 2);
+        let mut members = Vec::with_capacity(self.members.len());
+        for (name, value) in self.members() {
+            text.push(b',');
+            let opened = text.len() + 1;
+            write_string(&mut text, name);
+            let name = match text.len() - 1 - opened == name.len() {
+                true => Piece::Within(opened..text.len() - 1),
+                false => Piece::Own(Bytes::copy_from_slice(name)),
+            };
+            text.push(b':');
+            members.push((name, Piece::Within(text.len()..text.len() + value.len())));
+            text.extend_from_slice(value);
+        }
+        enclose(&mut text, 0, *b"{}");
         Self {
+            text: text.into(),
+            members,
             watched: self.watched,
-            ..written
+            is_written: true,
         }
     }
 }

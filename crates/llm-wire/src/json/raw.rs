@@ -4,17 +4,27 @@ use serde::Deserialize;
 
 use super::{Scanner, string};
 
+/// Room for the members of nearly any object in a request.
+pub(super) const USUAL_MEMBERS: usize = 6;
+
 /// A JSON value, left as text until it is asked for. The default stands for one that is absent.
 #[derive(Clone, Copy, Default)]
 pub struct Raw<'a>(pub(super) &'a str);
 
 impl<'a> Raw<'a> {
+    pub(crate) const TRUE: Self = Self("true");
+
     /// `None` unless `json` is one value, nested up to 128 levels deep.
     pub fn parse(json: &'a str) -> Option<Self> {
         let mut value = None;
         Scanner::run(json, |scanner, at| scanner.raw(at, |raw| value = Some(raw)))
             .ok()
             .and(value)
+    }
+
+    /// A value that has been checked, or that we wrote.
+    pub(super) fn of_checked(json: &'a [u8]) -> Self {
+        Self(simdutf8::basic::from_utf8(json).unwrap_or_default())
     }
 
     /// Its JSON text; empty if it is absent.
@@ -66,22 +76,24 @@ impl<'a> Raw<'a> {
 
     /// The members of an object, in order, and as often as they stand there.
     pub fn members(self) -> Option<Vec<(Cow<'a, str>, Self)>> {
-        let mut members = Vec::new();
+        if !self.0.starts_with('{') {
+            return None;
+        }
+        let mut members = Vec::with_capacity(USUAL_MEMBERS);
         self.visit_members(|name, value| members.push((name, value)))
             .then_some(members)
     }
 
     /// [`items`](Self::items), one by one. Returns whether it is a list.
     pub(crate) fn visit_items(self, mut visit: impl FnMut(Self)) -> bool {
-        Scanner::run(self.0, |scanner, at| {
+        Scanner::rerun(self, |scanner, at| {
             scanner.list(at, |scanner, at| scanner.raw(at, &mut visit))
         })
-        .is_ok()
     }
 
     /// [`members`](Self::members), one by one. Returns whether it is an object.
     pub(crate) fn visit_members(self, mut visit: impl FnMut(Cow<'a, str>, Self)) -> bool {
-        Scanner::run(self.0, |scanner, at| scanner.members(at, &mut visit)).is_ok()
+        Scanner::rerun(self, |scanner, at| scanner.members(at, &mut visit))
     }
 
     /// The [`members`](Self::members) of each of the [`items`](Self::items), in one pass. Returns whether it is a
@@ -93,7 +105,7 @@ impl<'a> Raw<'a> {
                 .members(at, |name, value| members.push((name, value)))
                 .inspect(|_| visit(members))
         };
-        Scanner::run(self.0, |scanner, at| scanner.list(at, object)).is_ok()
+        Scanner::rerun(self, |scanner, at| scanner.list(at, object))
     }
 
     /// The values of a list, where any other value stands for a list of one.

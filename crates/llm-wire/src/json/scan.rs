@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use super::{Raw, string, watched::Watched};
+use super::{Escapes, Raw, skim, string, watched::Watched};
 
 /// The outermost object is the first level.
 const MAX_DEPTH: usize = 128;
@@ -23,6 +23,8 @@ pub(crate) type Scanned = Result<usize, Fault>;
 
 pub(crate) struct Scanner<'a> {
     text: &'a str,
+    /// Whether the text has been checked before, so that what is skipped need only be skimmed.
+    is_checked: bool,
     depth: usize,
     watched: Watched,
     /// How many objects have been read into lists so far, which is capped.
@@ -43,8 +45,24 @@ impl<'a> Scanner<'a> {
         text: &'a str,
         read: impl FnOnce(&mut Self, usize) -> Scanned,
     ) -> Result<Watched, Fault> {
+        Self::run_on(text, false, read)
+    }
+
+    /// Has `read` scan a value that has been checked. Returns whether it took the value.
+    #[inline(always)]
+    pub(crate) fn rerun(value: Raw<'a>, read: impl FnOnce(&mut Self, usize) -> Scanned) -> bool {
+        !value.0.is_empty() && Self::run_on(value.0, true, read).is_ok()
+    }
+
+    #[inline(always)]
+    fn run_on(
+        text: &'a str,
+        is_checked: bool,
+        read: impl FnOnce(&mut Self, usize) -> Scanned,
+    ) -> Result<Watched, Fault> {
         let mut scanner = Self {
             text,
+            is_checked,
             depth: 0,
             watched: Watched::default(),
             kept: 0,
@@ -94,22 +112,39 @@ impl<'a> Scanner<'a> {
     /// Scans any value.
     #[inline(always)]
     pub(crate) fn skip(&mut self, at: usize) -> Scanned {
+        if self.is_checked {
+            return skim::value(self.text.as_bytes(), at);
+        }
+        self.check(at)
+    }
+
+    #[inline(always)]
+    fn check(&mut self, at: usize) -> Scanned {
         match self.byte(at) {
-            Some(b'"') => Ok(string::scan(self.text.as_bytes(), at + 1)?.0),
-            _ => self.skip_other(at),
+            Some(b'"') => Ok(self.string(at + 1)?.0),
+            _ => self.check_other(at),
         }
     }
 
-    fn skip_other(&mut self, at: usize) -> Scanned {
+    #[inline(always)]
+    fn string(&mut self, at: usize) -> Result<(usize, Escapes), Fault> {
+        let (end, escapes) = string::scan(self.text.as_bytes(), at)?;
+        if escapes == Escapes::Avoidable {
+            self.watched.note_slack();
+        }
+        Ok((end, escapes))
+    }
+
+    fn check_other(&mut self, at: usize) -> Scanned {
         match self.text.as_bytes()[at..] {
             [b'{', ..] => self.object(at, |scanner, name, at| {
                 match name.has_escapes {
                     true => scanner.watched.note(scanner.name(name).as_bytes()),
                     false => scanner.watched.note(&scanner.text.as_bytes()[name.place]),
                 }
-                scanner.skip(at)
+                scanner.check(at)
             }),
-            [b'[', ..] => self.list(at, Self::skip),
+            [b'[', ..] => self.list(at, Self::check),
             [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => Ok(at + 4),
             [b'f', b'a', b'l', b's', b'e', ..] => Ok(at + 5),
             _ => self.number(at),
@@ -125,13 +160,14 @@ impl<'a> Scanner<'a> {
     ) -> Scanned {
         self.between(at, *b"{}", |scanner, at| {
             let opened = scanner.token(at, b'"')?;
-            let (closed, has_escapes) = string::scan(scanner.text.as_bytes(), opened)?;
-            let value = scanner.next(scanner.token(closed, b':')?).0;
+            let (closed, escapes) = scanner.string(opened)?;
+            let after_colon = scanner.token(closed, b':')?;
+            let value = scanner.next(after_colon).0;
             member(
                 scanner,
                 Name {
                     place: opened..closed - 1,
-                    has_escapes,
+                    has_escapes: escapes != Escapes::None,
                 },
                 value,
             )
@@ -145,7 +181,10 @@ impl<'a> Scanner<'a> {
         at: usize,
         mut item: impl FnMut(&mut Self, usize) -> Scanned,
     ) -> Scanned {
-        self.between(at, *b"[]", |scanner, at| item(scanner, scanner.next(at).0))
+        self.between(at, *b"[]", |scanner, at| {
+            let at = scanner.next(at).0;
+            item(scanner, at)
+        })
     }
 
     /// Scans items that are separated by commas, from the byte `open` to the byte `close`.
@@ -199,7 +238,16 @@ impl<'a> Scanner<'a> {
 
     /// The first byte from `at` on that is not a space, with its position.
     #[inline(always)]
-    fn next(&self, mut at: usize) -> (usize, Option<u8>) {
+    fn next(&mut self, at: usize) -> (usize, Option<u8>) {
+        match self.byte(at) {
+            Some(..=b' ') => self.after_spaces(at),
+            byte => (at, byte),
+        }
+    }
+
+    #[inline(always)]
+    fn after_spaces(&mut self, mut at: usize) -> (usize, Option<u8>) {
+        self.watched.note_slack();
         loop {
             match self.byte(at) {
                 Some(b' ' | b'\n' | b'\r' | b'\t') => at += 1,
@@ -209,7 +257,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn token(&self, at: usize, token: u8) -> Scanned {
+    fn token(&mut self, at: usize, token: u8) -> Scanned {
         if self.byte(at) == Some(token) {
             return Ok(at + 1);
         }

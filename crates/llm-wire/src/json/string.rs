@@ -2,19 +2,29 @@
 
 use wide::u8x16;
 
-use super::Fault;
+use super::{
+    Fault,
+    simd::{any_of, block_at, escape_starts, mask, within},
+};
 
-type Block = [u8; 64];
+/// The escapes in a string.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Escapes {
+    None,
+    /// Only the common ones such as `\n`, which are the shortest way to write their character.
+    Shortest,
+    /// Also others, such as `\u` or `\/`, whose character may have a shorter spelling.
+    Avoidable,
+}
 
-/// Scans a string whose content starts at `at`. Returns the position after its closing quote, and whether it has
-/// an escape.
+/// Scans a string whose content starts at `at`. Returns the position after its closing quote.
 #[inline(always)]
-pub fn scan(text: &[u8], at: usize) -> Result<(usize, bool), Fault> {
+pub fn scan(text: &[u8], at: usize) -> Result<(usize, Escapes), Fault> {
     let at = plain_run(text, at);
     if text.get(at) == Some(&b'"') {
-        Ok((at + 1, false))
+        Ok((at + 1, Escapes::None))
     } else {
-        Ok((scan_escapes(text, at)?, true))
+        scan_escapes(text, at)
     }
 }
 
@@ -59,32 +69,29 @@ fn last_plain_run(text: &[u8], at: usize) -> usize {
 }
 
 /// Checks all the escapes of a block at once, since source code has too many to take a branch for each.
-fn scan_escapes(text: &[u8], mut at: usize) -> Result<usize, Fault> {
+fn scan_escapes(text: &[u8], mut at: usize) -> Result<(usize, Escapes), Fault> {
     /// An escape that starts before this ends within the block.
     const STEP: u32 = 58;
-    const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
     let mut padded = [0; 64];
+    let mut escapes = Escapes::Shortest;
     loop {
-        let block = text[at..].first_chunk().unwrap_or_else(|| {
-            padded = [0; 64];
-            padded[..text.len() - at].copy_from_slice(&text[at..]);
-            &padded
-        });
-        // In a run of backslashes, every second one starts an escape. The subtraction finds them by its borrows,
-        // as in Langdale and Lemire's simdjson.
-        let backslashes = mask(block, |bytes| any_of(bytes, b"\\"));
-        let starts =
-            ((backslashes << 1 | ODD_BITS).wrapping_sub(backslashes) ^ ODD_BITS) & backslashes;
+        let block = block_at(text, at, &mut padded);
+        let starts = escape_starts(mask(block, |bytes| any_of(bytes, b"\\")));
         let end = (mask(block, quote_or_control) & !(starts << 1))
             .trailing_zeros()
             .min(STEP);
         let escaped = (starts & ((1 << end) - 1)) << 1;
 
-        let mut wrong = escaped & !mask(block, |bytes| any_of(bytes, b"\"\\/bfnrt"));
+        // The commonest escapes are ruled out first.
+        let mut wrong = escaped & !mask(block, |bytes| any_of(bytes, b"\"\\nrt"));
         if wrong != 0 {
+            escapes = Escapes::Avoidable;
             let units = wrong & mask(block, |bytes| any_of(bytes, b"u"));
             let digits = units << 1 | units << 2 | units << 3 | units << 4;
             wrong = wrong & !units | digits & !mask(block, hex_digits);
+            if wrong != 0 {
+                wrong &= !(escaped & mask(block, |bytes| any_of(bytes, b"/bf")));
+            }
         }
         if wrong != 0 {
             return Err(Fault::Syntax(at + wrong.trailing_zeros() as usize));
@@ -92,7 +99,7 @@ fn scan_escapes(text: &[u8], mut at: usize) -> Result<usize, Fault> {
         at += end as usize;
         if end < STEP {
             return if text.get(at) == Some(&b'"') {
-                Ok(at + 1)
+                Ok((at + 1, escapes))
             } else {
                 Err(Fault::Syntax(at))
             };
@@ -103,18 +110,6 @@ fn scan_escapes(text: &[u8], mut at: usize) -> Result<usize, Fault> {
             at = long_plain_run(text, at);
         }
     }
-}
-
-/// A bit for each byte that `test` picks.
-#[inline(always)]
-fn mask(block: &Block, test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let masks = block
-        .as_chunks()
-        .0
-        .iter()
-        .rev()
-        .map(|bytes| test(u8x16::from_array(*bytes)).to_bitmask());
-    masks.fold(0, |all, mask| all << 16 | u64::from(mask))
 }
 
 #[inline(always)]
@@ -131,19 +126,6 @@ fn quote_or_control(bytes: u8x16) -> u8x16 {
 #[inline(always)]
 fn hex_digits(bytes: u8x16) -> u8x16 {
     within(bytes, b'0', b'9') | within(bytes | u8x16::splat(0x20), b'a', b'f')
-}
-
-#[inline(always)]
-fn any_of<const N: usize>(bytes: u8x16, wanted: &[u8; N]) -> u8x16 {
-    wanted.iter().fold(u8x16::splat(0), |found, byte| {
-        found | bytes.simd_eq(u8x16::splat(*byte))
-    })
-}
-
-#[inline(always)]
-fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
-    let offsets = bytes - u8x16::splat(first);
-    offsets.min(u8x16::splat(last - first)).simd_eq(offsets)
 }
 
 /// The character of the valid escape that `text` opens with, and the escape's length; `None` for half a surrogate
@@ -198,7 +180,7 @@ pub(super) fn unescape(mut rest: &str) -> Result<String, String> {
     }
 }
 
-pub(super) fn unescape_lossy(inner: &str) -> String {
+pub(crate) fn unescape_lossy(inner: &str) -> String {
     unescape(inner).unwrap_or_else(|lossy| lossy)
 }
 
@@ -218,6 +200,8 @@ pub fn write_string(out: &mut Vec<u8>, text: impl AsRef<[u8]>) {
             b'\n' => out.extend(b"\\n"),
             b'\r' => out.extend(b"\\r"),
             b'\t' => out.extend(b"\\t"),
+            0x08 => out.extend(b"\\b"),
+            0x0c => out.extend(b"\\f"),
             _ => out.extend(format!("\\u{byte:04x}").bytes()),
         }
         rest = after;

@@ -1,33 +1,13 @@
 //! Puts JSON that is already text into what `object!` writes, so that a prompt's strings are copied
 //! as they are instead of being unescaped and escaped again.
 
-use std::{borrow::Cow, io};
+use std::{borrow::Cow, ops::Range};
 
-use serde::{Serialize, Serializer};
-use serde_json::ser::Formatter;
-
-use super::{Object, Raw, escape, scan_string, write_string};
-
-/// Writes a byte string as it is. The types of this file serialize as byte strings of JSON text, so
-/// they are right only within [`Json::of`] and [`List::push`].
-struct Verbatim;
-
-impl Formatter for Verbatim {
-    fn write_byte_array<W: ?Sized + io::Write>(
-        &mut self,
-        writer: &mut W,
-        json: &[u8],
-    ) -> io::Result<()> {
-        writer.write_all(json)
-    }
-}
-
-fn write(out: &mut Vec<u8>, value: impl Serialize) {
-    let mut serializer = serde_json::Serializer::with_formatter(out, Verbatim);
-    value
-        .serialize(&mut serializer)
-        .expect("writers give only values that JSON can hold");
-}
+use super::{
+    Object, Raw,
+    compose::{Member, WriteJson, WriteMembers, enclose},
+    escape, replace_lone_surrogates, scan_string, write_string,
+};
 
 /// A JSON value as text.
 #[derive(Clone)]
@@ -37,10 +17,8 @@ pub(crate) enum Json<'a> {
 }
 
 impl Json<'_> {
-    pub(crate) fn of(value: impl Serialize) -> Self {
-        let mut out = Vec::with_capacity(64);
-        write(&mut out, value);
-        Self::Written(out)
+    pub(crate) fn of(value: impl WriteJson) -> Self {
+        Self::Written(value.to_json())
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -54,7 +32,7 @@ impl Json<'_> {
     pub(crate) fn raw(&self) -> Raw<'_> {
         match self {
             Self::Read(raw) => *raw,
-            Self::Written(json) => Raw(simdutf8::basic::from_utf8(json).unwrap_or_default()),
+            Self::Written(json) => Raw::of_checked(json),
         }
     }
 
@@ -66,14 +44,14 @@ impl Json<'_> {
     }
 }
 
-impl Serialize for Json<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.bytes())
+impl WriteJson for Json<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.bytes());
     }
 }
 
 /// A JSON string, with its quotes and escapes.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Text<'a>(Cow<'a, str>);
 
 impl Default for Text<'_> {
@@ -96,7 +74,12 @@ impl<'a> Text<'a> {
 
     /// Joins pieces that are escaped already.
     pub(crate) fn concat(escaped: &[&str]) -> Self {
-        Self([&["\""], escaped, &["\""]].concat().concat().into())
+        let size: usize = escaped.iter().map(|piece| piece.len()).sum();
+        let mut text = String::with_capacity(size + 2);
+        text.push('"');
+        text.extend(escaped.iter().copied());
+        text.push('"');
+        Self(text.into())
     }
 
     /// Joins texts as paragraphs.
@@ -168,39 +151,54 @@ impl<'a> Text<'a> {
     }
 }
 
-impl Serialize for Text<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0.as_bytes())
+impl WriteJson for Text<'_> {
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.0.as_bytes());
     }
 }
 
 /// A list whose items, which may differ in type, are written as they are added.
-pub(crate) struct List(Vec<u8>);
+#[derive(Default)]
+pub(crate) struct List {
+    /// From `start` on, each item after a comma.
+    text: Vec<u8>,
+    start: usize,
+}
 
 impl List {
     pub(crate) fn new() -> Self {
-        Self(b"[]".into())
+        Self::default()
     }
 
-    pub(crate) fn push(&mut self, item: impl Serialize) {
-        self.0.pop();
-        if self.0.len() > 1 {
-            self.0.push(b',');
-        }
-        write(&mut self.0, item);
-        self.0.push(b']');
+    /// A list whose items `fill` adds when it is written, and right where it is written.
+    pub(crate) fn lazy(fill: impl Fn(&mut Self)) -> impl WriteJson {
+        Lazy(fill)
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, item: impl WriteJson) {
+        self.text.push(b',');
+        item.write(&mut self.text);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0 == b"[]"
+        self.text.len() == self.start
     }
 
     pub(crate) fn non_empty(self) -> Option<Self> {
         (!self.is_empty()).then_some(self)
     }
+
+    /// Closes the list, and returns its JSON text after whatever was written before it.
+    #[inline]
+    pub(crate) fn finish(mut self) -> Vec<u8> {
+        enclose(&mut self.text, self.start, *b"[]");
+        self.text
+    }
 }
 
-impl<T: Serialize> FromIterator<T> for List {
+impl<T: WriteJson> FromIterator<T> for List {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let mut list = Self::new();
         for item in items {
@@ -210,84 +208,101 @@ impl<T: Serialize> FromIterator<T> for List {
     }
 }
 
-impl From<List> for Json<'_> {
-    fn from(list: List) -> Self {
-        Self::Written(list.0)
+impl WriteJson for List {
+    fn write(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend_from_slice(&self.text[self.start..]);
+        enclose(out, start, *b"[]");
     }
 }
 
-impl Serialize for List {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.0)
+struct Lazy<F>(F);
+
+impl<F: Fn(&mut List)> WriteJson for Lazy<F> {
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>) {
+        let mut list = List {
+            start: out.len(),
+            text: std::mem::take(out),
+        };
+        self.0(&mut list);
+        *out = list.finish();
     }
 }
 
 /// An object whose members are written as they are added.
 #[derive(Default)]
-pub(crate) struct Members(Vec<(&'static str, Json<'static>)>);
+pub(crate) struct Members {
+    /// Each member after a comma.
+    text: Vec<u8>,
+    /// Where the names and the values stand.
+    places: Vec<[Range<usize>; 2]>,
+}
 
 impl Members {
-    pub(crate) fn add(&mut self, name: &'static str, value: impl Serialize) {
-        self.0.push((name, Json::of(value)));
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self {
+            text: Vec::with_capacity(bytes),
+            places: Vec::with_capacity(8),
+        }
     }
 
-    pub(crate) fn add_some(&mut self, name: &'static str, value: Option<impl Serialize>) {
+    pub(crate) fn add(&mut self, name: &'static str, value: impl WriteJson) {
+        let name_start = self.text.len() + ",\"".len();
+        let name_end = name_start + name.len();
+        Member(name, value).write_members(&mut self.text);
+        let value = name_end + "\":".len()..self.text.len();
+        self.places.push([name_start..name_end, value]);
+    }
+
+    pub(crate) fn add_some(&mut self, name: &'static str, value: Option<impl WriteJson>) {
         if let Some(value) = value {
             self.add(name, value);
         }
     }
 
-    /// Adds a list without copying it, unless it is empty.
+    /// Adds a list, unless it is empty.
     pub(crate) fn add_list(&mut self, name: &'static str, list: List) {
-        self.0.extend(list.non_empty().map(|it| (name, it.into())));
+        self.add_some(name, list.non_empty());
     }
 
     pub(crate) fn non_empty(self) -> Option<Self> {
-        (!self.0.is_empty()).then_some(self)
+        (!self.places.is_empty()).then_some(self)
     }
 
     /// The members as a request body, with no lone surrogate.
-    pub(crate) fn into_body(self) -> Object {
-        let sizes = self
-            .0
-            .iter()
-            .map(|(name, json)| name.len() + json.bytes().len() + 4);
-        let members = self.0.iter().map(|(name, json)| (name.as_bytes(), json));
-        Object::of_members(sizes.sum::<usize>() + 1, members, |json, out| {
-            let start = out.len();
-            out.extend_from_slice(json.bytes());
-            for at in lone_surrogates(json.bytes()) {
-                out[start + at..][..REPLACEMENT.len()].copy_from_slice(REPLACEMENT);
-            }
-        })
+    pub(crate) fn into_body(mut self) -> Object {
+        enclose(&mut self.text, 0, *b"{}");
+        replace_lone_surrogates(&mut self.text);
+        Object::of_written(self.text, self.places)
     }
 }
 
-impl Serialize for Members {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, json)| (name, json)))
+impl WriteJson for Members {
+    fn write(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend_from_slice(&self.text);
+        enclose(out, start, *b"{}");
+    }
+}
+
+/// An object of members that were read from others.
+pub(crate) struct ObjectOf<'a>(pub(crate) Vec<(Cow<'a, str>, Raw<'a>)>);
+
+impl WriteJson for ObjectOf<'_> {
+    fn write(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        for (name, value) in &self.0 {
+            out.push(b',');
+            name.write(out);
+            out.push(b':');
+            out.extend_from_slice(value.json().as_bytes());
+        }
+        enclose(out, start, *b"{}");
     }
 }
 
 /// A member for `..` in `object!`, which is left out if it has no value.
-pub(crate) fn some<T: Serialize>(name: &'static str, value: Option<T>) -> impl Serialize {
-    value.map(|value| crate::json::compose::Member(name, value))
-}
-
-/// The escape of U+FFFD, which is as long as that of a surrogate.
-pub(crate) const REPLACEMENT: &[u8] = br"\ufffd";
-
-/// Where `json` holds half of a surrogate pair. Clients make these by cutting a string within an emoji,
-/// and some vendors reject them.
-pub(crate) fn lone_surrogates(json: &[u8]) -> impl Iterator<Item = usize> {
-    let mut next = 0;
-    memchr::memmem::find_iter(json, br"\u").filter(move |&at| {
-        let backslashes_before = json[..at].iter().rev().take_while(|it| **it == b'\\');
-        if at < next || backslashes_before.count() % 2 == 1 {
-            return false;
-        }
-        let escaped = escape(&json[at..]);
-        next = at + escaped.map_or(0, |(_, length)| length);
-        escaped.is_none()
-    })
+pub(crate) fn some<T: WriteJson>(name: &'static str, value: Option<T>) -> Option<Member<T>> {
+    value.map(|value| Member(name, value))
 }

@@ -1,5 +1,7 @@
-//! The names that layers look for deep in a request. The one scan notes them, so that no layer has to search a
-//! request that has none.
+//! What layers look for deep in a request: some names, and JSON that is not compact. The one scan notes them, so
+//! that no layer has to search a request that has none.
+
+use super::Scanner;
 
 const NAMES: [&str; 17] = [
     "audio",
@@ -31,12 +33,29 @@ static INITIALS: [u32; 32] = {
     table
 };
 
-/// Which of the watched names have been seen.
-#[derive(Clone, Copy, Default)]
+/// Which of the watched things have been seen.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Watched(u32);
 
 impl Watched {
     pub(super) const ALL: Self = Self(u32::MAX);
+    /// White space between tokens, or an avoidable escape.
+    const SLACK: u32 = 1 << NAMES.len();
+
+    #[inline(always)]
+    pub(super) fn note_slack(&mut self) {
+        self.0 |= Self::SLACK;
+    }
+
+    pub(super) fn is_compact(self) -> bool {
+        self.0 & Self::SLACK == 0
+    }
+
+    /// What there is to see in the value `json`.
+    pub(super) fn of(json: &[u8]) -> Self {
+        let text = simdutf8::basic::from_utf8(json).unwrap_or_default();
+        Scanner::run(text, Scanner::skip).unwrap_or(Self::ALL)
+    }
 
     #[inline(always)]
     pub(super) fn note(&mut self, name: &[u8]) {

@@ -1,6 +1,7 @@
 //! What is known about models and services: one table of data, in `table.json`, under the user's own rows.
 
 pub(crate) mod facts;
+mod pattern;
 pub(crate) mod profile;
 
 use std::sync::LazyLock;
@@ -8,7 +9,10 @@ use std::sync::LazyLock;
 use llm_core::ConfigError;
 use serde::Deserialize;
 
-use self::{facts::Facts, profile::Profile};
+use self::{
+    facts::Facts,
+    profile::{ModelName, Profile},
+};
 
 static BUILT_IN: LazyLock<Vec<Profile>> = LazyLock::new(|| {
     serde_json::from_str(include_str!("table.json")).expect("a test reads the built-in table")
@@ -61,6 +65,7 @@ impl Models {
     #[doc(hidden)]
     pub fn facts(&self, service: &[&str], model: &str) -> Facts<'_> {
         let model = model.to_ascii_lowercase();
+        let model = ModelName::new(&model);
         let service: Vec<_> = service.iter().map(|it| it.to_ascii_lowercase()).collect();
         let applies = |row: &&Profile| row.applies_to(&service, &model);
         Facts::new(

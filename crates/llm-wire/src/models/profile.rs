@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::wire::Api;
+use super::pattern::Pattern;
+use crate::{
+    json::{self, compose::written_by},
+    wire::Api,
+};
 
 /// How hard a model thinks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,6 +30,8 @@ pub enum Effort {
     Max,
 }
 
+written_by!(json::write: Effort);
+
 impl Effort {
     pub(crate) fn of_name(name: &str) -> Option<Self> {
         serde_json::from_value(name.to_ascii_lowercase().into()).ok()
@@ -40,9 +46,11 @@ impl Effort {
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Profile {
     /// A pattern for the model's name, with or without what goes before its last slash.
-    pub(super) model: Option<String>,
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<String>"))]
+    pub(super) model: Option<Pattern>,
     /// A pattern for the provider's name or its host.
-    pub(super) service: Option<String>,
+    #[cfg_attr(feature = "schemars", schemars(with = "Option<String>"))]
+    service: Option<Pattern>,
     /// The first version that the row is about, such as "4.6". A name with no version counts as the newest.
     since: Option<String>,
     /// Whose model it is, and so whose signed reasoning it wants back.
@@ -63,7 +71,7 @@ impl Profile {
     /// A row about the models whose name fits `pattern`.
     pub fn model(pattern: impl Into<String>) -> Self {
         Self {
-            model: Some(pattern.into()),
+            model: Some(Pattern::from(pattern.into())),
             ..Self::default()
         }
     }
@@ -75,7 +83,7 @@ impl Profile {
 
     /// Limits the row to the providers whose name or host fits `pattern`.
     pub fn at(mut self, pattern: impl Into<String>) -> Self {
-        self.service = Some(pattern.into());
+        self.service = Some(Pattern::from(pattern.into()));
         self
     }
 
@@ -148,16 +156,35 @@ impl Profile {
     }
 
     /// The names are in lower case.
-    pub(super) fn applies_to(&self, service: &[String], model: &str) -> bool {
-        let bare = model.rsplit('/').next().unwrap_or(model);
-        let is_model = |pattern: &str| {
-            matches(pattern, bare) || (bare.len() < model.len() && matches(pattern, model))
+    pub(super) fn applies_to(&self, service: &[String], model: &ModelName<'_>) -> bool {
+        let is_model = |pattern: &Pattern| {
+            let has_prefix = model.bare.len() < model.full.len();
+            pattern.matches(model.bare) || (has_prefix && pattern.matches(model.full))
         };
-        let is_service = |pattern: &str| service.iter().any(|name| matches(pattern, name));
-        let is_new_enough = |since: &str| version(bare).is_none_or(|it| Some(it) >= version(since));
-        self.model.as_deref().is_none_or(is_model)
-            && self.service.as_deref().is_none_or(is_service)
+        let is_service = |pattern: &Pattern| service.iter().any(|name| pattern.matches(name));
+        let is_new_enough = |since: &str| model.version.is_none_or(|it| Some(it) >= version(since));
+        self.model.as_ref().is_none_or(is_model)
+            && self.service.as_ref().is_none_or(is_service)
             && self.since.as_deref().is_none_or(is_new_enough)
+    }
+}
+
+/// A model's name, taken apart once for all rows.
+pub(super) struct ModelName<'a> {
+    full: &'a str,
+    /// What comes after the last slash.
+    bare: &'a str,
+    version: Option<(u32, u32)>,
+}
+
+impl<'a> ModelName<'a> {
+    pub(super) fn new(full: &'a str) -> Self {
+        let bare = full.rsplit('/').next().unwrap_or(full);
+        Self {
+            full,
+            bare,
+            version: version(bare),
+        }
     }
 }
 
@@ -169,30 +196,6 @@ const NAMES: &str = "
     stream_options user metadata service_tier safety_identifier verbosity provider enable_thinking prefix
     adaptive_thinking thinking_level effort_with_tools json_with_tools allowed_tools forced_tool_choice system_turns
     user_after_tool any_call_id unsigned_calls calls_without_reasoning files responses";
-
-fn matches(pattern: &str, name: &str) -> bool {
-    pattern.split('|').any(|pattern| {
-        let mut pieces = pattern.as_bytes().split(|byte| *byte == b'*');
-        let first = pieces.next().unwrap_or_default();
-        let Some((start, mut rest)) = name.as_bytes().split_at_checked(first.len()) else {
-            return false;
-        };
-        if !start.eq_ignore_ascii_case(first) {
-            return false;
-        }
-        let Some(last) = pieces.next_back() else {
-            return rest.is_empty();
-        };
-        for piece in pieces.filter(|piece| !piece.is_empty()) {
-            let mut windows = rest.windows(piece.len());
-            let Some(at) = windows.position(|it| it.eq_ignore_ascii_case(piece)) else {
-                return false;
-            };
-            rest = &rest[at + piece.len()..];
-        }
-        rest.len() >= last.len() && rest[rest.len() - last.len()..].eq_ignore_ascii_case(last)
-    })
-}
 
 /// The version in a name such as `claude-sonnet-4-6`, `gpt-4o` or `gemini-2.5-pro`.
 fn version(name: &str) -> Option<(u32, u32)> {

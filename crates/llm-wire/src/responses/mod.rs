@@ -90,10 +90,10 @@ impl Format for Responses {
     fn uses_live_data(&self, request: &Object) -> bool {
         let is_hosted = |tools| facts::has_hosted_tool(tools, &CALLERS_TOOLS);
         // The items `additional_tools` and `tool_search_output` declare tools along the way.
-        let input = request.value("input");
+        let input = request.raw("input").unwrap_or_default();
         is_hosted(request.value("tools"))
-            || (facts::mentions(input.json().as_bytes(), "\"tools\"")
-                && facts::any_at(input, &["tools"], &is_hosted))
+            || (facts::mentions(input, "\"tools\"")
+                && facts::any_at(request.value("input"), &["tools"], &is_hosted))
     }
 }
 

@@ -1,15 +1,13 @@
 //! Writes a Responses object, and the events of its stream.
 
 use llm_core::{Failure, Usage};
-use serde::Serialize;
-use serde_json::value::RawValue;
 
 use crate::{
     Finish,
     blocks::{self, Block, BlockKind, BlockWriter, Dialect, Head},
     json::{
-        self,
-        compose::{Member, NONE, NULL, erased, event, object},
+        compose::{Member, NONE, NULL, WriteJson, WriteMembers, event, object},
+        verbatim::Json,
     },
     openai, signed,
 };
@@ -31,7 +29,7 @@ pub(super) fn whole(head: &Head, blocks: &[Block]) -> Vec<u8> {
         .iter()
         .map(|it| item(it, &item_id(it), true))
         .collect();
-    json::to_bytes(&response(head, &output, status(head)))
+    response(head, &output, status(head)).to_json()
 }
 
 /// Ends a stream in both ways that OpenAI does, since the SDKs read only the first and Codex only the second.
@@ -68,7 +66,7 @@ fn status(head: &Head) -> &'static str {
     incomplete_reason(head).map_or(COMPLETED, |_| INCOMPLETE)
 }
 
-fn response<'a>(head: &'a Head, output: &'a [Box<RawValue>], status: &'a str) -> impl Serialize {
+fn response<'a>(head: &'a Head, output: &'a [Json<'static>], status: &'a str) -> impl WriteJson {
     let has_ended = status != IN_PROGRESS;
     let reason = incomplete_reason(head).filter(|_| has_ended);
     let settings = object! { "parallel_tool_calls": true, "tool_choice": "auto", "tools": NONE };
@@ -87,7 +85,7 @@ fn response<'a>(head: &'a Head, output: &'a [Box<RawValue>], status: &'a str) ->
     }
 }
 
-fn usage(usage: Usage) -> impl Serialize {
+fn usage(usage: Usage) -> impl WriteJson {
     let input =
         object! { "cached_tokens": usage.cached_input, "cache_write_tokens": usage.cache_write };
     object! {
@@ -144,15 +142,15 @@ fn item_id(block: &Block) -> String {
     blocks::fresh_id(&[names(block).id_prefix, signed::MADE_ID].concat())
 }
 
-fn part(kind: &BlockKind, text: &str) -> Box<RawValue> {
+fn part(kind: &BlockKind, text: &str) -> Json<'static> {
     match kind {
-        BlockKind::Refusal => erased(object! { "type": "refusal", "refusal": text }),
-        BlockKind::Reasoning => erased(object! { "type": "summary_text", "text": text }),
-        _ => erased(object! { "type": "output_text", "text": text, "annotations": NONE }),
+        BlockKind::Refusal => Json::of(object! { "type": "refusal", "refusal": text }),
+        BlockKind::Reasoning => Json::of(object! { "type": "summary_text", "text": text }),
+        _ => Json::of(object! { "type": "output_text", "text": text, "annotations": NONE }),
     }
 }
 
-fn item(block: &Block, id: &str, is_done: bool) -> Box<RawValue> {
+fn item(block: &Block, id: &str, is_done: bool) -> Json<'static> {
     let status = match is_done {
         false => IN_PROGRESS,
         true if block.is_broken_call() => INCOMPLETE,
@@ -161,7 +159,7 @@ fn item(block: &Block, id: &str, is_done: bool) -> Box<RawValue> {
     let has_part = is_done && !block.text.is_empty();
     let parts = || Vec::from_iter(has_part.then(|| part(&block.kind, &block.text)));
     match &block.kind {
-        BlockKind::Text | BlockKind::Commentary | BlockKind::Refusal => erased(object! {
+        BlockKind::Text | BlockKind::Commentary | BlockKind::Refusal => Json::of(object! {
             "id": id,
             "type": "message",
             "status": status,
@@ -170,21 +168,21 @@ fn item(block: &Block, id: &str, is_done: bool) -> Box<RawValue> {
             ..(block.kind == BlockKind::Commentary).then_some(Member("phase", "commentary")),
         }),
         // Even OpenAI's own token goes in an envelope, since it is valid only under the id that it came with.
-        BlockKind::Reasoning => erased(object! {
+        BlockKind::Reasoning => Json::of(object! {
             "id": id,
             "type": "reasoning",
             "summary": parts(),
             ..is_done.then(|| Member("encrypted_content", signed::envelope(block.signature.as_ref()))),
         }),
-        BlockKind::Call(call) if call.is_tool_search => erased(object! {
+        BlockKind::Call(call) if call.is_tool_search => Json::of(object! {
             "id": id,
             "type": "tool_search_call",
             "status": status,
             "call_id": &call.id,
             "execution": "client",
-            "arguments": block.arguments().unwrap_or_else(|| erased(object! {})),
+            "arguments": block.arguments().unwrap_or_else(|| Json::of(object! {})),
         }),
-        BlockKind::Call(call) => erased(object! {
+        BlockKind::Call(call) => Json::of(object! {
             "id": id,
             "type": if call.freeform { "custom_tool_call" } else { "function_call" },
             "status": status,
@@ -203,11 +201,11 @@ pub(super) struct Events {
     item_id: String,
     /// Whether the open item's part has been announced.
     has_part: bool,
-    output: Vec<Box<RawValue>>,
+    output: Vec<Json<'static>>,
 }
 
 impl Events {
-    fn send(&mut self, out: &mut Vec<u8>, name: &str, members: impl Serialize) {
+    fn send(&mut self, out: &mut Vec<u8>, name: &str, members: impl WriteMembers) {
         event(
             out,
             name,
@@ -222,7 +220,7 @@ impl Events {
         out: &mut Vec<u8>,
         block: &Block,
         name: &str,
-        members: impl Serialize,
+        members: impl WriteMembers,
     ) {
         let members = object! {
             "sequence_number": self.sequence,

@@ -67,6 +67,7 @@ impl Wire {
         let mut target = Target {
             model: to.model,
             streams: to.streams,
+            size: request.members().map(|(_, json)| json.len()).sum(),
             facts: to.facts,
             losses: &losses,
             restore: Restore::default(),

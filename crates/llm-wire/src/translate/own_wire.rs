@@ -9,11 +9,7 @@ use crate::{
     conversation::{
         Content, ToolChoice, Turn, fitter::Fitter, format::RequestFormat, losses::Losses,
     },
-    json::{
-        Object,
-        edits::Edits,
-        verbatim::{REPLACEMENT, Text, lone_surrogates},
-    },
+    json::{Object, edits::Edits, lone_surrogate, replace_lone_surrogates, verbatim::Text},
     models::facts::Facts,
     restore::{CallerTool, Restore},
     wire::Wire,
@@ -84,10 +80,8 @@ fn fit_names(format: &'static dyn RequestFormat, fitter: &mut Fitter<'_>) {
             namespace: tool.namespace.as_ref().map(|it| it.decode().into()),
             input: tool.input,
         };
-        fitter
-            .restore
-            .tools
-            .insert(plain_name(None, &tool.name, most), callers);
+        let sent = plain_name(None, &tool.name, most);
+        fitter.restore.tools.insert(sent.escaped().into(), callers);
     }
     if let ToolChoice::Named(name) = &conversation.tool_choice {
         names.push(name);
@@ -136,12 +130,9 @@ fn has_name_over(most: usize, tools: Option<&[u8]>) -> bool {
 fn without_lone_surrogates(request: &Object) -> Option<Object> {
     let mut mended = None;
     for (name, json) in request.members() {
-        let mut copy = None;
-        for at in lone_surrogates(json) {
-            let copy = copy.get_or_insert_with(|| json.to_vec());
-            copy[at..][..REPLACEMENT.len()].copy_from_slice(REPLACEMENT);
-        }
-        if let Some(copy) = copy {
+        if lone_surrogate(json).is_some() {
+            let mut copy = json.to_vec();
+            replace_lone_surrogates(&mut copy);
             let mended = mended.get_or_insert_with(|| request.clone());
             mended.set_raw(&String::from_utf8_lossy(name), copy.into());
         }

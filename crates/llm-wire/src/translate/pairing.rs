@@ -1,6 +1,6 @@
 //! Puts each tool result right after its call, as every API demands, and joins the turns of one role.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashSet};
 
 use crate::{
     conversation::{
@@ -18,39 +18,39 @@ pub(super) fn pair<'a>(
 ) -> Vec<Turn<'a>> {
     let mut ids = CallIds::new(format, target.facts);
     let mut calls = OpenCalls::default();
-    let mut paired = Vec::new();
-    let mut turns = join(turns).into_iter().peekable();
-    loop {
-        let mut replies = Vec::new();
-        while let Some(turn) = turns.next_if(|turn| turn.role != Role::Assistant) {
+    let mut paired = Vec::with_capacity(turns.len() + 1);
+    let mut replies = Vec::new();
+    for mut turn in join(turns) {
+        if turn.role == Role::Assistant {
+            calls.close(&mut replies, &mut paired, target.losses);
+            calls.open(&mut turn, &mut ids);
+            paired.push(turn);
+        } else {
             replies.push(calls.take_results(turn, target.losses));
         }
-        paired.push(Turn::new(Role::User, calls.into_results(target.losses)));
-        paired.extend(replies);
-        let Some(mut answer) = turns.next() else {
-            return join(paired);
-        };
-        calls = OpenCalls::of(&mut answer, &mut ids);
-        paired.push(answer);
     }
+    calls.close(&mut replies, &mut paired, target.losses);
+    join(paired)
 }
 
 /// Joins neighbours of one role, and drops turns that say nothing.
-fn join(turns: Vec<Turn<'_>>) -> Vec<Turn<'_>> {
-    let says_nothing = |turn: &mut Turn<'_>| {
-        turn.contents()
-            .all(|content| matches!(content, Content::Reasoning(..)))
-    };
-    let mut joined: Vec<Turn<'_>> = Vec::new();
-    for turn in turns.into_iter().filter(|turn| !turn.blocks.is_empty()) {
-        joined.pop_if(|last| last.role != turn.role && says_nothing(last));
-        match joined.last_mut() {
-            Some(last) if last.role == turn.role => last.blocks.extend(turn.blocks),
-            _ => joined.push(turn),
+fn join(mut turns: Vec<Turn<'_>>) -> Vec<Turn<'_>> {
+    let is_reasoning = |content: &Content<'_>| matches!(content, Content::Reasoning(..));
+    turns.retain(|turn| !turn.blocks.is_empty());
+    join_neighbours(&mut turns);
+    turns.retain(|turn| !turn.contents().all(is_reasoning));
+    join_neighbours(&mut turns);
+    turns
+}
+
+fn join_neighbours(turns: &mut Vec<Turn<'_>>) {
+    turns.dedup_by(|next, earlier| {
+        let is_same_role = next.role == earlier.role;
+        if is_same_role {
+            earlier.blocks.append(&mut next.blocks);
         }
-    }
-    joined.pop_if(says_nothing);
-    joined
+        is_same_role
+    });
 }
 
 /// Gives each call an id that the route takes: its own if that is new and fit, or else nine letters and digits.
@@ -93,9 +93,9 @@ impl<'f> CallIds<'f> {
 #[derive(Default)]
 struct OpenCalls<'a> {
     calls: Vec<OpenCall<'a>>,
-    /// Positions in `calls` by the caller's id, which may be empty or repeated.
-    by_id: HashMap<Text<'a>, VecDeque<usize>>,
-    by_name: HashMap<Text<'a>, VecDeque<usize>>,
+    /// The caller's id, which may be empty or repeated, and the position in `calls`.
+    by_id: BTreeSet<(Text<'a>, usize)>,
+    by_name: BTreeSet<(Text<'a>, usize)>,
 }
 
 struct OpenCall<'a> {
@@ -105,38 +105,37 @@ struct OpenCall<'a> {
 }
 
 impl<'a> OpenCalls<'a> {
-    fn of(turn: &mut Turn<'a>, ids: &mut CallIds<'_>) -> Self {
-        let mut open = Self::default();
+    fn open(&mut self, turn: &mut Turn<'a>, ids: &mut CallIds<'_>) {
         for block in &mut turn.blocks {
             let Content::Call(call) = &mut block.content else {
                 continue;
             };
-            let at = open.calls.len();
-            open.by_id.entry(call.id.clone()).or_default().push_back(at);
-            open.by_name
-                .entry(call.name.clone())
-                .or_default()
-                .push_back(at);
+            self.by_id.insert((call.id.clone(), self.calls.len()));
+            self.by_name.insert((call.name.clone(), self.calls.len()));
             call.id = ids.assign(&call.id);
-            open.calls.push(OpenCall {
+            self.calls.push(OpenCall {
                 id: call.id.clone(),
                 name: call.name.clone(),
                 result: None,
             });
         }
-        open
     }
 
     /// The call that `result` answers. Gemini and the older `functions` tell it by name.
     fn find(&mut self, result: &ToolResult<'a>) -> Option<usize> {
-        let calls = &self.calls;
-        let first_open = |queue: Option<&mut VecDeque<usize>>| {
-            let queue = queue?;
-            std::iter::from_fn(|| queue.pop_front()).find(|at| calls[*at].result.is_none())
+        let first_open = |index: &mut BTreeSet<(Text<'a>, usize)>, key: &Text<'a>| loop {
+            let all = (key.clone(), 0)..(key.clone(), usize::MAX);
+            let first = index.range(all).next()?.clone();
+            index.remove(&first);
+            if self.calls[first.1].result.is_none() {
+                return Some(first.1);
+            }
         };
         let has_only_name = result.id.is_empty() && !result.name.is_empty();
-        let by_id = self.by_id.get_mut(&result.id).filter(|_| !has_only_name);
-        first_open(by_id).or_else(|| first_open(self.by_name.get_mut(&result.name)))
+        if !has_only_name && let Some(at) = first_open(&mut self.by_id, &result.id) {
+            return Some(at);
+        }
+        first_open(&mut self.by_name, &result.name)
     }
 
     /// `turn` without the results of these calls. A result of any other call stays, as text.
@@ -164,6 +163,15 @@ impl<'a> OpenCalls<'a> {
             }
         }
         Turn::new(turn.role, rest)
+    }
+
+    /// Ends a round: adds the results of its calls to `paired`, and then the other `replies`.
+    fn close(&mut self, replies: &mut Vec<Turn<'a>>, paired: &mut Vec<Turn<'a>>, losses: &Losses) {
+        if !self.calls.is_empty() {
+            let results = std::mem::take(self).into_results(losses);
+            paired.push(Turn::new(Role::User, results));
+        }
+        paired.append(replies);
     }
 
     /// A result for each call, in the order of the calls.

@@ -50,8 +50,8 @@ pub(super) fn arrange(
 
 /// A tool that is declared again keeps its place and takes the newer definition.
 fn without_repeats(tools: Vec<Tool<'_>>) -> Vec<Tool<'_>> {
-    let mut places = HashMap::new();
-    let mut distinct = Vec::new();
+    let mut places = HashMap::with_capacity(tools.len());
+    let mut distinct = Vec::with_capacity(tools.len());
     for tool in tools {
         let key = (tool.namespace.clone(), tool.name.clone());
         match *places.entry(key).or_insert(distinct.len()) {
@@ -114,27 +114,28 @@ fn check_choice(conversation: &Conversation<'_>, target: &Target<'_>) {
 }
 
 /// Gives tools, past calls and the forced tool the names that the route gets.
-fn rename(conversation: &mut Conversation<'_>, target: &mut Target<'_>) {
+fn rename<'a>(conversation: &mut Conversation<'a>, target: &mut Target<'_>) {
     let most = target.facts.max_tool_name().unwrap_or(USUAL_MAX_NAME);
-    let mut taken = HashSet::new();
-    let mut by_full_name = HashMap::new();
-    let mut by_own_name = HashMap::new();
+    let count = conversation.tools.len();
+    let mut taken = HashSet::with_capacity(count);
+    let mut by_full_name = HashMap::with_capacity(count);
+    let mut by_own_name = HashMap::with_capacity(count);
     for tool in &mut conversation.tools {
         let mut sent = plain_name(tool.namespace.as_ref(), &tool.name, most);
         if !taken.insert(sent.clone()) {
-            sent = with_digest(&sent, &format!("{sent} {}", taken.len()), most);
+            let plain = sent.escaped();
+            sent = with_digest(plain, &format!("{plain} {}", taken.len()), most);
             taken.insert(sent.clone());
         }
-        let own = tool.name.decode().into_owned();
-        if sent != own || tool.namespace.is_some() || tool.input != ToolInput::Json {
+        let own = tool.name.decode();
+        if sent.escaped() != own || tool.namespace.is_some() || tool.input != ToolInput::Json {
             let callers = CallerTool {
-                name: own,
+                name: own.into(),
                 namespace: tool.namespace.as_ref().map(|it| it.decode().into()),
                 input: tool.input,
             };
-            target.restore.tools.insert(sent.clone(), callers);
+            target.restore.tools.insert(sent.escaped().into(), callers);
         }
-        let sent = Text::new(&sent);
         let own = std::mem::replace(&mut tool.name, sent.clone());
         by_own_name
             .entry(own.clone())
@@ -142,11 +143,10 @@ fn rename(conversation: &mut Conversation<'_>, target: &mut Target<'_>) {
         by_full_name.insert((tool.namespace.take(), own), sent);
     }
 
-    let sent_name = |namespace, name: &Text<'_>| {
-        let key = (namespace, Text::concat(&[name.escaped()]));
-        let declared = by_full_name.get(&key).or_else(|| by_own_name.get(&key.1));
-        let undeclared = || Text::new(&plain_name(key.0.as_ref(), name, most));
-        declared.map_or_else(undeclared, |sent| Text::concat(&[sent.escaped()]))
+    let sent_name = |namespace, name: &Text<'a>| {
+        let key = (namespace, name.clone());
+        let declared = by_full_name.get(&key).or_else(|| by_own_name.get(name));
+        declared.map_or_else(|| plain_name(key.0.as_ref(), name, most), Text::clone)
     };
     if let ToolChoice::Named(name) = &mut conversation.tool_choice {
         *name = sent_name(None, name);
@@ -166,34 +166,43 @@ fn rename(conversation: &mut Conversation<'_>, target: &mut Target<'_>) {
 }
 
 /// A name that every vendor takes. It depends on nothing but the tool, so it stays the same from turn to turn.
-pub(super) fn plain_name(namespace: Option<&Text<'_>>, name: &Text<'_>, most: usize) -> String {
+pub(super) fn plain_name<'a>(
+    namespace: Option<&Text<'_>>,
+    name: &Text<'a>,
+    most: usize,
+) -> Text<'a> {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-');
+    let may_begin = |letter: char| letter.is_ascii_alphabetic() || letter == '_';
+    let is_plain = |name: &str| {
+        name.len() <= most && name.starts_with(may_begin) && name.chars().all(is_allowed)
+    };
     let full = match namespace.filter(|it| it.escaped() != DEFAULT_NAMESPACE) {
         Some(namespace) => format!("{}__{}", namespace.decode(), name.decode()),
+        None if is_plain(name.escaped()) => return name.clone(),
         None => name.decode().into_owned(),
     };
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
-    let mut plain = full.replace(|letter| !is_allowed(letter), "_");
-    if !plain.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_') {
-        plain.insert(0, '_');
+    if is_plain(&full) {
+        return Text::new(&full);
     }
-    if plain == full && plain.len() <= most {
-        return plain;
+    let mut plain = full.replace(|letter| !is_allowed(letter), "_");
+    if !plain.starts_with(may_begin) {
+        plain.insert(0, '_');
     }
     with_digest(&plain, &full, most)
 }
 
 /// `plain`, shortened in the middle if need be, and a digest of `source`. Servers' prefixes come first in long
 /// names, and what the tool does comes last.
-fn with_digest(plain: &str, source: &str, most: usize) -> String {
+fn with_digest(plain: &str, source: &str, most: usize) -> Text<'static> {
     // FNV-1a, which is the same in every process and release.
     let digest = source.bytes().fold(0x811c_9dc5_u32, |hash, byte| {
         (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
     });
     let room = most - "_01234567".len();
     if plain.len() <= room {
-        return format!("{plain}_{digest:08x}");
+        return Text::new(&format!("{plain}_{digest:08x}"));
     }
     let start = &plain[..room / 3];
     let end = &plain[plain.len() - (room - start.len())..];
-    format!("{start}{end}_{digest:08x}")
+    Text::new(&format!("{start}{end}_{digest:08x}"))
 }

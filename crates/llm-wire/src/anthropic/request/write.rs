@@ -1,7 +1,5 @@
 //! Writes an Anthropic messages request.
 
-use serde::Serialize;
-
 use crate::{
     conversation::{
         Block, Content, Conversation, File, FileData, Output, Role, Tool, ToolChoice, Turn,
@@ -10,7 +8,7 @@ use crate::{
     },
     json::{
         Raw,
-        compose::object,
+        compose::{WriteJson, WriteMembers, object},
         verbatim::{Json, List, Members, Text, some},
     },
     models::profile::Effort,
@@ -53,15 +51,13 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
     let wanted = conversation.max_tokens.unwrap_or(default_cap(target));
     let cap = target.cap(Some(wanted)).unwrap_or(wanted);
 
-    let mut body = Members::default();
+    let mut body = target.new_body();
     body.add("model", target.model);
     body.add("max_tokens", cap);
-    body.add_list("system", blocks(&take_system_prompt(&mut conversation)));
-    let mut messages = List::new();
-    for it in &conversation.turns {
-        turn(it, &mut messages);
-    }
-    body.add_list("messages", messages);
+    let system = take_system_prompt(&mut conversation);
+    body.add_some("system", (!system.is_empty()).then(|| blocks(&system)));
+    let messages = List::lazy(|out| conversation.turns.iter().for_each(|it| turn(it, out)));
+    body.add("messages", messages);
     body.add_list("tools", tools(&conversation.tools, target));
     body.add_some("tool_choice", tool_choice(&conversation, target));
 
@@ -187,7 +183,7 @@ fn tool_choice(conversation: &Conversation<'_>, target: &mut Target<'_>) -> Opti
     }))
 }
 
-fn cache_mark(mark: Option<Raw<'_>>) -> impl Serialize {
+fn cache_mark(mark: Option<Raw<'_>>) -> impl WriteMembers {
     some("cache_control", mark.map(Json::Read))
 }
 
@@ -199,12 +195,8 @@ fn turn(turn: &Turn<'_>, out: &mut List) {
     out.push(object! { "role": role, "content": blocks(&turn.blocks) });
 }
 
-fn blocks(blocks: &[Block<'_>]) -> List {
-    let mut list = List::new();
-    for block in blocks {
-        write_block(block, &mut list);
-    }
-    list
+fn blocks(blocks: &[Block<'_>]) -> impl WriteJson {
+    List::lazy(move |out| blocks.iter().for_each(|block| write_block(block, out)))
 }
 
 fn write_block(block: &Block<'_>, out: &mut List) {
@@ -236,7 +228,7 @@ fn write_block(block: &Block<'_>, out: &mut List) {
         Content::Result(result) => out.push(object! {
             "type": "tool_result",
             "tool_use_id": &result.id,
-            ..some("content", blocks(&result.blocks).non_empty()),
+            ..some("content", (!result.blocks.is_empty()).then(|| blocks(&result.blocks))),
             ..some("is_error", result.is_error.then_some(true)),
             ..mark,
         }),

@@ -70,7 +70,7 @@ pub(super) fn turn<'a>(message: &mut Fields<'a>) -> Turn<'a> {
     } else {
         let role = openai::role(message);
         let blocks = match role {
-            Role::Assistant => assistant_blocks(message, content),
+            Role::Assistant if !message.is_empty() => assistant_blocks(message, content),
             _ => content,
         };
         Turn {

@@ -1,7 +1,5 @@
 //! Writes an OpenAI chat request.
 
-use serde::Serialize;
-
 use crate::{
     answer::Signature,
     conversation::{
@@ -9,7 +7,7 @@ use crate::{
         openai, target::Target,
     },
     json::{
-        compose::object,
+        compose::{WriteJson, object},
         verbatim::{Json, List, Members, Text, some},
     },
     models::{facts::Facts, profile::Effort},
@@ -19,9 +17,9 @@ use crate::{
 
 pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_>) -> Members {
     let format = openai::response_format(&mut conversation, target, true);
-    let mut body = Members::default();
+    let mut body = target.new_body();
     body.add("model", target.model);
-    body.add_list("messages", messages(&conversation.turns, target.facts));
+    body.add("messages", messages(&conversation.turns, target.facts));
     let tools = conversation.tools.iter();
     let tools = tools.map(|it| tool(it, openai::is_strict_tool(it, target)));
     body.add_list("tools", tools.collect());
@@ -71,7 +69,7 @@ fn thinking(conversation: &Conversation<'_>, target: &mut Target<'_>, body: &mut
     body.add_some("reasoning_effort", target.effort(conversation));
 }
 
-pub(crate) fn tool<'t>(tool: &'t Tool<'_>, is_strict: bool) -> impl Serialize + 't {
+pub(crate) fn tool<'t>(tool: &'t Tool<'_>, is_strict: bool) -> impl WriteJson + 't {
     let strict = some("strict", is_strict.then_some(true));
     object! { "type": "function", "function": object! { ..openai::function(tool), ..strict } }
 }
@@ -87,12 +85,8 @@ fn tool_choice(choice: &ToolChoice<'_>) -> Option<Json<'static>> {
     })
 }
 
-fn messages(turns: &[Turn<'_>], facts: &Facts<'_>) -> List {
-    let mut messages = List::new();
-    for it in turns {
-        turn(it, facts, &mut messages);
-    }
-    messages
+fn messages(turns: &[Turn<'_>], facts: &Facts<'_>) -> impl WriteJson {
+    List::lazy(move |out| turns.iter().for_each(|it| turn(it, facts, out)))
 }
 
 pub(crate) fn turn(turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {

@@ -190,7 +190,7 @@ fn read_part<'a>(part: &mut Fields<'a>) -> Option<Content<'a>> {
             return Some(Content::Reasoning(text, None));
         }
         // A part that holds something else may also have an empty text.
-        if !text.is_empty() || part.names().next().is_none() {
+        if !text.is_empty() || part.is_empty() {
             return Some(Content::Text(text));
         }
     }

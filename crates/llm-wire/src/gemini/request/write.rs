@@ -46,7 +46,7 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
         target.losses.stand_in("filename");
     }
 
-    let mut body = Members::default();
+    let mut body = target.new_body();
     let system = take_system_prompt(&mut conversation);
     let system = system.iter().filter_map(Block::text);
     let system: List = system.map(|text| object! { "text": text }).collect();
@@ -54,11 +54,9 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
         "systemInstruction",
         system.non_empty().map(|it| object! { "parts": it }),
     );
-    let mut contents = List::new();
-    for it in &conversation.turns {
-        turn(it, target.facts, &mut contents);
-    }
-    body.add_list("contents", contents);
+    let turns = &conversation.turns;
+    let contents = List::lazy(|out| turns.iter().for_each(|it| turn(it, target.facts, out)));
+    body.add("contents", contents);
     let tools = declarations(&conversation.tools).non_empty();
     body.add_some(
         "tools",
@@ -151,6 +149,15 @@ fn calling_config(
 }
 
 pub(super) fn turn(turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {
+    let role = match turn.role {
+        Role::Assistant => "model",
+        _ => "user",
+    };
+    let parts = List::lazy(|parts| write_parts(turn, facts, parts));
+    out.push(object! { "role": role, "parts": parts });
+}
+
+fn write_parts(turn: &Turn<'_>, facts: &Facts<'_>, parts: &mut List) {
     // Gemini signs a turn's first call or, without one, its last part.
     let is_call = |block: &Block<'_>| matches!(block.content, Content::Call(_));
     let first_call = turn.blocks.iter().position(is_call);
@@ -160,14 +167,11 @@ pub(super) fn turn(turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {
     let signature = turn.signatures().last().map(|it| it.value.as_str());
     let signature = signature.or(needs_one.then_some(signed::NOT_GEMINIS));
 
-    let mut parts = List::new();
     // The files of tool results follow the last result.
     let mut files = Vec::new();
     for (at, content) in turn.contents().enumerate() {
         if !matches!(content, Content::Result(_)) {
-            files
-                .drain(..)
-                .for_each(|file| write_file(file, &mut parts));
+            files.drain(..).for_each(|file| write_file(file, parts));
         }
         let signature = some(
             "thoughtSignature",
@@ -175,7 +179,7 @@ pub(super) fn turn(turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {
         );
         match content {
             Content::Text(text) => parts.push(object! { "text": text, ..signature }),
-            Content::File(file) => write_file(file, &mut parts),
+            Content::File(file) => write_file(file, parts),
             Content::Call(call) => {
                 let call =
                     object! { "id": &call.id, "name": &call.name, "args": call.arguments.object() };
@@ -193,13 +197,8 @@ pub(super) fn turn(turn: &Turn<'_>, facts: &Facts<'_>, out: &mut List) {
         }
     }
     for file in files {
-        write_file(file, &mut parts);
+        write_file(file, parts);
     }
-    let role = match turn.role {
-        Role::Assistant => "model",
-        _ => "user",
-    };
-    out.push(object! { "role": role, "parts": parts });
 }
 
 fn write_file(file: &File<'_>, parts: &mut List) {

@@ -20,7 +20,7 @@ const MIN_OUTPUT_TOKENS: u32 = 16;
 
 pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_>) -> Members {
     let format = openai::response_format(&mut conversation, target, false);
-    let mut body = Members::default();
+    let mut body = target.new_body();
     body.add("model", target.model);
     // JSON mode looks for its instruction in the input alone.
     if !is_json_mode(format.as_ref()) {
@@ -30,11 +30,8 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
             (!system.is_empty()).then(|| joined_text(&system)),
         );
     }
-    let mut input = List::new();
-    for it in &conversation.turns {
-        turn(it, &mut input);
-    }
-    body.add_list("input", input);
+    let input = List::lazy(|out| conversation.turns.iter().for_each(|it| turn(it, out)));
+    body.add("input", input);
     let tools = conversation.tools.iter().map(|tool| {
         let strict = openai::is_strict_tool(tool, target);
         object! { "type": "function", ..openai::function(tool), "strict": strict }
