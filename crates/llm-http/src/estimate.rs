@@ -3,7 +3,7 @@
 use llm_core::{Context, Estimate, Note, Price, RouteInfo};
 use llm_wire::{Wire, json::Object};
 
-use crate::Request;
+use crate::{Request, Route};
 
 const CONVERSATIONS: [Wire; 4] = [
     Wire::OpenAiChat,
@@ -28,19 +28,29 @@ impl Request {
         let (Some(wire), Ok(json)) = (self.wire(), self.json()) else {
             return NOTHING;
         };
+        let api = self.route().and_then(Route::spoken_api);
+        let api = api.unwrap_or(wire.api());
+        let callers = || Estimate {
+            input: self.prompt_size().map_or(0, |size| size.tokens(api)),
+            max_output: wire.format().max_output_tokens(json),
+        };
         let Some(route) = self.route().filter(|it| it.overrides().next().is_some()) else {
-            return estimate(wire, json);
+            return callers();
         };
         if route.speaks(wire) {
-            return estimate(wire, &route.overridden(json.clone()));
+            let sent = route.overridden(json.clone());
+            return Estimate {
+                input: wire.prompt_size(&sent).tokens(api),
+                max_output: wire.format().max_output_tokens(&sent),
+            };
         }
         // The route's members are in its own format, and replace what translation writes.
-        let callers = estimate(wire, json);
+        let callers = callers();
         let set = route.overridden(Object::default());
         let wires = CONVERSATIONS.into_iter().filter(|it| route.speaks(*it));
-        let set_cap = wires.filter_map(|it| estimate(it, &set).max_output).max();
+        let set_caps = wires.filter_map(|it| it.format().max_output_tokens(&set));
         Estimate {
-            max_output: set_cap.or(callers.max_output),
+            max_output: set_caps.max().or(callers.max_output),
             ..callers
         }
     }
@@ -82,12 +92,5 @@ impl Request {
         }
         cx.note(Note::CapLowered);
         self.with_json(json)
-    }
-}
-
-fn estimate(wire: Wire, request: &Object) -> Estimate {
-    Estimate {
-        input: wire.estimate_prompt(request),
-        max_output: wire.format().max_output_tokens(request),
     }
 }

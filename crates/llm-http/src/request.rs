@@ -1,19 +1,19 @@
 use std::{
     fmt,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use bytes::Bytes;
 use http::{Extensions, HeaderMap, Method, Uri, header, request::Parts};
 use llm_core::{Failure, Kind, SizeLimits, lock};
-use llm_wire::{RequestView, Shape, Wire, json::Object};
+use llm_wire::{PromptSize, RequestView, Shape, Wire, json::Object};
 
 use crate::{
     Body, MemoryBudget, MemoryPermit, Route,
     body::{StreamOptions, Whole},
 };
 
-/// An HTTP request as layers hold it: buffered, so that a copy costs two reference counts.
+/// An HTTP request as layers hold it: buffered, so that a copy costs three reference counts.
 #[derive(Clone)]
 pub struct Request {
     head: Arc<Head>,
@@ -30,9 +30,23 @@ struct Head {
 
 #[derive(Clone)]
 enum Content {
-    Whole(Arc<Whole>),
+    Whole(Arc<Whole>, Arc<Findings>),
     /// Streams through to the first backend that takes it.
     Upload(Arc<Mutex<Option<Body>>>),
+}
+
+impl Content {
+    fn of(whole: Arc<Whole>) -> Self {
+        Self::Whole(whole, Arc::default())
+    }
+}
+
+/// What several layers ask about a body, and what takes a walk through it to answer.
+#[derive(Default)]
+struct Findings {
+    uses_stored_state: OnceLock<bool>,
+    uses_live_data: OnceLock<bool>,
+    prompt_size: OnceLock<PromptSize>,
 }
 
 /// Marks a request that asks for usage on behalf of a caller who did not.
@@ -58,7 +72,7 @@ impl Request {
             content_type.ends_with("json") || (small && !content_type.starts_with("multipart/"))
         };
         let content = if buffers {
-            Content::Whole(
+            Content::of(
                 body.into_whole(limits.request_bytes, MemoryPermit::default())
                     .await
                     .map_err(|error| error.in_request())?,
@@ -145,7 +159,7 @@ impl Request {
         Self {
             head: self.head.clone(),
             route: self.route.clone(),
-            content: Content::Whole(Whole::new(body.into())),
+            content: Content::of(Whole::new(body.into())),
         }
     }
 
@@ -155,7 +169,7 @@ impl Request {
         Self {
             head: self.head.clone(),
             route: self.route.clone(),
-            content: Content::Whole(Whole::of_object(object)),
+            content: Content::of(Whole::of_object(object)),
         }
     }
 
@@ -194,13 +208,19 @@ impl Request {
     /// Whether it refers to something stored at the provider, such as a conversation or a file.
     #[doc(hidden)]
     pub fn uses_stored_state(&self) -> bool {
-        self.ask(|wire, json| wire.format().uses_stored_state(json))
+        let find = |wire: Wire, json: &_| wire.format().uses_stored_state(json);
+        self.ask_once(|it| &it.uses_stored_state, find) == Some(true)
     }
 
     /// Whether the answer draws on live data, such as hosted search or code execution.
     #[doc(hidden)]
     pub fn uses_live_data(&self) -> bool {
-        self.ask(|wire, json| wire.format().uses_live_data(json))
+        let find = |wire: Wire, json: &_| wire.format().uses_live_data(json);
+        self.ask_once(|it| &it.uses_live_data, find) == Some(true)
+    }
+
+    pub(crate) fn prompt_size(&self) -> Option<PromptSize> {
+        self.ask_once(|it| &it.prompt_size, Wire::prompt_size)
     }
 
     /// Whether the last turn is a tool result, after which an empty answer is fine.
@@ -213,7 +233,11 @@ impl Request {
     #[doc(hidden)]
     pub fn asking_for_usage(&self) -> Option<Self> {
         let edited = self.wire()?.format().ask_for_usage(&self.view()?)?;
-        let mut asking = self.with_json(edited);
+        let mut asking = self.clone();
+        // The option changes none of the findings.
+        if let Content::Whole(whole, _) = &mut asking.content {
+            *whole = Whole::of_object(edited);
+        }
         asking.parts_mut().extensions.insert(InjectedUsageOption {
             content: self.content.clone(),
         });
@@ -238,6 +262,20 @@ impl Request {
         self.wire()
             .and_then(|wire| Some(question(wire, self.json().ok()?)))
             .unwrap_or_default()
+    }
+
+    /// Asks a question at most once for all copies; `None` unless the body is JSON on a known wire.
+    fn ask_once<T: Copy>(
+        &self,
+        finding: impl FnOnce(&Findings) -> &OnceLock<T>,
+        question: impl FnOnce(Wire, &Object) -> T,
+    ) -> Option<T> {
+        let Content::Whole(whole, findings) = &self.content else {
+            return None;
+        };
+        let wire = self.wire()?;
+        let json = whole.object().ok()?;
+        Some(*finding(findings).get_or_init(|| question(wire, json)))
     }
 
     pub(crate) fn limits(&self) -> SizeLimits {
@@ -268,7 +306,7 @@ impl Request {
 
     pub(crate) fn whole(&self) -> Option<&Whole> {
         match &self.content {
-            Content::Whole(whole) => Some(whole),
+            Content::Whole(whole, _) => Some(whole),
             Content::Upload(_) => None,
         }
     }
@@ -283,7 +321,7 @@ impl Request {
     pub fn into_http(self) -> http::Request<Body> {
         let mut parts = Arc::unwrap_or_clone(self.head).parts;
         let body = match self.content {
-            Content::Whole(whole) => Body::of_whole(whole),
+            Content::Whole(whole, _) => Body::of_whole(whole),
             Content::Upload(upload) => lock(&upload).take().unwrap_or_default(),
         };
         body.correct_length(&mut parts.headers);

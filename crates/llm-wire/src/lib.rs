@@ -69,6 +69,7 @@ pub use crate::{
     anthropic::request::cache_marks::with_cache_marks,
     conversation::edit::CONTINUE,
     draft::Draft,
+    estimate::PromptSize,
     format::{Format, Origin},
     gemini::whole_answer_target,
     models::facts::Facts,

@@ -1,7 +1,7 @@
 //! Token counts without a tokenizer.
-//!
-//! Each character has a weight by its class. Tokenizers make one token of a common word, but about one of each
-//! Korean or Chinese character, and one of every two punctuation marks.
+
+mod pdf;
+mod text;
 
 use crate::{Answer, Api, Part, Wire, json::Object};
 
@@ -11,7 +11,7 @@ const TOKEN: u64 = 32;
 const FRAMING: u64 = 6 * TOKEN;
 /// A member's name, which the model sees only in schemas and arguments.
 const NAME: u64 = 3 * TOKEN / 2;
-/// About what a large image or a page of a PDF counts for, whatever its size in bytes.
+/// About what a large image counts for, whatever its size in bytes. A linked file of any size gets this too.
 const ATTACHMENT: u64 = 1200 * TOKEN;
 /// For each byte of signed or encrypted reasoning.
 const ENCRYPTED_BYTE: u64 = 2;
@@ -20,21 +20,39 @@ const ANTHROPIC_TOOL_PROMPT: u64 = 500 * TOKEN;
 /// How much of a string is read to tell encoded bytes from prose.
 const SAMPLE_BYTES: usize = 128;
 
+/// The size of a prompt, whichever API gets it.
+#[derive(Clone, Copy)]
+pub struct PromptSize {
+    weight: u64,
+    /// These are not in the weight, since APIs differ widely in what a page counts for.
+    pdf_pages: u64,
+}
+
+impl PromptSize {
+    /// About how many tokens it has at `api`.
+    pub fn tokens(self, api: Api) -> u64 {
+        self.weight.div_ceil(TOKEN) + self.pdf_pages * pdf::tokens_per_page(api)
+    }
+}
+
 impl Wire {
-    /// About how many tokens the prompt of `request` has.
+    /// The size of the prompt of `request`.
     #[doc(hidden)]
-    pub fn estimate_prompt(self, request: &Object) -> u64 {
-        let mut weight = FRAMING;
+    pub fn prompt_size(self, request: &Object) -> PromptSize {
+        let mut size = PromptSize {
+            weight: FRAMING,
+            pdf_pages: 0,
+        };
         for (name, value) in request.members() {
             // Asking for usage on the caller's behalf must not change the estimate.
             if name != b"stream_options" {
-                weight += NAME + value_weight(value);
+                size.weight += NAME + value_weight(value, &mut size.pdf_pages);
             }
         }
         if self.api() == Api::Anthropic && request.raw("tools").is_some_and(|it| it != b"[]") {
-            weight += ANTHROPIC_TOOL_PROMPT;
+            size.weight += ANTHROPIC_TOOL_PROMPT;
         }
-        weight.div_ceil(TOKEN)
+        size
     }
 }
 
@@ -42,7 +60,7 @@ impl Answer {
     /// About how many tokens the content so far has, for an answer whose provider has not said.
     #[doc(hidden)]
     pub fn estimated_output(&self) -> u64 {
-        let of = |text: &String| text_weight(text.as_bytes());
+        let of = |text: &String| text::weight(text.as_bytes(), 0..text.len());
         let parts = self.choices.iter().flat_map(|choice| &choice.parts);
         let weights = parts.map(|part| match part {
             Part::Text(text)
@@ -54,22 +72,6 @@ impl Answer {
         });
         weights.sum::<u64>().div_ceil(TOKEN)
     }
-}
-
-/// The weight of UTF-8 text. It has no table or early exit, so that the compiler vectorises it.
-fn text_weight(text: &[u8]) -> u64 {
-    let weight = |&byte: &u8| -> u16 {
-        match byte {
-            b'a'..=b'z' => 7,
-            b'0'..=b'9' => 24,
-            ..=b' ' => 5,
-            // A character beyond ASCII is weighed by its other bytes, so longer ones count for more.
-            0xC0.. => 0,
-            _ => 16,
-        }
-    };
-    let sum = |chunk: &[u8]| u64::from(chunk.iter().map(weight).sum::<u16>());
-    text.chunks(2048).map(sum).sum()
 }
 
 /// An object or a list that is being read.
@@ -85,8 +87,8 @@ struct Level<'a> {
     uncounted: u64,
 }
 
-/// The weight of `json`, which has been checked for grammar and depth.
-fn value_weight(json: &[u8]) -> u64 {
+/// The weight of `json`, which has been checked for grammar and depth. Adds to `pdf_pages`.
+fn value_weight(json: &[u8], pdf_pages: &mut u64) -> u64 {
     let mut weight = 0;
     let mut outer_levels = Vec::new();
     let mut level = Level::default();
@@ -111,14 +113,14 @@ fn value_weight(json: &[u8]) -> u64 {
                 level = outer_levels.pop().unwrap_or_default();
             }
             b'"' => {
-                let (text, as_text) = read_string(&json[at..]);
+                let (text, as_text) = text::read_string(&json[at..]);
                 at += text.len() + 1;
                 let rest = json.get(at..).unwrap_or_default();
                 if rest.trim_ascii_start().starts_with(b":") {
                     name = text;
                     weight += NAME;
                 } else {
-                    weight += level.weigh(name, text, as_text);
+                    weight += level.weigh(name, text, as_text, pdf_pages);
                 }
             }
             // A number is about one token, which is exact for a prompt that is given as token ids.
@@ -129,32 +131,9 @@ fn value_weight(json: &[u8]) -> u64 {
     weight
 }
 
-/// The string that `json` starts with, after its opening quote, and its weight as text.
-fn read_string(json: &[u8]) -> (&[u8], u64) {
-    let mut weight = 0;
-    let mut at = 0;
-    while let Some(length) = json
-        .get(at..)
-        .and_then(|it| memchr::memchr2(b'"', b'\\', it))
-    {
-        weight += text_weight(&json[at..at + length]);
-        at += length;
-        let (escape_length, escape_weight) = match json[at..] {
-            [b'"', ..] => return (&json[..at], weight),
-            // An escaped character weighs what it would in UTF-8, where those from U+0800 take three bytes.
-            [_, b'u', b'0', b'0'..=b'7', ..] => (6, TOKEN / 2),
-            [_, b'u', ..] => (6, TOKEN),
-            _ => (2, TOKEN / 2),
-        };
-        at += escape_length;
-        weight += escape_weight;
-    }
-    (json, weight)
-}
-
 impl Level<'_> {
     /// What the string `text` in the member `name` counts for.
-    fn weigh(&mut self, name: &[u8], text: &[u8], as_text: u64) -> u64 {
+    fn weigh(&mut self, name: &[u8], text: &[u8], as_text: u64, pdf_pages: &mut u64) -> u64 {
         if self.is_free_form {
             return as_text;
         }
@@ -165,8 +144,11 @@ impl Level<'_> {
             return text.len() as u64 * ENCRYPTED_BYTE;
         }
         if is_inline_attachment(name, text) {
-            self.uncounted += as_text.saturating_sub(ATTACHMENT);
-            return as_text.min(ATTACHMENT);
+            let pages = pdf::pages(text);
+            let counted = pages.map_or(as_text.min(ATTACHMENT), |_| 0);
+            *pdf_pages += pages.unwrap_or(0);
+            self.uncounted += as_text - counted;
+            return counted;
         }
         if self.is_linked_attachment(name) && !text.starts_with(b"data:") {
             return as_text.max(ATTACHMENT);
@@ -203,13 +185,14 @@ fn is_inline_attachment(name: &[u8], text: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
     use serde_json::{Value, json};
 
     use super::*;
 
     fn of_text(json: String) -> u64 {
         let request = Object::parse(&json.into()).unwrap();
-        Wire::OpenAiChat.estimate_prompt(&request)
+        Wire::OpenAiChat.prompt_size(&request).tokens(Api::OpenAi)
     }
 
     fn of(content: Value) -> u64 {
@@ -243,6 +226,17 @@ mod tests {
         ] {
             assert!((1200..1240).contains(&of(json!([part]))));
         }
+    }
+
+    #[test]
+    fn a_pdf_counts_by_its_pages_and_by_the_api_that_reads_it() {
+        let file = BASE64_STANDARD.encode(format!("%PDF-1.4 {}", "<</Type/Page>>".repeat(50)));
+        let part =
+            json!({ "file": { "file_data": format!("data:application/pdf;base64,{file}") } });
+        let request = json!({ "messages": [{ "content": [part] }] }).to_string();
+        let size = Wire::OpenAiChat.prompt_size(&Object::parse(&request.into()).unwrap());
+        let apis = [Api::OpenAi, Api::Anthropic, Api::Gemini];
+        assert_eq!(apis.map(|api| size.tokens(api) / 50), [1200, 3000, 560]);
     }
 
     #[test]
