@@ -18,7 +18,7 @@ pub(super) fn write(json: &[u8], out: &mut Vec<u8>) -> Option<()> {
             (at, escapes) = json::scan_string(json, at).ok()?;
             if escapes == Escapes::Avoidable {
                 out.extend_from_slice(&json[start..=token]);
-                respell(&json[token + 1..], out);
+                respell(&json[token + 1..at], out);
                 start = at;
             }
         } else if byte.is_ascii_whitespace() {
@@ -31,35 +31,38 @@ pub(super) fn write(json: &[u8], out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-/// Writes the string that `rest` starts with, from after its opening quote.
+/// Writes a string from after its opening quote. That never makes it longer.
 fn respell(mut rest: &[u8], out: &mut Vec<u8>) {
-    loop {
+    let mut end = out.len();
+    out.resize(end + rest.len(), 0);
+    let room = &mut out[..];
+    while !rest.is_empty() {
         let is_respelt = matches!(rest, [b'\\', b'u' | b'/', ..]);
         if let Some((character, length)) = is_respelt.then(|| json::escape(rest)).flatten() {
-            write_character(character, out);
+            end += write_character(character, &mut room[end..]);
             rest = &rest[length..];
             continue;
         }
         let length = match rest {
-            [] | [b'"', ..] => return out.push(b'"'),
             [b'\\', _, ..] => 2,
             _ => json::plain_run(rest, 1),
         };
-        out.extend_from_slice(&rest[..length]);
+        room[end..][..length].copy_from_slice(&rest[..length]);
+        end += length;
         rest = &rest[length..];
     }
+    out.truncate(end);
 }
 
-fn write_character(character: char, out: &mut Vec<u8>) {
-    if character < ' ' || matches!(character, '"' | '\\') {
-        let quoted = json::to_bytes(&character);
-        return out.extend_from_slice(&quoted[1..quoted.len() - 1]);
+/// Returns how many bytes it took.
+fn write_character(character: char, room: &mut [u8]) -> usize {
+    if character >= ' ' && !matches!(character, '"' | '\\') {
+        return character.encode_utf8(room).len();
     }
-    // Copying a fixed length takes no call, so the character is encoded in place.
-    let start = out.len();
-    out.extend_from_slice(&[0; 4]);
-    let length = character.encode_utf8(&mut out[start..]).len();
-    out.truncate(start + length);
+    let quoted = json::to_bytes(&character);
+    let escape = &quoted[1..quoted.len() - 1];
+    room[..escape.len()].copy_from_slice(escape);
+    escape.len()
 }
 
 #[cfg(test)]

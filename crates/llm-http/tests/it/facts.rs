@@ -1,6 +1,6 @@
 use llm_core::Protocol;
 use llm_http::{
-    Http, Request,
+    Http, Request, Route,
     Wire::{self, *},
 };
 use serde_json::{Value, json};
@@ -305,4 +305,15 @@ async fn a_hosted_tool_counts_wherever_it_is_declared() {
         let request = buffered(ask_with(wire, false, body.clone())).await;
         assert_eq!(request.uses_live_data(), is_hosted, "{body}");
     }
+}
+
+#[tokio::test]
+async fn a_pdf_is_estimated_for_the_api_of_the_route() {
+    // `%PDF-/Type/Page/Type/Page`
+    let file = json!({ "file_data": "JVBERi0vVHlwZS9QYWdlL1R5cGUvUGFnZQ==" });
+    let body = json!({ "messages": [{ "role": "user", "content": [{ "file": file }] }] });
+    let mut request = request(OpenAiChat, body).await;
+    let at_openai = request.estimate().input;
+    Http::set_route(&mut request, &Route::anthropic("claude-sonnet-4-6"));
+    assert_eq!(request.estimate().input - at_openai, 2 * (3000 - 1200));
 }

@@ -177,3 +177,17 @@ fn an_error_names_its_cause_and_quotes_nothing() {
         assert_eq!(parse(text.to_owned()).unwrap_err(), expected);
     }
 }
+
+#[test]
+fn an_object_is_compact_only_while_it_has_no_spacing_and_no_avoidable_escape() {
+    let compact = r#"{"a":[{"b c":" \n\"\\u0041 \\/ 환"}]}"#;
+    let is_compact = |json: String| Object::parse(&json.into()).unwrap().is_compact();
+    assert!(is_compact(compact.into()));
+    let late = format!(r#""{}\u0041""#, r"\n".repeat(100));
+    for value in ["[1, 2]", "{\"b\":\n1}", r#"{"\u0062":1}"#, r#""\/""#, &late] {
+        assert!(!is_compact(format!(r#"{{"a":{value}}}"#)), "{value}");
+        let mut object = Object::parse(&compact.into()).unwrap();
+        object.set_raw("z", value.to_owned().into());
+        assert!(!object.into_written().1.is_compact(), "{value}");
+    }
+}

@@ -46,6 +46,7 @@ impl<'a> Fields<'a> {
         }
     }
 
+    #[inline(always)]
     fn child(
         &self,
         holder: &'static str,
@@ -55,9 +56,7 @@ impl<'a> Fields<'a> {
     ) -> Self {
         members.retain(|(_, value)| value.json() != "null");
         if self.folds_case {
-            for (name, _) in members.iter_mut().filter(|(name, _)| name.contains('_')) {
-                *name = camel_case(name).into();
-            }
+            fold_case(&mut members);
         }
         Self {
             holder,
@@ -86,7 +85,7 @@ impl<'a> Fields<'a> {
         self.members.iter().map(|(name, _)| &**name)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn raw(&mut self, name: &str) -> Option<Raw<'a>> {
         let at = self.members.iter().position(|(key, _)| key == name)?;
         Some(self.members.remove(at).1)
@@ -94,7 +93,7 @@ impl<'a> Fields<'a> {
 
     /// A member in a form that `read` does not know is unsupported rather than invalid, since a route on the
     /// caller's own API may take it.
-    #[inline]
+    #[inline(always)]
     fn read<T>(&mut self, name: &str, read: impl FnOnce(Raw<'a>) -> Option<T>) -> Option<T> {
         let value = read(self.raw(name)?);
         if value.is_none() {
@@ -107,6 +106,7 @@ impl<'a> Fields<'a> {
         self.read(name, Raw::get)
     }
 
+    #[inline]
     pub(crate) fn flag(&mut self, name: &str) -> bool {
         self.get(name) == Some(true)
     }
@@ -122,6 +122,7 @@ impl<'a> Fields<'a> {
         self.read(name, Text::of)
     }
 
+    #[inline]
     pub(crate) fn text_or_empty(&mut self, name: &str) -> Text<'a> {
         self.text(name).unwrap_or_default()
     }
@@ -237,6 +238,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Takes members that say nothing to a model or a caller, such as an item's position.
+    #[inline]
     pub(crate) fn ignore(&mut self, names: &[&str]) {
         self.members.retain(|(name, _)| !names.contains(&&**name));
     }
@@ -246,6 +248,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Takes members that only state their default, which is given as JSON with no spaces.
+    #[inline]
     pub(crate) fn ignore_defaults(&mut self, defaults: &[(&str, &str)]) {
         let is_same = |value: Raw<'_>, json: &str| {
             let bytes = value.json().bytes();
@@ -302,6 +305,14 @@ impl Drop for Fields<'_> {
             if !matches!(value.json(), "\"\"" | "[]" | "{}") {
                 self.losses.leave_out(self.path(name));
             }
+        }
+    }
+}
+
+fn fold_case(members: &mut Entries<'_>) {
+    for (name, _) in members {
+        if name.bytes().any(|byte| byte == b'_') {
+            *name = camel_case(name).into();
         }
     }
 }

@@ -107,8 +107,9 @@ pub(crate) fn read_settings<'a>(request: &mut Fields<'a>, conversation: &mut Con
     }
 }
 
-pub(crate) fn role(item: &mut Fields<'_>) -> Role {
-    match &*item.word("role") {
+/// What `item` means by this `word` for its role.
+pub(crate) fn role(word: &str, item: &Fields<'_>) -> Role {
+    match word {
         "system" | "developer" => Role::System,
         "assistant" => Role::Assistant,
         "user" | "" => Role::User,

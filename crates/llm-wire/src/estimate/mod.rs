@@ -175,12 +175,11 @@ fn holds_free_form(name: &[u8]) -> bool {
 /// Whether `text` is a file's bytes. It takes the member's name to say so: a message may start with `data:` too.
 fn is_inline_attachment(name: &[u8], text: &[u8]) -> bool {
     let sample = &text[..text.len().min(SAMPLE_BYTES)];
-    let is_encoded = !sample.contains(&b' ') && !sample.starts_with(b"data:text");
     let may_hold_bytes = match name {
         b"data" | b"file_data" | b"input_audio" => true,
         _ => name.ends_with(b"url") && sample.starts_with(b"data:"),
     };
-    is_encoded && may_hold_bytes
+    may_hold_bytes && !sample.contains(&b' ') && !sample.starts_with(b"data:text")
 }
 
 #[cfg(test)]

@@ -121,18 +121,13 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn check(&mut self, at: usize) -> Scanned {
         match self.byte(at) {
-            Some(b'"') => Ok(self.string(at + 1)?.0),
+            Some(b'"') => {
+                let (end, escapes) = string::scan(self.text.as_bytes(), at + 1)?;
+                self.watched.note_escapes(escapes);
+                Ok(end)
+            }
             _ => self.check_other(at),
         }
-    }
-
-    #[inline(always)]
-    fn string(&mut self, at: usize) -> Result<(usize, Escapes), Fault> {
-        let (end, escapes) = string::scan(self.text.as_bytes(), at)?;
-        if escapes == Escapes::Avoidable {
-            self.watched.note_slack();
-        }
-        Ok((end, escapes))
     }
 
     fn check_other(&mut self, at: usize) -> Scanned {
@@ -160,7 +155,8 @@ impl<'a> Scanner<'a> {
     ) -> Scanned {
         self.between(at, *b"{}", |scanner, at| {
             let opened = scanner.token(at, b'"')?;
-            let (closed, escapes) = scanner.string(opened)?;
+            let (closed, escapes) = string::scan_name(scanner.text.as_bytes(), opened)?;
+            scanner.watched.note_escapes(escapes);
             let after_colon = scanner.token(closed, b':')?;
             let value = scanner.next(after_colon).0;
             member(
@@ -247,7 +243,7 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn after_spaces(&mut self, mut at: usize) -> (usize, Option<u8>) {
-        self.watched.note_slack();
+        self.watched.note_space();
         loop {
             match self.byte(at) {
                 Some(b' ' | b'\n' | b'\r' | b'\t') => at += 1,

@@ -46,16 +46,18 @@ fn string_with_escapes(text: &[u8], from: usize) -> Option<usize> {
     })
 }
 
-fn container(text: &[u8], from: usize) -> Option<usize> {
+fn container(text: &[u8], mut at: usize) -> Option<usize> {
     let mut quotes = Quotes::default();
     let mut padded = [0; 64];
     let mut in_string = 0_u64;
     let mut depth = 0_usize;
-    for at in (from..text.len()).step_by(64) {
+    while at < text.len() {
         let block = block_at(text, at, &mut padded);
         let starts_in_string = (in_string >> 63).wrapping_neg();
         in_string = between(quotes.in_next(block)) ^ starts_in_string;
-        if in_string == u64::MAX {
+        if in_string == u64::MAX && quotes.carry == 0 {
+            // A long string, such as a file, is quicker to pass by its plain runs.
+            at = plain_run(text, text.len().min(at + block.len()));
             continue;
         }
         // Square and curly brackets differ in one bit.
@@ -72,6 +74,7 @@ fn container(text: &[u8], from: usize) -> Option<usize> {
             }
             brackets &= brackets - 1;
         }
+        at += block.len();
     }
     None
 }

@@ -28,6 +28,18 @@ pub fn scan(text: &[u8], at: usize) -> Result<(usize, Escapes), Fault> {
     }
 }
 
+/// [`scan`], for a member's name. Names repeat, so the processor predicts where a loop over their bytes ends and
+/// runs ahead, whereas it has to wait for the result of a test on all bytes at once.
+#[inline(always)]
+pub(super) fn scan_name(text: &[u8], at: usize) -> Result<(usize, Escapes), Fault> {
+    // All that stops a run comes before `_` and the small letters.
+    let start = text[at..].first_chunk::<16>().unwrap_or(&[0; 16]);
+    match start.iter().position(|byte| *byte < b'_') {
+        Some(length) if start[length] == b'"' => Ok((at + length + 1, Escapes::None)),
+        _ => scan(text, at),
+    }
+}
+
 /// The position of the next quote, backslash or control character, or else the end of `text`.
 #[inline(always)]
 pub fn plain_run(text: &[u8], at: usize) -> usize {
@@ -134,10 +146,11 @@ fn hex_digits(bytes: u8x16) -> u8x16 {
 pub fn escape(text: &[u8]) -> Option<(char, usize)> {
     let unit = |at: usize| {
         let digits: &[u8; 4] = text.get(at..)?.strip_prefix(b"\\u")?.first_chunk()?;
-        // This gives the value of a hex digit in either case without a branch, which could not be predicted.
-        Some(digits.iter().fold(0, |unit, digit| {
-            unit << 4 | u16::from(digit % 16 + digit / 64 * 9)
-        }))
+        // This gives the value of each hex digit in either case without a branch, which could not be predicted.
+        let digits = u32::from_be_bytes(*digits);
+        let nibbles = (digits & 0x0f0f_0f0f) + (digits >> 6 & 0x0101_0101) * 9;
+        let [_, high, _, low] = (nibbles | nibbles >> 4).to_be_bytes();
+        Some(u16::from_be_bytes([high, low]))
     };
     let character = match *text.get(1)? {
         b'u' => {

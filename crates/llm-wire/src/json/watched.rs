@@ -1,7 +1,7 @@
 //! What layers look for deep in a request: some names, and JSON that is not compact. The one scan notes them, so
 //! that no layer has to search a request that has none.
 
-use super::Scanner;
+use super::{Escapes, Scanner};
 
 const NAMES: [&str; 17] = [
     "audio",
@@ -43,8 +43,15 @@ impl Watched {
     const SLACK: u32 = 1 << NAMES.len();
 
     #[inline(always)]
-    pub(super) fn note_slack(&mut self) {
+    pub(super) fn note_space(&mut self) {
         self.0 |= Self::SLACK;
+    }
+
+    #[inline(always)]
+    pub(super) fn note_escapes(&mut self, escapes: Escapes) {
+        if escapes == Escapes::Avoidable {
+            self.0 |= Self::SLACK;
+        }
     }
 
     pub(super) fn is_compact(self) -> bool {

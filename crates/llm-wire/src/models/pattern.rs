@@ -36,7 +36,7 @@ fn fits(pieces: &[String], name: &[u8]) -> bool {
         };
         from = at + piece.len();
     }
-    name[from..].ends_with(last.as_bytes())
+    name.len() - from >= last.len() && is_at(last, name.len() - last.len())
 }
 
 impl From<String> for Pattern {

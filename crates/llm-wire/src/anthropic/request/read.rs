@@ -123,9 +123,11 @@ pub(super) fn turn<'a>(message: &mut Fields<'a>, conversation: &mut Conversation
         }
     };
     // A turn can change the effort from there on.
-    let effort = message.object("output_config").effort("effort");
-    if conversation.thinking.effort != Some(Effort::None) {
-        conversation.thinking.effort = effort.or(conversation.thinking.effort);
+    if message.peek("output_config").is_present()
+        && let Some(effort) = message.object("output_config").effort("effort")
+        && conversation.thinking.effort != Some(Effort::None)
+    {
+        conversation.thinking.effort = Some(effort);
     }
     let blocks = message.blocks("content", |kind, fields| block(kind, fields, conversation));
     Turn::new(role, blocks)

@@ -58,8 +58,8 @@ fn thinking(request: &mut Fields<'_>, thinking: &mut Thinking) {
 pub(super) fn turn<'a>(message: &mut Fields<'a>) -> Turn<'a> {
     let name = message.text("name");
     let content = message.blocks("content", part);
-    let mut turn = if matches!(&*message.peek("role").text(), "tool" | "function") {
-        message.ignore(&["role"]);
+    let role = message.word("role");
+    let mut turn = if matches!(&*role, "tool" | "function") {
         let result = ToolResult {
             id: message.text_or_empty("tool_call_id"),
             name: name.unwrap_or_default(),
@@ -68,7 +68,7 @@ pub(super) fn turn<'a>(message: &mut Fields<'a>) -> Turn<'a> {
         };
         Turn::of(Role::User, Content::Result(result))
     } else {
-        let role = openai::role(message);
+        let role = openai::role(&role, message);
         let blocks = match role {
             Role::Assistant if !message.is_empty() => assistant_blocks(message, content),
             _ => content,

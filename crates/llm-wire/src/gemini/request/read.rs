@@ -151,12 +151,11 @@ fn parts<'a>(content: &mut Fields<'a>) -> Vec<Block<'a>> {
     if let Some(text) = Text::of(content.source) {
         return vec![Content::Text(text).into()];
     }
-    let mut blocks = Vec::new();
+    let mut blocks = Vec::with_capacity(1);
     content.each("parts", |mut part| {
-        signed_reasoning(
-            part.raw("thoughtSignature").unwrap_or_default(),
-            &mut blocks,
-        );
+        if let Some(slot) = part.raw("thoughtSignature") {
+            signed_reasoning(slot, &mut blocks);
+        }
         blocks.extend(read_part(&mut part).map(Block::from));
     });
     // An envelope repeats the thought parts that its client may or may not have kept.

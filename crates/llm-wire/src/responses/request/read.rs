@@ -42,7 +42,8 @@ pub(super) fn turn<'a>(item: &mut Fields<'a>, conversation: &mut Conversation<'a
         "" if !has_role && id.is_present() => stored(item),
         "message" | "" => {
             item.ignore_defaults(&[("phase", r#""final_answer""#)]);
-            Turn::new(openai::role(item), item.blocks("content", part))
+            let role = openai::role(&item.word("role"), item);
+            Turn::new(role, item.blocks("content", part))
         }
         "reasoning" => Turn::of(Role::Assistant, reasoning(item, &id.text())),
         "function_call" | "custom_tool_call" => call(item.required_text("name"), item),
