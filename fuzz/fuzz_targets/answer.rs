@@ -2,7 +2,7 @@
 #![no_main]
 
 use bytes::Bytes;
-use llm_http::{Answer, Part};
+use llm_http::{Answer, Part, ToolCall};
 use llm_stack_fuzz::{WIRES, assert_json, pick, plain_request};
 use llm_wire::{Origin, signed};
 
@@ -23,6 +23,7 @@ async fn check(wire: u8, caller: u8, bytes: Bytes) {
     let Ok(answer) = pick(&WIRES, wire).read(&bytes) else {
         return;
     };
+    let _ = (answer.estimated_output(), answer.is_plain());
     let caller = pick(&WIRES[..4], caller);
     let request = plain_request(caller, false).await;
     let Ok(written) = request
@@ -34,7 +35,12 @@ async fn check(wire: u8, caller: u8, bytes: Bytes) {
     };
     assert_json(&written);
     let heard = caller.read(&written).unwrap();
-    heard.check_calls().unwrap();
+    // The chat reader takes these words for a missing name.
+    let is_named_nothing =
+        |call: &ToolCall| ["null", "None", "undefined"].contains(&call.name.trim());
+    if !answer.tool_calls().any(is_named_nothing) {
+        heard.check_calls().unwrap();
+    }
     // Some wires give the words of a refusal as text.
     if !answer.choices[0].is_refusal() {
         assert_eq!(shown(&heard), shown(&answer));

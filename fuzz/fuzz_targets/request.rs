@@ -2,7 +2,7 @@
 #![no_main]
 
 use bytes::Bytes;
-use llm_cache::reuse::content;
+use llm_cache::reuse::{content, stream_form};
 use llm_http::{Answer, Finish, Part};
 use llm_stack_fuzz::{WIRES, assert_json, pick, request};
 use serde_json::Value;
@@ -22,6 +22,8 @@ async fn check(wire: u8, streams: u8, body: Bytes) {
         request.uses_stored_state(),
         request.uses_live_data(),
         request.may_be_empty(),
+        request.follows_tool_result(),
+        stream_form(&request),
     );
     let key = content(&request);
 
@@ -36,6 +38,12 @@ async fn check(wire: u8, streams: u8, body: Bytes) {
         assert_eq!(
             serde_json::from_slice::<Value>(&object.to_bytes()).unwrap(),
             value
+        );
+        let respelt = format!("{value:#}").replace('/', "\\/");
+        assert_eq!(
+            content(&request.with_body(value.to_string())),
+            content(&request.with_body(respelt)),
+            "spelling changed the cache key"
         );
     }
 

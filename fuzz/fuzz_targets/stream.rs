@@ -63,6 +63,8 @@ async fn check(wire: u8, choice: u8, bytes: Bytes) {
         (Err(Kind::Interrupted), Ok(_)) if caller != wire && wire == Wire::AnthropicMessages => {}
         // Without that call, a refusal has no content and so is known before the stream begins.
         (Err(Kind::Refused), Ok(text)) if caller != wire && text.trim().is_empty() => {}
+        // Only some wires can say that a stop sequence matched at once, or that a turn is paused.
+        (Err(Kind::Empty), Ok(text)) if caller != wire && text.trim().is_empty() => {}
         (Err(kind), direct) => assert!(direct.is_err(), "{kind}: {passed_on:?}"),
     }
 }

@@ -15,12 +15,17 @@ use tower::{ServiceExt, service_fn};
 
 pub use crate::mutate::mutate;
 
-pub const WIRES: [Wire; 5] = [
+/// The four that hold a conversation come first. `seed.py` has them in the same order.
+pub const WIRES: [Wire; 9] = [
     Wire::OpenAiChat,
     Wire::AnthropicMessages,
     Wire::OpenAiResponses,
     Wire::Gemini,
     Wire::OpenAiEmbeddings,
+    Wire::OpenAiCompaction,
+    Wire::OpenAiTokenCount,
+    Wire::AnthropicTokenCount,
+    Wire::GeminiTokenCount,
 ];
 
 /// Makes a target of an `async fn(u8, u8, Bytes)`.
@@ -49,7 +54,9 @@ pub fn pick<T: Clone>(choices: &[T], byte: u8) -> T {
 }
 
 pub async fn request(wire: Wire, streams: bool, body: impl Into<Body>) -> Request {
+    // Without the extension, layers would leave alone a body that names no model and has no prompt.
     let (parts, ()) = http::Request::post(wire.path("m", streams))
+        .extension(wire)
         .body(())
         .unwrap()
         .into_parts();
