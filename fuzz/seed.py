@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import zlib
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -101,8 +102,8 @@ class Exchange(TypedDict, total=False):
     stream: bool
 
 
-def seed(target: str, choices: list[int], text: str) -> None:
-    data = bytes(choices) + text.encode(errors="surrogatepass")
+def seed(target: str, choices: list[int], text: str | bytes) -> None:
+    data = bytes(choices) + (text.encode(errors="surrogatepass") if isinstance(text, str) else text)
     if len(data) > MAX_BYTES:
         return
     folder = HERE / "corpus" / target
@@ -182,6 +183,8 @@ def seed_samples() -> None:
     for direction in range(2):
         seed("stored", [direction, 0], STORED.replace("\n", ""))
     seed_schema(KEYWORDS.replace("\n", ""))
+    page = b"<</Type /Page>>"
+    seed("pdf", [0, 0], b"1.7\n" + page + b"<</Type/ObjStm>>stream\n" + zlib.compress(page * 3) + b"\nendstream")
 
 
 def write_dictionary() -> None:
