@@ -4,7 +4,7 @@
 use bytes::Bytes;
 use http::Response;
 use llm_core::{Failure, Kind};
-use llm_http::{Body, Wire};
+use llm_http::{Body, Part, Wire};
 use llm_stack_fuzz::{WIRES, pick, plain_request, receive};
 
 llm_stack_fuzz::target!(check);
@@ -29,6 +29,14 @@ async fn text(mut response: Response<Body>) -> Result<String, Kind> {
     Ok(answer.text().into_owned())
 }
 
+async fn has_other_words(response: Response<Body>) -> bool {
+    let Ok(answer) = response.into_body().into_answer().await else {
+        return false;
+    };
+    let mut parts = answer.choices.iter().flat_map(|choice| &choice.parts);
+    parts.any(|part| matches!(part, Part::Commentary(_) | Part::Refusal(_)))
+}
+
 async fn check(wire: u8, choice: u8, bytes: Bytes) {
     let (wire, caller) = (pick(&WIRES[..4], wire), pick(&WIRES[..4], choice));
     let direct = text(open(wire, bytes.clone(), usize::MAX).await).await;
@@ -38,7 +46,7 @@ async fn check(wire: u8, choice: u8, bytes: Bytes) {
         "split"
     );
 
-    let has_commentary = String::from_utf8_lossy(&bytes).contains("commentary");
+    let has_other_words = has_other_words(open(wire, bytes.clone(), usize::MAX).await).await;
     let mut response = open(wire, bytes, usize::MAX).await;
     if response.extensions().get::<Failure>().is_some()
         || (caller != wire
@@ -54,8 +62,8 @@ async fn check(wire: u8, choice: u8, bytes: Bytes) {
         text(open(caller, passed_on.clone(), usize::MAX).await).await,
         direct,
     ) {
-        // On another wire, commentary becomes text.
-        (Ok(_), Ok(_)) if caller != wire && has_commentary => {}
+        // On another wire, commentary and the words of a refusal may become text.
+        (Ok(_), Ok(_)) if caller != wire && has_other_words => {}
         (Ok(heard), direct) => assert_eq!(Ok(heard), direct, "{passed_on:?}"),
         // Another wire may have no way to say it, or to pass a malformed tool call on.
         (Err(Kind::Unsupported | Kind::InvalidOutput), Ok(_)) if caller != wire => {}
