@@ -157,32 +157,44 @@ pub(crate) fn streams(run: &Run) -> Result<Table> {
 }
 
 pub(crate) fn memory(run: &Run) -> Result<Table> {
-    let mut table = Table::new("The gateway's resident memory", &["State", "Size"]);
-    let case = Case {
-        pace: Pace::Held,
-        ..Case::PLAIN
-    };
-    let server = run.gateway(case)?;
-    table.add("idle", [Goal::AtMost(20.0).judge(server.memory()?, " MB")]);
-    let open = open_streams(run, &server, case, Input::SMALL, 5_000)?;
-    table.add(
+    let columns = [
+        "The provider is on",
+        "Idle",
         "5,000 open streams",
-        [Goal::AtMost(150.0).judge(server.peak_memory()?, " MB")],
-    );
-    drop(open);
-
-    // The first streams also grow the allocator's pools, so only the later ones are counted.
-    const MORE: usize = 500;
-    let (server, large) = (run.gateway(case)?, Input::english(1_000_000));
-    let _first = open_streams(run, &server, case, large, 100)?;
-    let before = server.memory()?;
-    let _more = open_streams(run, &server, case, large, MORE)?;
-    let each = (server.memory()? - before) * 1e3 / MORE as f64;
-    table.add(
-        "each stream, after a 1 MB request",
-        [Goal::AtMost(50.0).judge(each, " KB")],
-    );
+        "Each stream, after a 1 MB request",
+    ];
+    let mut table = Table::new("The gateway's resident memory", &columns);
+    for (name, case) in [("HTTP/1.1", Case::PLAIN), ("TLS and HTTP/2", Case::TLS)] {
+        let case = Case {
+            pace: Pace::Held,
+            ..case
+        };
+        let server = run.gateway(case)?;
+        let idle = server.memory()?;
+        let open = open_streams(run, &server, case, Input::SMALL, 5_000)?;
+        let peak = server.peak_memory()?;
+        drop(open);
+        let each = kilobytes_per_stream(run, case, Input::english(1_000_000))?;
+        table.add(
+            name,
+            [
+                Goal::AtMost(20.0).judge(idle, " MB"),
+                Goal::AtMost(150.0).judge(peak, " MB"),
+                Goal::AtMost(50.0).judge(each, " KB"),
+            ],
+        );
+    }
     Ok(table)
+}
+
+/// The first streams also grow the allocator's pools, so only the later ones are counted.
+fn kilobytes_per_stream(run: &Run, case: Case, input: Input) -> Result<f64> {
+    const COUNTED: usize = 1_000;
+    let server = run.gateway(case)?;
+    let _first = open_streams(run, &server, case, input, 100)?;
+    let before = server.memory()?;
+    let _counted = open_streams(run, &server, case, input, COUNTED)?;
+    Ok((server.memory()? - before) * 1e3 / COUNTED as f64)
 }
 
 fn open_streams(

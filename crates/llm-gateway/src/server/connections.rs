@@ -22,11 +22,13 @@ use tokio::{
 };
 use tower::ServiceExt;
 
-use super::{PortService, activity::Activity, chunked::Chunked, peer::Peer};
+use super::{
+    PortService, activity::Activity, chunked::Chunked, peer::Peer, short_reads::ShortReads,
+};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
-/// A connection keeps its read buffer for as long as its stream lasts. Most requests still fit in one read.
+/// How much of a response a connection gathers for a client who reads slowly.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 
 /// A full port spares connections that have been idle for less than this, since their request may be on its way.
@@ -155,7 +157,7 @@ impl Connection {
             .writev(false)
             .max_header_size(MAX_HEAD_BYTES)
             .max_buf_size(MAX_BUFFER_BYTES)
-            .serve_connection(TokioIo::new(io), respond);
+            .serve_connection(TokioIo::new(ShortReads::new(io)), respond);
         // A broken connection is the client's concern, and its request is logged as cancelled.
         drop(served.await);
     }

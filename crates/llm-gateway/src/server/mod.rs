@@ -7,6 +7,7 @@ mod connections;
 mod handover;
 mod listener;
 mod peer;
+mod short_reads;
 
 use std::{convert::Infallible, io, net::SocketAddr, path::Path, time::Duration};
 
