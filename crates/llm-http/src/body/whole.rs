@@ -15,7 +15,6 @@ pub(crate) struct Whole {
     bytes: Bytes,
     object: OnceLock<Result<Object, Failure>>,
     answer: OnceLock<Arc<Answer>>,
-
     share: MemoryPermit,
 }
 
@@ -42,7 +41,6 @@ impl Whole {
             bytes,
             object,
             answer: OnceLock::new(),
-
             share,
         })
     }
