@@ -146,11 +146,13 @@ impl Protocol for Http {
 }
 
 fn summarise(answer: &Answer) -> Summary<'_> {
+    let counted = answer.usage.map(|usage| usage.output);
+    let counted = counted.filter(|tokens| *tokens > 0 && answer.is_finished());
     Summary {
         id: Some(answer.id.as_str()).filter(|id| !id.is_empty()),
         model: Some(answer.model.as_str()).filter(|model| !model.is_empty()),
         usage: answer.usage,
-        estimated_output: answer.estimated_output(),
+        estimated_output: counted.unwrap_or_else(|| answer.estimated_output()),
         is_finished: answer.is_finished(),
         is_truncated: answer.is_truncated(),
     }

@@ -22,7 +22,7 @@ pub struct Summary<'a> {
     pub model: Option<&'a str>,
     /// The tokens used, once the provider has said.
     pub usage: Option<Usage>,
-    /// An estimate of the output so far, for a stream that ends before its provider has said.
+    /// The tokens of output so far: an estimate, until the provider has given its final count.
     pub estimated_output: u64,
     /// Whether the provider has said that the answer is over.
     pub is_finished: bool,

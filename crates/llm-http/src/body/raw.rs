@@ -1,4 +1,5 @@
 use std::{
+    mem::replace,
     pin::Pin,
     task::{Context, Poll, Waker, ready},
     time::Duration,
@@ -7,9 +8,9 @@ use std::{
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
-use llm_core::{Ending, Failure};
+use llm_core::{Ending, Failure, saturating_add};
 use sync_wrapper::SyncWrapper;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::hooks::Hooks;
 use crate::BodyEnd;
@@ -27,8 +28,10 @@ pub(crate) struct Source {
 
 struct Idle {
     limit: Duration,
-    /// `None` until we next wait.
+    /// Made by the first wait.
     timer: Option<Pin<Box<Sleep>>>,
+    /// Whether the timer counts the present wait. If not, the next wait resets it.
+    is_running: bool,
 }
 
 impl Source {
@@ -46,13 +49,17 @@ impl Source {
             .idle
             .as_ref()
             .map_or(limit, |idle| idle.limit.min(limit));
-        self.idle = Some(Idle { limit, timer: None });
+        self.idle = Some(Idle {
+            limit,
+            timer: None,
+            is_running: false,
+        });
     }
 
     /// Restarts the idle clock. It runs only while we wait, so a slow reader is not the provider's fault.
     pub(super) fn note_progress(&mut self) {
         if let Some(idle) = &mut self.idle {
-            idle.timer = None;
+            idle.is_running = false;
         }
     }
 
@@ -112,6 +119,10 @@ impl Idle {
         let timer = self
             .timer
             .get_or_insert_with(|| Box::pin(sleep(self.limit)));
+        if !replace(&mut self.is_running, true) {
+            let due = saturating_add(Instant::now(), self.limit);
+            timer.as_mut().reset(due);
+        }
         ready!(timer.as_mut().poll(cx));
         Poll::Ready(Failure::stalled(self.limit))
     }
