@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, header};
-use llm_core::{Call, Ending, Failure};
+use llm_core::{Call, Context, Ending, Failure, Scope};
 use llm_http::{Answer, AnswerCheck, Body, Http, Request};
 
 use crate::{
@@ -28,7 +28,7 @@ impl Codec<Http> for HttpCodec {
         if control.bypasses() {
             return Ok(None);
         }
-        let Some(content) = normalised_content(settings, request) else {
+        let Some(content) = content(settings, request, cx) else {
             return Ok(None);
         };
         let key = Key {
@@ -97,27 +97,34 @@ impl Codec<Http> for HttpCodec {
     }
 }
 
-fn normalised_content(settings: &Settings<Http>, request: &Request) -> Option<Fingerprint> {
-    let content = reuse::content(request)?;
+/// The digest of what `request` says. Where that takes rewriting, it is remembered for the next time.
+fn content(settings: &Settings<Http>, request: &Request, cx: &Context) -> Option<Fingerprint> {
     let normalise = settings.normalise;
-    if normalise == Normalise::default() {
-        return Some(content);
+    if normalise == Normalise::default() && request.json().ok()?.is_compact() {
+        return reuse::content(request);
     }
+    // With the tenant in it, no caller can tell by the time taken what another has sent.
+    let tenant = cx.scope().and_then(Scope::tenant_name).unwrap_or_default();
+    let sent = reuse::verbatim(request)?;
+    let sent = Fingerprint::of_parts([sent.as_bytes(), tenant.as_bytes(), &normalise.flags()]);
+    let known = &settings.store.memory.contents;
+    known.get(&sent).or_else(|| {
+        let content = normalised_content(normalise, request)?;
+        known.insert(sent, content);
+        Some(content)
+    })
+}
+
+fn normalised_content(normalise: Normalise, request: &Request) -> Option<Fingerprint> {
+    if normalise == Normalise::default() {
+        return reuse::content(request);
+    }
+    let edited = request.map_user_text(|text| normalise.apply(text));
+    let content = reuse::content(edited.as_ref().unwrap_or(request))?;
     // The options are part of the key, so that a layer which does not normalise never gets the
     // answer to a look-alike.
-    let with_options =
-        |content: Fingerprint| Fingerprint::of_parts([&content.as_bytes()[..], &normalise.flags()]);
-    let known = &settings.store.memory.normalised;
-    let before = with_options(content);
-    if let Some(after) = known.get(&before) {
-        return Some(after);
-    }
-    let after = match request.map_user_text(|text| normalise.apply(text)) {
-        Some(edited) => with_options(reuse::content(&edited)?),
-        None => before,
-    };
-    known.insert(before, after);
-    Some(after)
+    let parts = [&content.as_bytes()[..], &normalise.flags()];
+    Some(Fingerprint::of_parts(parts))
 }
 
 /// The answer as a whole body or as a stream; `None` if writing it in that form would lose anything.

@@ -21,7 +21,7 @@ use crate::{
 };
 
 const SHARD_BYTES: u64 = 8 << 20;
-const NORMALISED_KEYS: usize = 1 << 15;
+const REMEMBERED_CONTENTS: usize = 1 << 15;
 
 /// Where answers are kept: memory, bounded in bytes, and perhaps a store that instances share.
 ///
@@ -45,7 +45,7 @@ impl CacheStore {
             shard_bytes,
             hasher: RandomState::new(),
             max_entry_weight: shard_bytes / 2,
-            normalised: Cache::new(NORMALISED_KEYS),
+            contents: Cache::new(REMEMBERED_CONTENTS),
             flights: Flights::default(),
             invalidator: Invalidator::new(),
         });
@@ -119,9 +119,9 @@ pub(crate) struct Memory {
     hasher: RandomState,
     /// A heavier answer is not kept, since it would evict too many others.
     pub(crate) max_entry_weight: usize,
-    /// Maps a request's digest to the one that it has after normalisation, so that a repeated
-    /// request is not normalised again.
-    pub(crate) normalised: Cache<Fingerprint, Fingerprint>,
+    /// Maps the digest of a request's bytes to that of its content, so that a repeated request is not
+    /// respelt or normalised again.
+    pub(crate) contents: Cache<Fingerprint, Fingerprint>,
     pub(crate) flights: Flights,
     pub(crate) invalidator: Invalidator,
 }

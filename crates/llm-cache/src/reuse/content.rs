@@ -18,6 +18,11 @@ pub fn content(request: &Request) -> Option<Fingerprint> {
     addressed(&plain, digest_members(plain.json().ok()?, |_| true)?)
 }
 
+/// A digest of the wire, the URI and the body's very bytes.
+pub(crate) fn verbatim(request: &Request) -> Option<Fingerprint> {
+    addressed(request, blake3::hash(request.bytes()?))
+}
+
 /// A digest of how the request wants its stream; `None` if it wants a whole answer.
 pub fn stream_form(request: &Request) -> Option<Fingerprint> {
     if !request.streams() {

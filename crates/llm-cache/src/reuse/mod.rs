@@ -16,6 +16,7 @@ mod invalidate;
 mod keep;
 mod namespace;
 
+pub(crate) use self::content::verbatim;
 pub use self::{
     content::{content, stream_form},
     control::CacheControl,
