@@ -69,6 +69,9 @@ pub(crate) fn address(
 
 /// The request with the route's model and overrides in its body.
 fn with_members(request: &Request, route: &Route) -> Result<Request, Failure> {
+    if let Some(count) = model::replace_nested(request, route) {
+        return Ok(count);
+    }
     let is_in_body = |wire: Wire| wire.format().model_in_body();
     let model = model::replacement(request, route)
         .filter(|_| request.wire().is_some_and(is_in_body))

@@ -35,6 +35,13 @@ pub(super) fn replacement<'a>(request: &Request, route: &'a Route) -> Option<&'a
     (is_meant || model.to_ascii_lowercase().contains("embed")).then_some(model)
 }
 
+/// A token count with the route's model in the request that it wraps, if it wraps one.
+pub(super) fn replace_nested(request: &Request, route: &Route) -> Option<Request> {
+    let wire = request.wire().filter(|wire| wire.counts_tokens())?;
+    let json = wire.with_nested_model(request.json().ok()?, route.model()?)?;
+    Some(request.with_json(json))
+}
+
 /// See [`Protocol::fit_plan`](llm_core::Protocol::fit_plan).
 pub(crate) fn fit_plan<T>(
     request: &Request,

@@ -51,3 +51,19 @@ async fn a_model_gets_its_own_cap_and_the_nearest_effort_that_it_takes() {
         assert_eq!(sent["reasoning_effort"].as_str(), effort, "{model}");
     }
 }
+
+#[tokio::test]
+async fn a_token_count_names_the_routes_model_in_the_request_that_it_wraps() {
+    let path = "/v1beta/models/policy:countTokens";
+    for member in ["generateContentRequest", "generate_content_request"] {
+        let count = |model: &str| json!({ member: { "model": model, "contents": [] } });
+        for (route, model) in [
+            ("gemini-3-flash", "models/gemini-3-flash"),
+            ("tunedModels/mine", "tunedModels/mine"),
+            ("*", "models/policy"),
+        ] {
+            let sent = sent(path, count("models/policy"), Route::gemini(route)).await;
+            assert_eq!(sent, count(model));
+        }
+    }
+}

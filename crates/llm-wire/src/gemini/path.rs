@@ -1,7 +1,10 @@
-//! Gemini names the model, and asks for a stream, in the URL.
+//! Gemini names the model, and asks for a stream, in the URL. A token count may name the model in its body too.
 
+use bytes::Bytes;
 use http::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::{Wire, json::Object};
 
 const WHOLE: &str = ":generateContent";
 const STREAM: &str = ":streamGenerateContent";
@@ -94,11 +97,34 @@ fn split(path: &str) -> Option<(&str, &str)> {
 }
 
 fn resource(model: &str) -> String {
+    let (collection, name) = collection_and_name(model);
+    format!("{collection}{}", utf8_percent_encode(name, UNSAFE))
+}
+
+fn collection_and_name(model: &str) -> (&'static str, &str) {
     let named = [MODELS, TUNED_MODELS]
         .into_iter()
         .find_map(|all| Some((all, model.strip_prefix(&all[1..])?)));
-    let (collection, name) = named.unwrap_or((MODELS, model));
-    format!("{collection}{}", utf8_percent_encode(name, UNSAFE))
+    named.unwrap_or((MODELS, model))
+}
+
+impl Wire {
+    /// `request` with `model` in the request that it wraps; `None` if it wraps none.
+    #[doc(hidden)]
+    pub fn with_nested_model(self, request: &Object, model: &str) -> Option<Object> {
+        if self != Self::GeminiTokenCount {
+            return None;
+        }
+        let (member, nested) = ["generateContentRequest", "generate_content_request"]
+            .into_iter()
+            .find_map(|member| Some((member, request.raw(member)?)))?;
+        let mut nested = Object::parse(&Bytes::copy_from_slice(nested)).ok()?;
+        let (collection, name) = collection_and_name(model);
+        nested.set("model", &[&collection[1..], name].concat());
+        let mut request = request.clone();
+        request.set_raw(member, nested.to_bytes());
+        Some(request)
+    }
 }
 
 /// The segment of `path` that is a version, such as `/v1alpha`.
