@@ -125,12 +125,17 @@ async fn a_call_that_may_be_wrong_is_never_finished() {
 
 #[tokio::test]
 async fn a_whole_answer_with_a_malformed_call_is_not_translated() {
-    for to in TALKING_WIRES {
-        let mock = Mock::new([Reply::tool_call("f", r#"{"a":"#)]);
-        let mut response = send(mock, ask(OpenAiChat, false)).await;
-        let caller = buffered(ask(to, false)).await;
-        let result = caller.translate_response(&mut response, &Restore::default());
-        assert_eq!(result.unwrap_err().kind(), Kind::InvalidOutput);
+    for (from, name, arguments) in [
+        (OpenAiChat, "f", r#"{"a":"#),
+        (AnthropicMessages, " ", "{}"),
+    ] {
+        for to in TALKING_WIRES {
+            let mock = Mock::new([Reply::tool_call(name, arguments)]);
+            let mut response = send(mock, ask(from, false)).await;
+            let caller = buffered(ask(to, false)).await;
+            let result = caller.translate_response(&mut response, &Restore::default());
+            assert_eq!(result.unwrap_err().kind(), Kind::InvalidOutput);
+        }
     }
 }
 

@@ -280,3 +280,18 @@ async fn an_overflow_is_told_in_the_words_that_the_callers_client_acts_on() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_call_that_is_spoilt_after_the_next_began_is_an_error() {
+    let fragments = [
+        (Some(0), "a", "sent", r#"{"a":1}"#),
+        (Some(1), "b", "sent", r#"{"b":2}"#),
+        (Some(0), "", "", r#","c":3}"#),
+    ];
+    let restore = renaming("f", None, ToolInput::Json);
+    for to in TALKING_WIRES {
+        let reply = crate::calls::stream(&fragments, "tool_calls");
+        let seen = restored(to, true, json!({}), &restore, reply).await;
+        assert_eq!(seen.kind(), Some(Kind::InvalidOutput));
+    }
+}

@@ -62,7 +62,7 @@ impl ToolCall {
     /// Whether it has a name, and arguments that its tool could take.
     #[doc(hidden)]
     pub fn is_well_formed(&self) -> bool {
-        !self.name.is_empty() && (self.freeform || is_object(self.arguments_json()))
+        !self.name.trim().is_empty() && (self.freeform || is_object(self.arguments_json()))
     }
 
     pub(super) fn has_arguments(&self) -> bool {

@@ -35,6 +35,8 @@ pub struct Cursor {
     in_call: bool,
     /// Whether that call was incomplete when later content arrived. It then ends only with the answer.
     is_interleaved: bool,
+    /// The parts whose calls were given as complete while the answer could still add to them.
+    ended_early: Vec<usize>,
     withdrawals_seen: usize,
     /// Set if the provider took back content that had been read: the position at which that content began.
     withdrawn_from: Option<Position>,
@@ -43,7 +45,8 @@ pub struct Cursor {
 impl Cursor {
     /// The next piece, if it has arrived. `has_ended` says that the answer will not grow any more.
     ///
-    /// Fails if the answer goes on after the provider took back a piece that was already read.
+    /// Fails if the answer goes on after the provider took back a piece that was already read, or if the provider
+    /// spoilt a call that had ended.
     pub fn next<'a>(
         &mut self,
         answer: &'a Answer,
@@ -54,6 +57,9 @@ impl Cursor {
         };
         if self.is_overtaken(choice, has_ended)? {
             return Ok(None);
+        }
+        if has_ended {
+            self.check_ended_calls(choice)?;
         }
         while let Some(part) = choice.parts.get(self.at.part) {
             let is_last = self.at.part + 1 == choice.parts.len();
@@ -109,11 +115,21 @@ impl Cursor {
             if self.is_interleaved {
                 return None;
             }
+            self.ended_early.push(self.at.part);
         }
         if is_cut && !(call.has_arguments() && call.is_complete()) {
             return self.pass(Piece::CallCut);
         }
         self.pass(Piece::CallEnd(call))
+    }
+
+    fn check_ended_calls(&mut self, choice: &Choice) -> Result<(), Failure> {
+        let is_spoilt = |part: usize| matches!(choice.parts.get(part), Some(Part::ToolCall(call)) if !call.is_complete());
+        if self.ended_early.drain(..).any(is_spoilt) {
+            let cause = "a tool call's arguments went on after their end";
+            return Err(Failure::new(Kind::InvalidOutput, cause));
+        }
+        Ok(())
     }
 
     fn unread<'a>(&mut self, text: &'a str) -> Option<&'a str> {
