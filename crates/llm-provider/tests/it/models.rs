@@ -27,6 +27,20 @@ async fn sent_with_effort(effort: &str, route: Route) -> Value {
 }
 
 #[tokio::test]
+async fn the_ends_of_the_scale_reach_the_vendors_own_apis() {
+    let sent = sent_with_effort("none", Route::anthropic("claude-opus-5")).await;
+    assert_eq!(sent["thinking"]["type"], "disabled");
+    let sent = sent_with_effort("none", Route::anthropic("claude-opus-5-5")).await;
+    assert_eq!(sent["thinking"]["type"], "adaptive");
+    assert_eq!(sent["output_config"]["effort"], "low");
+    let sent = sent_with_effort("max", Route::gemini("gemini-4-neon")).await;
+    assert_eq!(
+        sent["generationConfig"]["thinkingConfig"]["thinkingLevel"],
+        "XHIGH"
+    );
+}
+
+#[tokio::test]
 async fn a_model_gets_its_own_cap_and_the_nearest_effort_that_it_takes() {
     for (model, wanted, cap, effort) in [
         ("gpt-5-pro", "low", 272_000, Some("high")),

@@ -77,8 +77,10 @@ pub(super) fn request(mut conversation: Conversation<'_>, target: &mut Target<'_
     };
     target.write_sampling(&conversation, spelling, 1.0, &mut body);
     body.add_some("thinking", thinking);
-    let is_off = conversation.thinking.level() == Some(Effort::None);
-    if is_off && target.facts.accepts("adaptive_thinking") && target.tries("thinking") {
+    if turns_thinking_off(&conversation, target)
+        && target.facts.accepts("adaptive_thinking")
+        && target.tries("thinking")
+    {
         body.add("thinking", object! { "type": "disabled" });
     }
     body.add_list(
@@ -102,6 +104,13 @@ fn default_cap(target: &Target<'_>) -> u32 {
     }
 }
 
+/// A model that always thinks rejects a request to stop, so it gets its lowest effort instead.
+fn turns_thinking_off(conversation: &Conversation<'_>, target: &Target<'_>) -> bool {
+    let lowest = target.facts.nearest_effort(Effort::None);
+    conversation.thinking.level() == Some(Effort::None)
+        && lowest.is_none_or(|it| it == Effort::None)
+}
+
 /// The value of `thinking`. The effort, where the model has one, goes in `config`.
 fn thinking(
     conversation: &Conversation<'_>,
@@ -110,7 +119,7 @@ fn thinking(
     config: &mut Members,
 ) -> Option<Json<'static>> {
     let wanted = conversation.thinking;
-    if wanted.level() == Some(Effort::None) || (wanted.level().is_none() && !wanted.is_on) {
+    if turns_thinking_off(conversation, target) || (wanted.level().is_none() && !wanted.is_on) {
         return None;
     }
     let effort = target.effort(conversation);

@@ -99,7 +99,8 @@ fn thinking(conversation: &Conversation<'_>, target: &mut Target<'_>) -> Members
         Some(Effort::Minimal) => config.add("thinkingLevel", "MINIMAL"),
         Some(Effort::Low) => config.add("thinkingLevel", "LOW"),
         Some(Effort::Medium) => config.add("thinkingLevel", "MEDIUM"),
-        Some(_) => config.add("thinkingLevel", "HIGH"),
+        Some(Effort::High) => config.add("thinkingLevel", "HIGH"),
+        Some(_) => config.add("thinkingLevel", "XHIGH"),
         None => {}
     }
     let can_think = target.facts.efforts().is_none_or(|all| !all.is_empty());
