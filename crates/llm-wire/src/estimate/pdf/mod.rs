@@ -1,9 +1,9 @@
 //! Counts the pages of an inline PDF, by which providers charge for it.
 
-use std::io::Read;
+#[cfg(feature = "pdf")]
+mod packed;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
-use flate2::bufread::ZlibDecoder;
 use memchr::memmem;
 
 use crate::{Api, json::unescape_lossy};
@@ -12,10 +12,6 @@ use crate::{Api, json::unescape_lossy};
 const SIGNATURE: &[u8] = b"JVBER";
 /// What a page is taken to need in a file whose pages cannot be found, such as an encrypted one.
 const BASE64_BYTES_PER_PAGE: usize = 40_000;
-/// How many times its own size may be unpacked from a file. Real ones need about as much as their size.
-const MAX_EXPANSION: usize = 8;
-/// What each attempt to unpack counts for at least, since even one that fails has to set up a decoder.
-const MIN_UNPACKED_BYTES: usize = 4096;
 
 /// What a page of dense text counts for. Anthropic and OpenAI charge for its text and for a picture of it, and
 /// Gemini only for the picture.
@@ -40,7 +36,11 @@ pub(super) fn pages(string: &[u8]) -> Option<u64> {
         None => BASE64_STANDARD_NO_PAD,
     };
     let file = alphabet.decode(base64.trim_end_matches('='));
-    let pages = match file.map_or(0, |file| page_objects(&file) + packed_page_objects(&file)) {
+    let file = file.unwrap_or_default();
+    let found = page_objects(&file);
+    #[cfg(feature = "pdf")]
+    let found = found + packed::page_objects_in_streams(&file);
+    let pages = match found {
         0 => base64.len().div_ceil(BASE64_BYTES_PER_PAGE),
         found => found,
     };
@@ -61,30 +61,7 @@ fn page_objects(objects: &[u8]) -> usize {
         .count()
 }
 
-/// Since PDF 1.5, objects may be compressed together in streams of the type `ObjStm`.
-fn packed_page_objects(mut file: &[u8]) -> usize {
-    let mut room = file.len().saturating_mul(MAX_EXPANSION);
-    let mut count = 0;
-    while room > 0
-        && let Some(stream) = after(file, b"/ObjStm").and_then(|rest| after(rest, b"stream"))
-    {
-        let mut objects = Vec::new();
-        let mut decoder = ZlibDecoder::new(stream.trim_ascii_start()).take(room as u64);
-        // What was unpacked before a fault still counts.
-        _ = decoder.read_to_end(&mut objects);
-        room = room.saturating_sub(objects.len().max(MIN_UNPACKED_BYTES));
-        count += page_objects(&objects);
-        // No byte is unpacked twice.
-        file = decoder.into_inner().into_inner();
-    }
-    count
-}
-
-fn after<'a>(bytes: &'a [u8], keyword: &[u8]) -> Option<&'a [u8]> {
-    memmem::find(bytes, keyword).map(|at| &bytes[at + keyword.len()..])
-}
-
-#[cfg(test)]
+#[cfg(all(test, feature = "pdf"))]
 mod tests {
     use std::io::Write;
 
@@ -129,6 +106,9 @@ mod tests {
     fn no_more_is_unpacked_than_a_few_times_the_size_of_the_file() {
         let page = "<</Type/Page>>";
         let file = object_stream(&page.repeat(100_000));
-        assert!(packed_page_objects(&file) <= MAX_EXPANSION * file.len() / page.len() + 1);
+        assert!(
+            packed::page_objects_in_streams(&file)
+                <= packed::MAX_EXPANSION * file.len() / page.len() + 1
+        );
     }
 }
