@@ -16,7 +16,11 @@ use http::{
     uri::{Authority, Scheme},
 };
 use parking_lot::Mutex;
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    runtime::{self, Handle},
+    sync::watch,
+    time::Instant,
+};
 
 use super::{
     connect::{BoxError, Connector},
@@ -25,7 +29,9 @@ use super::{
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 
-type Origin = (Option<Scheme>, Option<Authority>);
+/// A connection is driven by the runtime that opened it, so each runtime has its own. A call then never waits for
+/// another runtime, which may be busy or no longer running.
+type Origin = (runtime::Id, Option<Scheme>, Option<Authority>);
 type Hosts = Mutex<HashMap<Origin, Arc<Mutex<Host>>>>;
 
 pub(super) struct Pool {
@@ -152,39 +158,63 @@ impl Pool {
     }
 
     fn host(&self, uri: &Uri) -> Arc<Mutex<Host>> {
-        let origin = (uri.scheme().cloned(), uri.authority().cloned());
+        let runtime = Handle::current();
+        let origin = (
+            runtime.id(),
+            uri.scheme().cloned(),
+            uri.authority().cloned(),
+        );
         let mut hosts = self.hosts.lock();
-        if hosts.is_empty() {
-            tokio::spawn(close_idle_connections(Arc::downgrade(&self.hosts)));
+        if let Some(host) = hosts.get(&origin) {
+            return host.clone();
         }
         let may_multiplex = uri.scheme() == Some(&Scheme::HTTPS);
-        let host = hosts.entry(origin).or_insert_with(|| {
-            Arc::new(Mutex::new(Host {
-                available: Vec::new(),
-                opening: Vec::new(),
-                capacity: if may_multiplex { MAX_STREAMS } else { 1 },
-            }))
-        });
-        host.clone()
+        let host = Arc::new(Mutex::new(Host {
+            available: Vec::new(),
+            opening: Vec::new(),
+            capacity: if may_multiplex { MAX_STREAMS } else { 1 },
+        }));
+        hosts.insert(origin.clone(), host.clone());
+        // A runtime that is shutting down drops the sweeper at once, which takes this lock.
+        drop(hosts);
+        let hosts = Arc::downgrade(&self.hosts);
+        runtime.spawn(Sweeper { hosts, origin }.run());
+        host
     }
 }
 
-/// Runs for as long as the pool has a host.
-async fn close_idle_connections(hosts: Weak<Hosts>) {
-    loop {
-        tokio::time::sleep(IDLE_TIMEOUT / 3).await;
-        let Some(hosts) = hosts.upgrade() else {
-            return;
-        };
-        let mut hosts = hosts.lock();
-        hosts.retain(|_, host| {
-            let is_in_use = Arc::strong_count(host) > 1 || Arc::weak_count(host) > 0;
-            let mut host = host.lock();
-            host.available.retain(|pooled| !pooled.is_spent());
-            is_in_use || !host.available.is_empty()
-        });
-        if hosts.is_empty() {
-            return;
+/// Closes a host's idle connections. The pool forgets the host when this ends, or is dropped with its runtime.
+struct Sweeper {
+    hosts: Weak<Hosts>,
+    origin: Origin,
+}
+
+impl Sweeper {
+    async fn run(self) {
+        loop {
+            tokio::time::sleep(IDLE_TIMEOUT / 3).await;
+            if self.sweep() != Some(true) {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether the host is still in use; `None` if the pool is gone.
+    fn sweep(&self) -> Option<bool> {
+        let hosts = self.hosts.upgrade()?;
+        let hosts = hosts.lock();
+        let host = hosts.get(&self.origin)?;
+        let has_calls = Arc::strong_count(host) > 1 || Arc::weak_count(host) > 0;
+        let available = &mut host.lock().available;
+        available.retain(|pooled| !pooled.is_spent());
+        Some(has_calls || !available.is_empty())
+    }
+}
+
+impl Drop for Sweeper {
+    fn drop(&mut self) {
+        if let Some(hosts) = self.hosts.upgrade() {
+            hosts.lock().remove(&self.origin);
         }
     }
 }

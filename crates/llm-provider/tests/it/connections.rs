@@ -112,6 +112,21 @@ async fn dead_pooled_connections_cost_one_new_connection() {
     );
 }
 
+#[test]
+fn a_call_does_not_wait_for_a_runtime_that_has_stopped_running() {
+    let servers = tokio::runtime::Runtime::new().unwrap();
+    let mock = Mock::new([Reply::text("a"), Reply::text("b")]);
+    let server = servers.block_on(async { mock.serve().unwrap() });
+    let url = server.url() + CHAT;
+    let backend = backend();
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtimes = [(); 2].map(|()| builder.enable_all().build().unwrap());
+    for runtime in &runtimes {
+        runtime.block_on(post_and_read(&backend, &url)).unwrap();
+    }
+    assert_eq!(mock.calls(), 2);
+}
+
 #[tokio::test]
 async fn a_call_that_breaks_a_new_connection_is_not_repeated() {
     let mock = Mock::new([Reply::disconnect()]);
