@@ -1,6 +1,6 @@
 //! A gateway on ports of its own.
 
-use std::{fmt, io, net::SocketAddr, time::Duration};
+use std::{fmt, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use llm_stack::ConfigError;
 
@@ -8,6 +8,7 @@ use crate::{
     Config, GatewayService,
     server::{self, Port, PortService},
     setup::{Lasting, Setup},
+    workers::Workers,
 };
 
 /// A gateway that is serving. Dropping it closes its ports and connections at once, like a crash.
@@ -26,13 +27,31 @@ impl Gateway {
         config: Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<Self, ConfigError> {
-        let service = GatewayService::new(config.clone(), env).await?;
+        Self::start_on(Arc::default(), config, env).await
+    }
+
+    /// [`start`](Self::start), with the clients' connections on `workers`.
+    pub(crate) async fn start_on(
+        workers: Arc<Workers>,
+        config: Config,
+        env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Result<Self, ConfigError> {
+        let service = GatewayService::on(workers.clone(), &config, Box::new(env)).await?;
         // The clients' port opens last, so that a start which fails has taken no request.
         let admin = match config.admin_listen {
-            Some(address) => Some(open(&config, "admin_listen", address, service.admin()).await?),
+            Some(address) => Some(
+                open(
+                    &config,
+                    "admin_listen",
+                    address,
+                    service.admin(),
+                    Arc::default(),
+                )
+                .await?,
+            ),
             None => None,
         };
-        let data = open(&config, "listen", config.listen, service.clone()).await?;
+        let data = open(&config, "listen", config.listen, service.clone(), workers).await?;
         Ok(Self {
             service,
             data,
@@ -130,8 +149,9 @@ async fn open(
     key: &str,
     address: SocketAddr,
     service: impl PortService,
+    workers: Arc<Workers>,
 ) -> Result<Port, ConfigError> {
-    let port = Port::open(address, config.file.as_deref(), service).await;
+    let port = Port::open(address, config.file.as_deref(), service, workers).await;
     port.map_err(|error| cannot_listen(config, key, address, &error))
 }
 

@@ -38,6 +38,7 @@ mod setup;
 mod share;
 mod state;
 mod upload;
+mod workers;
 
 pub use llm_stack::ConfigError;
 

@@ -14,10 +14,11 @@ use llm_stack::{Body, ConfigError};
 use tower::Service;
 
 use crate::{
-    Config, admin,
+    Config, Env, admin,
     data::{self, ResponseBody},
     server::{PortService, PortSettings},
     state::State,
+    workers::Workers,
 };
 
 /// What clients call, as a service to mount in a server of your own or to wrap in middleware. Clones share all state.
@@ -57,8 +58,16 @@ impl GatewayService {
         config: Config,
         env: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<Self, ConfigError> {
+        Self::on(Arc::default(), &config, Box::new(env)).await
+    }
+
+    pub(crate) async fn on(
+        workers: Arc<Workers>,
+        config: &Config,
+        env: Box<Env>,
+    ) -> Result<Self, ConfigError> {
         Ok(Self {
-            state: Arc::new(State::new(&config, Box::new(env)).await?),
+            state: Arc::new(State::new(config, env, workers).await?),
         })
     }
 

@@ -15,6 +15,7 @@ use crate::{
     Config, Env,
     secrets::Secrets,
     setup::{Lasting, Setup},
+    workers::Workers,
 };
 
 pub(crate) struct State {
@@ -22,6 +23,7 @@ pub(crate) struct State {
     pub(crate) secrets: ArcSwap<Secrets>,
     /// Why the latest reload was refused, if it was.
     pub(crate) reload_error: Mutex<Option<String>>,
+    pub(crate) workers: Arc<Workers>,
     /// Held for a whole reload, so that each starts from the one before it.
     reloading: Mutex<()>,
     is_draining: AtomicBool,
@@ -29,13 +31,18 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) async fn new(config: &Config, env: Box<Env>) -> Result<Self, ConfigError> {
+    pub(crate) async fn new(
+        config: &Config,
+        env: Box<Env>,
+        workers: Arc<Workers>,
+    ) -> Result<Self, ConfigError> {
         let lasting = Lasting::connect(config, &env).await?;
         let setup = Setup::new(config, &env, lasting.with_spend_file(config)?, None)?;
         Ok(Self {
             setup: ArcSwap::from_pointee(setup),
             secrets: ArcSwap::from_pointee(Secrets::default().renewed(config, &env)),
             reload_error: Mutex::default(),
+            workers,
             reloading: Mutex::default(),
             is_draining: AtomicBool::new(false),
             env,

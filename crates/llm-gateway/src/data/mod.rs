@@ -36,7 +36,7 @@ pub(crate) async fn handle(
     let span = log::request_span(&mut parts);
     let wire = callers_wire(&parts);
     let upload = Upload::new(body, state.setup.load().config.client_timeout());
-    let answer = async {
+    let response = async {
         let answered = match Endpoint::of(&parts) {
             Endpoint::Model => call_model(&state, parts, upload, wire).await,
             Endpoint::ModelList(name) => {
@@ -48,11 +48,11 @@ pub(crate) async fn handle(
         };
         answered.unwrap_or_else(|failure| plain(refuse(&state, failure, wire)))
     };
-    answer.instrument(span).await
+    response.instrument(span).await
 }
 
 async fn call_model(
-    state: &State,
+    state: &Arc<State>,
     parts: Parts,
     upload: Upload,
     wire: Wire,
@@ -61,6 +61,19 @@ async fn call_model(
     let permit = client.share.admit()?;
     let max_bytes = state.setup.load().config.max_request_bytes;
     let body = read_body(&client.share, &parts.headers, upload, max_bytes).await?;
+    let bytes = body.len();
+    let answering = answer(state.clone(), parts, body, wire);
+    let mut response = state.workers.run(bytes, answering).await?;
+    response.body_mut().hold(permit);
+    Ok(response)
+}
+
+async fn answer(
+    state: Arc<State>,
+    parts: Parts,
+    body: Bytes,
+    wire: Wire,
+) -> Result<Response<ResponseBody>, Failure> {
     // A reload during the upload may have removed the client, and with it the quota that would hold it back.
     let client = state.setup.load().clients.identify(&parts)?;
     let request = clients_request(&client, parts, body).await?;
@@ -75,7 +88,7 @@ async fn call_model(
     })?;
     let policy = models::find_policy(&state.setup.load(), &client, &model)?.clone();
     let streams = request.streams();
-    let call = send(state, &client, policy, request)?;
+    let call = send(&state, &client, policy, request)?;
 
     let mut response = if streams {
         let interval = state.setup.load().config.keep_alive();
@@ -84,7 +97,6 @@ async fn call_model(
         plain(call.await)
     };
     headers::clean_response(&mut response);
-    response.body_mut().hold(permit);
     Ok(response)
 }
 

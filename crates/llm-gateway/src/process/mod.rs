@@ -3,13 +3,13 @@
 mod signals;
 mod watch;
 
-use std::{error::Error, net::SocketAddr, path::Path};
+use std::{error::Error, net::SocketAddr, path::Path, sync::Arc};
 
 use self::{
     signals::{Signal, Signals},
     watch::Watcher,
 };
-use crate::{Gateway, config::Restrictions};
+use crate::{Gateway, config::Restrictions, workers::Workers};
 
 /// Serves `file` with the process's environment. It reloads on SIGHUP, and when the file or a key or certificate that
 /// it names has changed. It drains on SIGTERM or Ctrl-C, and stops at once on a second of those.
@@ -21,7 +21,9 @@ pub async fn serve(file: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
     let mut signals = Signals::new()?;
     let mut watcher = Watcher::default();
     let config = watcher.read(file, None)?;
-    let gateway = Gateway::start(config.clone(), crate::process_env).await?;
+    // They outlive the gateway, whose last charges may still be on their way when its connections have closed.
+    let workers = Arc::new(Workers::start()?);
+    let gateway = Gateway::start_on(workers.clone(), config.clone(), crate::process_env).await?;
     let admin_address = gateway.admin_address();
     tracing::info!(
         url = url(gateway.address(), config.tls.is_some()),

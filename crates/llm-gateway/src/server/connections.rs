@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     convert::Infallible,
     future::pending,
+    io, net,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -23,8 +24,10 @@ use tokio::{
 use tower::ServiceExt;
 
 use super::{
-    PortService, activity::Activity, chunked::Chunked, peer::Peer, short_reads::ShortReads,
+    PortService, PortSettings, activity::Activity, chunked::Chunked, peer::Peer,
+    short_reads::ShortReads,
 };
+use crate::workers::Workers;
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
@@ -42,8 +45,8 @@ const MIN_IDLE_WHEN_DRAINING: Duration = Duration::from_secs(1);
 const SEARCH_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Dropping it closes them all.
-#[derive(Default)]
 pub(super) struct Connections {
+    workers: Arc<Workers>,
     tasks: JoinSet<()>,
     open: HashMap<Id, (AbortHandle, Activity)>,
     is_draining: Arc<AtomicBool>,
@@ -51,28 +54,41 @@ pub(super) struct Connections {
 }
 
 impl Connections {
+    pub(super) fn new(workers: Arc<Workers>) -> Self {
+        Self {
+            workers,
+            tasks: JoinSet::new(),
+            open: HashMap::new(),
+            is_draining: Arc::default(),
+            last_search: None,
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.tasks.len()
     }
 
     pub(super) fn serve(&mut self, stream: TcpStream, service: impl PortService) {
-        let settings = service.port_settings();
+        // The socket leaves this runtime's reactor, for that of the runtime which will serve it.
+        let Ok(stream) = stream.into_std() else {
+            return;
+        };
         let activity = Activity::new();
         let connection = Connection {
             activity: activity.clone(),
             is_draining: self.is_draining.clone(),
-            client_timeout: settings.client_timeout,
+            settings: service.port_settings(),
         };
-        drop(stream.set_nodelay(true));
-        let peer = Peer::new(stream, settings.client_timeout, activity.clone());
-        let task = match settings.tls {
-            None => self.tasks.spawn(connection.serve(peer, service)),
-            Some(tls) => self.tasks.spawn(async move {
-                if let Ok(Ok(stream)) = timeout(settings.client_timeout, tls.accept(peer)).await {
-                    connection.serve(stream, service).await;
-                }
-            }),
+        let worker = self.workers.assign();
+        let serving = {
+            let worker = worker.clone();
+            async move {
+                // A broken connection is the client's concern, and its request is logged as cancelled.
+                drop(connection.serve(stream, service).await);
+                drop(worker);
+            }
         };
+        let task = self.tasks.spawn_on(serving, &worker);
         self.open.insert(task.id(), (task, activity));
     }
 
@@ -132,11 +148,31 @@ impl Connections {
 struct Connection {
     activity: Activity,
     is_draining: Arc<AtomicBool>,
-    client_timeout: Duration,
+    settings: PortSettings,
 }
 
 impl Connection {
-    async fn serve(self, io: impl AsyncRead + AsyncWrite + Unpin, service: impl PortService) {
+    async fn serve(self, stream: net::TcpStream, service: impl PortService) -> io::Result<()> {
+        let stream = TcpStream::from_std(stream)?;
+        stream.set_nodelay(true)?;
+        let client_timeout = self.settings.client_timeout;
+        let peer = Peer::new(stream, client_timeout, self.activity.clone());
+        let Some(tls) = self.settings.tls.clone() else {
+            return self.serve_http(peer, service).await;
+        };
+        // Boxed, so that a connection without TLS does not carry the room for it.
+        Box::pin(async move {
+            let stream = timeout(client_timeout, tls.accept(peer)).await??;
+            self.serve_http(stream, service).await
+        })
+        .await
+    }
+
+    async fn serve_http(
+        self,
+        io: impl AsyncRead + AsyncWrite + Unpin,
+        service: impl PortService,
+    ) -> io::Result<()> {
         let respond = service_fn(move |request| {
             let busy = self.activity.busy();
             let is_draining = self.is_draining.clone();
@@ -152,13 +188,12 @@ impl Connection {
         });
         let served = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(self.client_timeout)
+            .header_read_timeout(self.settings.client_timeout)
             // Most writes are a few tokens, which are cheaper to copy than to gather.
             .writev(false)
             .max_header_size(MAX_HEAD_BYTES)
             .max_buf_size(MAX_BUFFER_BYTES)
             .serve_connection(TokioIo::new(ShortReads::new(io)), respond);
-        // A broken connection is the client's concern, and its request is logged as cancelled.
-        drop(served.await);
+        served.await.map_err(io::Error::other)
     }
 }

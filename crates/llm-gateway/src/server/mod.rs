@@ -9,7 +9,7 @@ mod listener;
 mod peer;
 mod short_reads;
 
-use std::{convert::Infallible, io, net::SocketAddr, path::Path, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -29,6 +29,7 @@ use self::{
     connections::Connections,
     listener::{Arrival, Listener},
 };
+use crate::workers::Workers;
 
 /// How often a full port looks for idle connections to close.
 const FULL_PORT_INTERVAL: Duration = Duration::from_millis(50);
@@ -77,13 +78,14 @@ impl Port {
         address: SocketAddr,
         config_file: Option<&Path>,
         service: impl PortService,
+        workers: Arc<Workers>,
     ) -> io::Result<Self> {
         let listener = Listener::open(address, config_file).await?;
         let (phase, phases) = watch::channel(Phase::Serving);
         Ok(Self {
             address: listener.address()?,
             phase,
-            task: tokio::spawn(run(listener, service, phases)),
+            task: tokio::spawn(run(listener, Connections::new(workers), service, phases)),
         })
     }
 
@@ -105,10 +107,10 @@ impl Port {
 
 async fn run(
     mut listener: Listener,
+    mut connections: Connections,
     service: impl PortService,
     mut phases: watch::Receiver<Phase>,
 ) {
-    let mut connections = Connections::default();
     // A connection that has been accepted, and waits for the port to have room.
     let mut waiting: Option<TcpStream> = None;
     let limit = loop {
