@@ -95,6 +95,8 @@ impl<'a> Recorder<'a> {
             attempt.request_id = self.request_id.take();
             update(&mut attempt, summary);
             attempt.first_content = attempt.latency;
+            // Most requests make one attempt, and an open stream keeps its report.
+            record.attempts.reserve_exact(1);
             record.attempts.push(attempt);
             true
         });
