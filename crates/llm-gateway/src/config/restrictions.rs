@@ -1,7 +1,7 @@
 //! Keeps a file that is only half written from lifting a restriction.
 //!
-//! A file that stops between two lines is valid, and nothing in it shows that more was to come. So a reload that
-//! nobody asked for may change a restriction, but not take it away.
+//! A file that stops between two lines is valid, and nothing in it shows that more was to come. So a file that is
+//! written in place may change a restriction, but not take it away.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -36,7 +36,7 @@ impl Restrictions {
         for (table, keys) in Self::of(config).0 {
             let earlier = self.0.get(&table);
             if let Some(lost) = earlier.and_then(|earlier| earlier.difference(&keys).next()) {
-                let cause = "is gone, as in a file that was cut off; if that is meant, send SIGHUP or restart the gateway";
+                let cause = "is gone, as in a file that was cut off; if that is meant, send SIGHUP, or rename a new file into place";
                 return Err(config.locate(ConfigError::new(format!("{table}.{lost}"), cause)));
             }
         }

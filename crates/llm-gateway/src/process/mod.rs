@@ -34,14 +34,17 @@ pub async fn serve(file: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
     drop(config);
 
     loop {
-        let cause = tokio::select! {
+        let file_state = tokio::select! {
             signal = signals.next() => match signal {
                 Signal::Stop => break,
-                Signal::Reload => Cause::Signal,
+                Signal::Reload => FileState::Complete,
             },
-            () = watcher.changed() => Cause::ChangedFile,
+            () = watcher.changed() => match watcher.is_replaced(file) {
+                true => FileState::Complete,
+                false => FileState::MayBeCutOff,
+            },
         };
-        reload(&gateway, file, &mut watcher, &mut restrictions, cause);
+        reload(&gateway, file, &mut watcher, &mut restrictions, file_state);
     }
 
     tracing::info!("draining");
@@ -53,11 +56,12 @@ pub async fn serve(file: &Path) -> Result<(), Box<dyn Error + Send + Sync>> {
     Ok(())
 }
 
-/// Why a reload happens. Only a signal says that the file is complete.
 #[derive(Clone, Copy, PartialEq)]
-enum Cause {
-    Signal,
-    ChangedFile,
+enum FileState {
+    /// The operator has said so, with a signal or by renaming the file into place.
+    Complete,
+    /// It is being written in place, and the writer may not be done.
+    MayBeCutOff,
 }
 
 fn reload(
@@ -65,18 +69,18 @@ fn reload(
     file: &Path,
     watcher: &mut Watcher,
     restrictions: &mut Restrictions,
-    cause: Cause,
+    file_state: FileState,
 ) {
     let state = &gateway.service.state;
     let mut config = watcher.read(file, Some(&state.setup.load().config));
-    if cause == Cause::ChangedFile {
+    if file_state == FileState::MayBeCutOff {
         config = config.and_then(|config| restrictions.check(&config).map(|()| config));
     }
     let Err(error) = state.reload(config) else {
         let loaded = &state.setup.load().config;
-        match cause {
-            Cause::Signal => *restrictions = Restrictions::of(loaded),
-            Cause::ChangedFile => restrictions.update(loaded),
+        match file_state {
+            FileState::Complete => *restrictions = Restrictions::of(loaded),
+            FileState::MayBeCutOff => restrictions.update(loaded),
         }
         tracing::info!("the configuration was reloaded");
         return;

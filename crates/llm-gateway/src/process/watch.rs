@@ -26,6 +26,8 @@ struct Version {
     /// A key file that could not be read is often mended by `chmod` or `chown`, which only this time records.
     #[cfg(unix)]
     status_changed: (i64, i64),
+    /// Known only on Unix.
+    inode: Option<u64>,
 }
 
 #[derive(Default)]
@@ -46,6 +48,13 @@ impl Watcher {
         let named = config.iter().chain(running).flat_map(Config::watched_files);
         self.loaded.extend(versions(named));
         config
+    }
+
+    /// Whether another file has taken the place of `file` since it was read, as a rename or a new link makes it.
+    pub(super) fn is_replaced(&self, file: &Path) -> bool {
+        let loaded = self.loaded.get(file).and_then(Option::as_ref);
+        let both = loaded.zip(version(file));
+        both.is_some_and(|(loaded, current)| loaded.inode != current.inode)
     }
 
     /// Waits until a file has changed and all have then stayed the same for a moment, as they do once written.
@@ -84,5 +93,9 @@ fn version(file: &Path) -> Option<Version> {
         modified: metadata.modified().ok(),
         #[cfg(unix)]
         status_changed: (metadata.ctime(), metadata.ctime_nsec()),
+        #[cfg(unix)]
+        inode: Some(metadata.ino()),
+        #[cfg(not(unix))]
+        inode: None,
     })
 }

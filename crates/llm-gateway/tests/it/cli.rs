@@ -81,7 +81,7 @@ async fn a_changed_file_is_loaded_and_a_bad_one_is_not() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn a_file_that_stops_within_a_client_lifts_nothing_until_sighup() {
+async fn a_file_that_stops_within_a_client_lifts_nothing_until_sighup_or_a_rename() {
     let providers = Providers::start();
     let directory = tempfile::tempdir().unwrap();
     let cut = providers.toml(&format!(
@@ -90,13 +90,19 @@ async fn a_file_that_stops_within_a_client_lifts_nothing_until_sighup() {
     let whole = format!("{cut}\nclients.acme.policies = ['p']\n");
     let mut serving = Serving::start(directory.path(), &whole).await;
 
-    fs::write(directory.path().join("gateway.toml"), cut).unwrap();
+    fs::write(directory.path().join("gateway.toml"), &cut).unwrap();
     serving.logs("clients.acme.policies: is gone").await;
     assert_eq!(serving.data.ask("q", &[ACME]).await.status, 403);
 
     serving.signal("HUP").await;
     serving.logs("reloaded").await;
     assert_eq!(serving.data.ask("q", &[ACME]).await.status, 200);
+
+    for (text, status) in [(&whole, 403), (&cut, 200)] {
+        put(directory.path(), "gateway.toml", text);
+        serving.logs("reloaded").await;
+        assert_eq!(serving.data.ask("q", &[ACME]).await.status, status);
+    }
 }
 
 #[tokio::test]
