@@ -7,7 +7,7 @@ use llm_http::{Http, Layered};
 use llm_provider::TranslateLayer;
 use llm_stack::{
     Api, Body, Budget, CacheLayer, CacheStore, FallbackLayer, Hedge, Limit, LimitLayer, Normalise,
-    Per, PromptCacheLayer, QuotaLayer, RetryLayer, Route, Selector, Shared, ValidateLayer,
+    Per, PromptCacheLayer, QuotaLayer, RetryLayer, Route, Selector, Shared, ValidateLayer, Wire,
 };
 use tower::service_fn;
 
@@ -40,6 +40,11 @@ const CLIENT: &str = r#"cache = { ttl = "1h" }
     [clients.acme]
     key_env = "BENCH_SECRET""#;
 
+const TWO_CLIENTS: &str = r#"[clients.acme]
+    key_env = "BENCH_SECRET"
+    [clients.other]
+    key_env = "BENCH_OTHER_SECRET""#;
+
 /// Makes the job of a feature in process.
 type Make = fn(Case, Input, &Shared) -> Result<Job>;
 
@@ -56,6 +61,12 @@ fn features() -> Vec<Feature> {
         name,
         case,
         alone: Some(alone),
+        backing: || Ok(Backing::Memory),
+    };
+    let in_gateway = |name, case| Feature {
+        name,
+        case,
+        alone: None,
         backing: || Ok(Backing::Memory),
     };
     let encrypted = |feature| Feature {
@@ -91,18 +102,23 @@ fn features() -> Vec<Feature> {
         of("defaults (alone: retry)", Case::PLAIN, |case, input, _| {
             alone(RetryLayer::new(), case, input)
         }),
+        in_gateway("two clients", set(TWO_CLIENTS)),
+        in_gateway(
+            "two clients, on Responses",
+            Case {
+                caller: Wire::OpenAiResponses,
+                route: Wire::OpenAiResponses,
+                ..set(TWO_CLIENTS)
+            },
+        ),
         of("cache hit", Case::HIT, cache),
-        Feature {
-            alone: None,
-            ..of(
-                "cache hit, with a client's key",
-                Case {
-                    settings: CLIENT,
-                    ..Case::HIT
-                },
-                cache,
-            )
-        },
+        in_gateway(
+            "cache hit, with a client's key",
+            Case {
+                settings: CLIENT,
+                ..Case::HIT
+            },
+        ),
         of("cache miss", Case::MISS, cache),
         of(
             "cache miss, normalised",

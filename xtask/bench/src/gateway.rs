@@ -101,13 +101,10 @@ pub(crate) fn translation(run: &Run) -> Result<Table> {
         "Ours",
     ];
     let mut table = Table::new(
-        "Translating a request of 100 KB, as a multiple of nginx's CPU",
+        "A request of 100 KB in each direction, as a multiple of nginx's CPU",
         &columns,
     );
-    for case in Case::PLAIN
-        .in_every_direction()
-        .filter(|case| case.caller != case.route)
-    {
+    for case in Case::PLAIN.in_every_direction() {
         let Some(name) = run.chosen([case.direction()]).next() else {
             continue;
         };
@@ -121,7 +118,11 @@ pub(crate) fn translation(run: &Run) -> Result<Table> {
             let [nginx, ours] = run.medians(&servers, |server| {
                 cpu_per_request(run, &(server, case), input)
             })?;
-            cells.extend([micros(nginx), Goal::AtMost(3.0).judge(ours / nginx, "x")]);
+            let goal = match case.caller == case.route {
+                true => proxying_goal(input),
+                false => Goal::AtMost(3.0),
+            };
+            cells.extend([micros(nginx), goal.judge(ours / nginx, "x")]);
         }
         table.add(name, cells);
     }

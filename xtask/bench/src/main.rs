@@ -82,7 +82,7 @@ enum Part {
     Requests,
     /// The same with the provider on TLS and HTTP/2
     Tls,
-    /// The same from each wire to each other
+    /// The same from each wire to each wire
     Translation,
     /// The same for the requests in a file
     Real,

@@ -170,7 +170,8 @@ impl Server {
             .stdin(Stdio::null())
             .stdout(out.try_clone()?)
             .stderr(out)
-            .envs([("NO_PROXY", "*"), ("BENCH_SECRET", SECRET)]);
+            .envs([("NO_PROXY", "*"), ("BENCH_SECRET", SECRET)])
+            .env("BENCH_OTHER_SECRET", format!("other-{SECRET}"));
         let child = command
             .spawn()
             .map_err(|error| format!("cannot run {program}: {error}"))?;
