@@ -55,7 +55,8 @@ pub fn edit_response(
 }
 
 fn text(bytes: &[u8]) -> Option<&str> {
-    Some(str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}'))
+    let text = simdutf8::basic::from_utf8(bytes).ok()?;
+    Some(text.trim_start_matches('\u{feff}'))
 }
 
 fn edit_json(json: &str, edit: impl FnMut(Role, &str) -> Option<String>) -> Option<String> {

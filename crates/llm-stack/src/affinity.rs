@@ -51,6 +51,9 @@ impl Holders {
     /// The holder of the last thing in `request` that is remembered. Stored state outranks reasoning.
     fn find(&self, request: &Request, cx: &Context) -> Option<Holder> {
         let is_required = request.uses_stored_state();
+        if !is_required && !request.json().ok()?.may_nest("encrypted_content") {
+            return None;
+        }
         let mut route = None;
         let note = |role: Role, id: &str| {
             let counts = if is_required {

@@ -154,7 +154,7 @@ impl Object {
     }
 
     /// Whether a member called `name` may stand somewhere within the values. For the few names that mark stored
-    /// files, signed reasoning, strict tools and cache marks, the answer is exact and takes no search.
+    /// files, signed or encrypted reasoning, strict tools and cache marks, the answer is exact and takes no search.
     #[inline]
     pub fn may_nest(&self, name: &str) -> bool {
         self.watched.may_hold(name)

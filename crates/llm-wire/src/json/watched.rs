@@ -3,11 +3,12 @@
 
 use super::{Escapes, Scanner};
 
-const NAMES: [&str; 17] = [
+const NAMES: [&str; 18] = [
     "audio",
     "cache_control",
     "container",
     "container_id",
+    "encrypted_content",
     "fileSearchStoreNames",
     "fileUri",
     "file_id",

@@ -1,6 +1,6 @@
 //! Finds the ids in a request or an answer, in one pass.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use super::{
     Role,
@@ -214,11 +214,8 @@ impl Finder {
         // What these members mean depends on their siblings, which may come after them.
         let mut ids = Vec::new();
         let mut parameters = Vec::new();
-        let mut name = String::new();
-        let end = scanner.object(at, |scanner, written, at| {
-            name.clear();
-            name.extend(fold_name(scanner.name(written).as_bytes()).map(char::from));
-            match &*name {
+        let end = scanner.object(at, |scanner, name, at| {
+            match &*folded(scanner.name(name)) {
                 "id" if place.zone == Zone::Conversation => ids.push(at),
                 "parameters" => parameters.push(at),
                 name => {
@@ -329,6 +326,16 @@ impl Finder {
         self.found.push(Mention { role, span });
         Ok(end)
     }
+}
+
+/// Most names are one word in lower case, and need no copy.
+fn folded(name: Cow<'_, str>) -> Cow<'_, str> {
+    if name.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        return name;
+    }
+    let mut folded = String::with_capacity(name.len());
+    folded.extend(fold_name(name.as_bytes()).map(char::from));
+    folded.into()
 }
 
 fn raw<'a>(scanner: &mut Scanner<'a>, at: usize) -> Result<(Raw<'a>, usize), Fault> {
