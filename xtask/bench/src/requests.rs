@@ -58,7 +58,7 @@ impl Input {
         }
     }
 
-    /// The fifteen inputs that the code was tuned on, then three that it was not.
+    /// Plain conversations of each size, and then the other shapes.
     pub(crate) fn all() -> Vec<Self> {
         let shapes = [Shape::Turns, Shape::Long]
             .map(|shape| [Language::English, Language::Korean].map(shape));
@@ -68,21 +68,18 @@ impl Input {
                 .flatten()
                 .map(move |shape| Self { bytes, shape })
         };
-        let others = [Shape::Agent, Shape::Escaped, Shape::Image].map(|shape| Self {
-            bytes: 100_000,
-            shape,
-        });
-        let untuned = [
+        let others = [
+            (100_000, Shape::Agent),
+            (100_000, Shape::Escaped),
+            (100_000, Shape::Image),
             (1_000, Shape::Tools),
             (100_000, Shape::Tools),
             (100_000, Shape::Pages),
         ];
-        let untuned = untuned.map(|(bytes, shape)| Self { bytes, shape });
         [1_000, 100_000, 1_000_000]
             .into_iter()
             .flat_map(of_size)
-            .chain(others)
-            .chain(untuned)
+            .chain(others.map(|(bytes, shape)| Self { bytes, shape }))
             .collect()
     }
 
@@ -160,8 +157,8 @@ impl fmt::Display for Input {
             Shape::Agent => "agent",
             Shape::Escaped => "escaped Korean",
             Shape::Image => "image",
-            Shape::Pages => "web pages (untuned)",
-            Shape::Tools => "tools (untuned)",
+            Shape::Pages => "web pages",
+            Shape::Tools => "tools",
         };
         match self.bytes {
             ..1_000_000 => write!(f, "{} KB {shape}", self.bytes / 1_000),
