@@ -10,13 +10,10 @@ use llm_wire::json::Object;
 use serde_json::{Value, json};
 use tower::ServiceExt;
 
-use crate::rig::{Seen, ask, buffered, events, see, send, text, whole};
+use crate::rig::{Seen, ask, buffered, events, read, see, send, text, whole};
 
 fn usage(wire: Wire, body: Value) -> Usage {
-    wire.read(body.to_string().as_bytes())
-        .unwrap()
-        .usage
-        .unwrap()
+    read(wire, &body).usage.unwrap()
 }
 
 #[test]
@@ -284,4 +281,74 @@ async fn a_token_count_is_free_and_a_compaction_is_billed() {
             ("ok", Some(total))
         );
     }
+}
+
+#[test]
+fn usage_is_counted_alike_on_every_wire() {
+    let usage = Usage {
+        input: 100,
+        cached_input: 60,
+        cache_write: 0,
+        output: 30,
+        reasoning: 20,
+        ..Usage::default()
+    };
+    let details = (
+        json!({ "cached_tokens": 60 }),
+        json!({ "reasoning_tokens": 20 }),
+    );
+    let cases = [
+        (
+            OpenAiChat,
+            json!({ "choices": [], "usage": { "prompt_tokens": 100, "completion_tokens": 30, "prompt_tokens_details": details.0, "completion_tokens_details": details.1 } }),
+        ),
+        (
+            OpenAiChat,
+            json!({ "choices": [], "usage": { "prompt_tokens": 100.0, "completion_tokens": "10", "total_tokens": 130, "prompt_cache_hit_tokens": 60 } }),
+        ),
+        (
+            OpenAiResponses,
+            json!({ "output": [], "usage": { "input_tokens": 100, "output_tokens": 30, "input_tokens_details": details.0, "output_tokens_details": details.1 } }),
+        ),
+        (
+            AnthropicMessages,
+            json!({ "stop_reason": "end_turn", "usage": { "input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 30, "output_tokens_details": { "thinking_tokens": 20 } } }),
+        ),
+        (
+            Gemini,
+            json!({ "usageMetadata": { "promptTokenCount": 100, "cachedContentTokenCount": 60, "candidatesTokenCount": 10, "thoughtsTokenCount": 20 } }),
+        ),
+    ];
+    for (wire, body) in cases {
+        assert_eq!(read(wire, &body).usage, Some(usage), "{body}");
+    }
+    let embeddings = json!({ "data": [{ "embedding": [0.5] }], "usage": { "total_tokens": 7 } });
+    assert_eq!(
+        read(OpenAiEmbeddings, &embeddings).usage,
+        Some(Usage {
+            input: 7,
+            ..Usage::default()
+        })
+    );
+}
+
+#[tokio::test]
+async fn the_report_names_the_model_that_a_provider_fell_back_to() {
+    let attempt = |output| json!({ "input_tokens": 10, "output_tokens": output });
+    let stream = events([
+        json!({ "type": "message_start", "message": { "model": "first", "content": [] } }),
+        json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "fallback", "to": { "model": "second" } } }),
+        json!({ "type": "content_block_start", "index": 1, "content_block": { "type": "text", "text": "Hi" } }),
+        json!({ "type": "something_new" }),
+        json!({ "type": "message_delta", "delta": { "stop_reason": "end_turn" }, "usage": { "input_tokens": 10, "output_tokens": 5, "iterations": [attempt(0), attempt(2), attempt(5)] } }),
+    ]);
+    let report = see(AnthropicMessages, true, stream).await.report;
+    assert_eq!(
+        (
+            report.model().as_deref(),
+            report.usage().input,
+            report.usage().output
+        ),
+        (Some("second"), 20, 7)
+    );
 }

@@ -3,18 +3,14 @@
 use std::time::Duration;
 
 use llm_core::{Kind, Protocol};
-use llm_http::{Answer, Http, Wire, Wire::*};
+use llm_http::{Http, Wire::*};
 use llm_mock::{Mock, Reply};
 use serde_json::{Value, json};
 
 use crate::{
-    rig::{Seen, ask, ask_with, events, parts, see, send, text, whole},
+    rig::{Seen, ask, ask_with, events, parts, read, see, send, text, whole},
     writers::translated,
 };
-
-fn read(wire: Wire, body: &Value) -> Answer {
-    wire.read(body.to_string().as_bytes()).unwrap()
-}
 
 fn message(text: &str, phase: &str) -> Value {
     json!({ "type": "message", "phase": phase, "content": [{ "type": "output_text", "text": text }] })

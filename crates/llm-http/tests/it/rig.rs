@@ -143,3 +143,23 @@ pub(crate) fn parts(answer: &Answer) -> Vec<String> {
         });
     parts.collect()
 }
+
+pub(crate) async fn failure(reply: Reply) -> Failure {
+    see(Wire::OpenAiChat, false, reply).await.failure.unwrap()
+}
+
+pub(crate) fn error(status: u16, error: Value) -> Reply {
+    whole(status, json!({ "error": error }))
+}
+
+pub(crate) fn saying(status: u16, message: &str) -> Reply {
+    error(status, json!({ "message": message }))
+}
+
+pub(crate) fn read(wire: Wire, body: &Value) -> Answer {
+    wire.read(body.to_string().as_bytes()).unwrap()
+}
+
+pub(crate) fn chat(message: Value) -> Value {
+    json!({ "choices": [{ "message": message, "finish_reason": "stop" }] })
+}
